@@ -1,0 +1,184 @@
+//! The documents of one segment that match something, and their division into blocks.
+
+use std::ops::Range;
+
+use shardfold_model::Result;
+
+/// Small enough that a block's scratch vectors stay in the first-level cache.
+pub const BLOCK_LEN: usize = 2048;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum DocSet {
+    Range(Range<u32>),
+    /// Bit `doc % 64` of word `doc / 64`. Words past the end are zero.
+    Bits(Vec<u64>),
+    /// Ascending, without repeats.
+    List(Vec<u32>),
+}
+
+/// The documents of one block.
+#[derive(Debug, Clone, Copy)]
+pub enum Docs<'a> {
+    Range { start: u32, end: u32 },
+    List(&'a [u32]),
+}
+
+impl DocSet {
+    pub const EMPTY: Self = Self::Range(0..0);
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Range(range) => range.len(),
+            Self::Bits(words) => count_ones(words),
+            Self::List(docs) => docs.len(),
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.span().is_empty()
+    }
+
+    /// From the first document to just past the last.
+    pub fn span(&self) -> Range<u32> {
+        let span = match self {
+            Self::Range(range) => Some(range.clone()),
+            Self::Bits(words) => self.next_from(0).zip(words.iter().rposition(|&word| word != 0)).map(|(first, last)| {
+                first..last as u32 * 64 + 64 - words[last].leading_zeros()
+            }),
+            Self::List(docs) => docs.first().zip(docs.last()).map(|(&first, &last)| first..last + 1),
+        };
+        span.unwrap_or(0..0)
+    }
+
+    #[inline]
+    pub fn contains(&self, doc: u32) -> bool {
+        match self {
+            Self::Range(range) => range.contains(&doc),
+            Self::Bits(words) => words.get(doc as usize / 64).is_some_and(|word| word >> (doc % 64) & 1 == 1),
+            Self::List(docs) => docs.binary_search(&doc).is_ok(),
+        }
+    }
+
+    /// The first document at or after `doc`.
+    pub fn next_from(&self, doc: u32) -> Option<u32> {
+        match self {
+            Self::Range(range) => Some(doc.max(range.start)).filter(|doc| *doc < range.end),
+            Self::Bits(words) => (doc as usize / 64..words.len()).find_map(|place| {
+                let word = words[place] & window(place, &(doc..u32::MAX));
+                (word != 0).then(|| place as u32 * 64 + word.trailing_zeros())
+            }),
+            Self::List(docs) => docs.get(docs.partition_point(|&other| other < doc)).copied(),
+        }
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Range(_) => 0,
+            Self::Bits(words) => size_of_val(&words[..]),
+            Self::List(docs) => size_of_val(&docs[..]),
+        }
+    }
+
+    /// Visits the documents inside `within` in ascending blocks, as ranges wherever a whole block is contiguous.
+    pub fn for_each_block(&self, within: Range<u32>, mut visit: impl FnMut(Docs) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Range(range) => {
+                let end = range.end.min(within.end);
+                (range.start.max(within.start)..end)
+                    .step_by(BLOCK_LEN)
+                    .try_for_each(|start| visit(Docs::Range { start, end: end.min(start + BLOCK_LEN as u32) }))
+            }
+            Self::List(docs) => {
+                let [first, end] = [within.start, within.end].map(|edge| docs.partition_point(|&doc| doc < edge));
+                docs[first..end.max(first)].chunks(BLOCK_LEN).try_for_each(|block| visit(Docs::ascending(block)))
+            }
+            Self::Bits(words) => {
+                let mut places = within.start as usize / 64..words.len().min(within.end.div_ceil(64) as usize);
+                let mut block = [0; BLOCK_LEN + 64];
+                while !places.is_empty() {
+                    let len = unpack_bits(words, &mut places, &within, &mut block);
+                    if len > 0 {
+                        visit(Docs::ascending(&block[..len]))?;
+                    }
+                }
+                Ok(())
+            }
+        }
+    }
+}
+
+impl<'a> Docs<'a> {
+    /// `docs`, which ascend without repeats, as a range if they leave no gap.
+    pub fn ascending(docs: &'a [u32]) -> Self {
+        match (docs.first(), docs.last()) {
+            (Some(&start), Some(&last)) if (last - start) as usize == docs.len() - 1 => {
+                Self::Range { start, end: last + 1 }
+            }
+            _ => Self::List(docs),
+        }
+    }
+
+    pub fn len(self) -> usize {
+        match self {
+            Self::Range { start, end } => (end - start) as usize,
+            Self::List(docs) => docs.len(),
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.len() == 0
+    }
+
+    #[inline]
+    pub fn get(self, place: usize) -> u32 {
+        match self {
+            Self::Range { start, .. } => start + place as u32,
+            Self::List(docs) => docs[place],
+        }
+    }
+
+    pub fn iter(self) -> impl ExactSizeIterator<Item = u32> + DoubleEndedIterator + 'a {
+        (0..self.len()).map(move |place| self.get(place))
+    }
+
+    pub fn slice(self, places: Range<usize>) -> Self {
+        match self {
+            Self::Range { start, .. } => Self::Range { start: start + places.start as u32, end: start + places.end as u32 },
+            Self::List(docs) => Self::List(&docs[places]),
+        }
+    }
+}
+
+/// The bits of word `place` whose documents lie inside `docs`.
+#[inline]
+fn window(place: usize, docs: &Range<u32>) -> u64 {
+    let first = place as u32 * 64;
+    let below = |edge: u32| !u64::MAX.unbounded_shl(edge.saturating_sub(first));
+    below(docs.end) & !below(docs.start)
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn count_ones(words: &[u64]) -> usize {
+    words.iter().map(|word| word.count_ones() as usize).sum()
+}
+
+/// Consumes words from `places` until `block` is nearly full, and returns how many documents it wrote.
+#[multiversion::multiversion(targets = "simd")]
+fn unpack_bits(words: &[u64], places: &mut Range<usize>, within: &Range<u32>, block: &mut [u32; BLOCK_LEN + 64]) -> usize {
+    let mut len = 0;
+    while len < BLOCK_LEN - 63
+        && let Some(place) = places.next()
+    {
+        let mut word = words[place] & window(place, within);
+        let (first, count) = (place as u32 * 64, word.count_ones() as usize);
+        // Whole groups are written, past the last bit too, so that few branches depend on the data.
+        for group in block[len..len + 64].chunks_exact_mut(8).take(count.div_ceil(8)) {
+            for slot in group {
+                *slot = first + word.trailing_zeros();
+                word &= word.wrapping_sub(1);
+            }
+        }
+        len += count;
+    }
+    len
+}

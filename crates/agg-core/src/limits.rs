@@ -1,0 +1,149 @@
+//! What stops a request: its memory budget, its deadline, or its client going away.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::time::Instant;
+
+use shardfold_model::{Error, ErrorKind, Result};
+
+/// The memory that all requests on a node share.
+#[derive(Debug)]
+pub struct MemoryPool {
+    capacity: usize,
+    used: AtomicUsize,
+}
+
+/// One request's share of the pool, and its reasons to stop. The memory goes back when the last clone is dropped.
+#[derive(Debug, Clone)]
+pub struct Limits(Arc<Account>);
+
+#[derive(Debug)]
+struct Account {
+    pool: Arc<MemoryPool>,
+    used: AtomicUsize,
+    peak: AtomicUsize,
+    deadline: Option<Instant>,
+    cancelled: AtomicBool,
+}
+
+/// Memory that is charged to a request until this is dropped.
+#[derive(Debug)]
+pub struct Reservation {
+    limits: Limits,
+    bytes: usize,
+}
+
+impl MemoryPool {
+    pub fn new(capacity: usize) -> Arc<Self> {
+        Arc::new(Self { capacity, used: AtomicUsize::new(0) })
+    }
+
+    pub fn used(&self) -> usize {
+        self.used.load(Relaxed)
+    }
+
+    fn take(&self, bytes: usize) -> Result<()> {
+        let fits = |used: usize| used.checked_add(bytes).filter(|total| *total <= self.capacity);
+        self.used.try_update(Relaxed, Relaxed, fits).map(drop).map_err(|used| {
+            let reason = format!(
+                "the request needs {bytes} more bytes, but requests already hold {used} of their {} bytes; \
+                 ask for fewer buckets, narrow the query, or raise --memory",
+                self.capacity
+            );
+            Error::new(ErrorKind::MemoryBudget, reason)
+        })
+    }
+}
+
+impl Limits {
+    pub fn new(pool: Arc<MemoryPool>, deadline: Option<Instant>) -> Self {
+        let zero = || AtomicUsize::new(0);
+        Self(Arc::new(Account { pool, used: zero(), peak: zero(), deadline, cancelled: AtomicBool::new(false) }))
+    }
+
+    pub fn cancel(&self) {
+        self.0.cancelled.store(true, Relaxed);
+    }
+
+    /// Fails once the request should stop. Cheap enough to call for every block of documents.
+    pub fn check(&self) -> Result<()> {
+        if self.0.cancelled.load(Relaxed) {
+            return Err(Error::new(ErrorKind::Cancelled, "the request was cancelled"));
+        }
+        if self.0.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
+            return Err(Error::new(ErrorKind::Timeout, "the request passed its [timeout]; raise it or ask for less"));
+        }
+        Ok(())
+    }
+
+    pub fn reservation(&self) -> Reservation {
+        Reservation { limits: self.clone(), bytes: 0 }
+    }
+
+    /// The most memory that the request has held at once.
+    pub fn peak_bytes(&self) -> usize {
+        self.0.peak.load(Relaxed)
+    }
+}
+
+impl Reservation {
+    pub fn limits(&self) -> &Limits {
+        &self.limits
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.bytes
+    }
+
+    /// Call before allocating.
+    pub fn add(&mut self, bytes: usize) -> Result<()> {
+        let account = &self.limits.0;
+        account.pool.take(bytes)?;
+        account.peak.fetch_max(account.used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        self.bytes += bytes;
+        Ok(())
+    }
+
+    /// Makes the reservation exactly `bytes`.
+    pub fn set(&mut self, bytes: usize) -> Result<()> {
+        match bytes.checked_sub(self.bytes) {
+            Some(0) => Ok(()),
+            Some(more) => self.add(more),
+            None => {
+                self.give_back(self.bytes - bytes);
+                Ok(())
+            }
+        }
+    }
+
+    /// Makes room for `len` items, charging for it first.
+    pub fn reserve<T>(&mut self, items: &mut Vec<T>, len: usize) -> Result<()> {
+        if len > items.capacity() {
+            let capacity = len.max(items.capacity().saturating_mul(2));
+            self.add((capacity - items.capacity()).saturating_mul(size_of::<T>()))?;
+            items.reserve_exact(capacity - items.len());
+        }
+        Ok(())
+    }
+
+    /// Lengthens `items` to at least `len`, charging for it first.
+    pub fn grow<T: Clone>(&mut self, items: &mut Vec<T>, len: usize, filler: T) -> Result<()> {
+        if len > items.len() {
+            self.reserve(items, len)?;
+            items.resize(len, filler);
+        }
+        Ok(())
+    }
+
+    fn give_back(&mut self, bytes: usize) {
+        self.limits.0.used.fetch_sub(bytes, Relaxed);
+        self.limits.0.pool.used.fetch_sub(bytes, Relaxed);
+        self.bytes -= bytes;
+    }
+}
+
+impl Drop for Reservation {
+    fn drop(&mut self) {
+        self.give_back(self.bytes);
+    }
+}

@@ -1,0 +1,1 @@
+//! The metadata store: indices, aliases, templates and settings.

@@ -1,0 +1,1 @@
+//! Routing of writes, and scatter and gather of searches.

@@ -1,0 +1,1 @@
+//! Loads CSV, JSON and Parquet files into an index.

@@ -1,0 +1,1 @@
+//! Seeded web logs for demos and load tests.

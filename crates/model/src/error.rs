@@ -1,0 +1,101 @@
+//! The one error type that crosses crates, and the only place that gives errors their API names and statuses.
+
+use serde::{Deserialize, Serialize};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{reason}")]
+pub struct Error {
+    pub kind: ErrorKind,
+    /// What is wrong and, where the caller can do something about it, how to fix it.
+    pub reason: String,
+    pub index: Option<String>,
+}
+
+macro_rules! error_kinds {
+    ($($(#[$doc:meta])* $kind:ident => $status:literal $name:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum ErrorKind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl ErrorKind {
+            /// The `type` of the error in an answer.
+            pub fn type_name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+
+            pub fn http_status(self) -> u16 {
+                match self {
+                    $(Self::$kind => $status,)*
+                }
+            }
+        }
+    };
+}
+
+error_kinds! {
+    MalformedJson => 400 "json_parse_exception",
+    /// Valid JSON that is not a valid request.
+    Parsing => 400 "parsing_exception",
+    IllegalArgument => 400 "illegal_argument_exception",
+    Validation => 400 "action_request_validation_exception",
+    QueryShard => 400 "query_shard_exception",
+    Script => 400 "script_exception",
+    MapperParsing => 400 "mapper_parsing_exception",
+    StrictMapping => 400 "strict_dynamic_mapping_exception",
+    /// Asks the coordinator to grow the mapping and retry; users never see it.
+    MappingOutdated => 500 "mapper_exception",
+    InvalidIndexName => 400 "invalid_index_name_exception",
+    AlreadyExists => 400 "resource_already_exists_exception",
+    IndexNotFound => 404 "index_not_found_exception",
+    NotFound => 404 "resource_not_found_exception",
+    SearchContextMissing => 404 "search_context_missing_exception",
+    VersionConflict => 409 "version_conflict_engine_exception",
+    MemoryBudget => 429 "circuit_breaking_exception",
+    Cancelled => 499 "task_cancelled_exception",
+    Storage => 500 "i_o_exception",
+    Corrupt => 500 "corrupt_index_exception",
+    /// A bug of ours.
+    Internal => 500 "illegal_state_exception",
+    TooManyBuckets => 503 "too_many_buckets_exception",
+    ShardUnavailable => 503 "no_shard_available_action_exception",
+    Timeout => 504 "timeout_exception",
+}
+
+impl Error {
+    pub fn new(kind: ErrorKind, reason: impl Into<String>) -> Self {
+        Self { kind, reason: reason.into(), index: None }
+    }
+
+    pub fn parsing(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Parsing, reason)
+    }
+
+    pub fn illegal_argument(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::IllegalArgument, reason)
+    }
+
+    pub fn internal(reason: impl Into<String>) -> Self {
+        Self::new(ErrorKind::Internal, reason)
+    }
+
+    pub fn in_index(self, index: impl Into<String>) -> Self {
+        Self { index: Some(index.into()), ..self }
+    }
+}
+
+impl From<std::io::Error> for Error {
+    fn from(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Storage, error.to_string())
+    }
+}
+
+impl From<serde_json::Error> for Error {
+    fn from(error: serde_json::Error) -> Self {
+        Self::new(ErrorKind::MalformedJson, format!("the JSON is malformed: {error}"))
+    }
+}

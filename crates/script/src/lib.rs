@@ -1,0 +1,1 @@
+//! The subset of Painless that aggregations use.

@@ -1,0 +1,1 @@
+//! Shard copies: the log, the tantivy index, columns and query execution.

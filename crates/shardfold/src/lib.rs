@@ -1,0 +1,1 @@
+//! A distributed aggregation backend that speaks the OpenSearch API.

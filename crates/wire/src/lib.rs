@@ -1,0 +1,55 @@
+//! The calls that a coordinator makes on shards, and their gRPC form.
+
+mod search;
+mod write;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use shardfold_agg_core::search::{Refinement, ShardAnswer};
+use shardfold_model::Result;
+use shardfold_model::index::IndexDefinition;
+
+pub use search::*;
+pub use write::*;
+
+#[derive(Debug, Clone)]
+pub struct ShardId {
+    /// A shard adopts this definition if it is newer than its own.
+    pub index: Arc<IndexDefinition>,
+    pub number: u32,
+}
+
+/// A node that holds shards, in this process or behind a socket. Dropping a call's future cancels its work,
+/// except that a write which has reached the log is completed.
+#[async_trait]
+pub trait ShardNode: Send + Sync {
+    /// Makes an empty shard, or does nothing if it exists. Every other call fails on a shard that the node lacks.
+    async fn create(&self, shard: ShardId) -> Result<()>;
+
+    /// Opens and recovers the shard if need be, and has it adopt the definition.
+    async fn open(&self, shard: ShardId) -> Result<()>;
+
+    async fn delete_index(&self, uuid: String) -> Result<()>;
+
+    /// Applies the operations in order, and answers for each once it is durable.
+    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<Vec<Result<Written>>>;
+
+    /// The latest version of each document, refreshed or not.
+    async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>>;
+
+    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<()>;
+
+    async fn stats(&self, shard: ShardId) -> Result<ShardStats>;
+
+    /// The first round. The shard keeps its view and its collected state until `release`.
+    async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted>;
+
+    async fn refine(&self, context: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer>;
+
+    /// The documents at (segment, document) in the context's view.
+    async fn fetch(&self, context: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>>;
+
+    /// Frees contexts without waiting. Those never released expire.
+    fn release(&self, contexts: Vec<ContextId>);
+}

@@ -1,0 +1,38 @@
+//! Searches.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use shardfold_agg_core::search::{SearchRequest, ShardAnswer};
+use shardfold_model::query::Query;
+
+/// Names a shard's pinned view and collected state. The coordinator chooses it, so that it can release a search
+/// whose answer never came.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+pub struct ContextId {
+    pub search: u128,
+    /// The shard's place among those of the search.
+    pub shard: u32,
+}
+
+#[derive(Clone)]
+pub struct StartSearch {
+    pub context: ContextId,
+    pub request: Arc<SearchRequest>,
+    /// Confines the whole search, `global` included, as the filter of an alias does.
+    pub visible: Option<Arc<Query>>,
+    /// How many shards of this node the search uses, which share its cores.
+    pub shards_on_node: u32,
+    /// What is left of the request's timeout.
+    pub time_left: Option<Duration>,
+    /// How long the context may lie unused. Searching an existing context again reuses its view, as a scroll does.
+    pub keep_alive: Duration,
+    /// Fail unless the context exists.
+    pub resume: bool,
+}
+
+pub enum SearchStarted {
+    Answered(ShardAnswer),
+    /// The shard's times lie outside the query's range. No context was kept.
+    Skipped,
+}

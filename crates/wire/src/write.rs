@@ -1,0 +1,88 @@
+//! Writes and upkeep.
+
+use bytes::Bytes;
+
+#[derive(Debug, Clone)]
+pub struct WriteBatch {
+    pub operations: Vec<Operation>,
+    pub refresh: RefreshPolicy,
+}
+
+#[derive(Debug, Clone)]
+pub struct Operation {
+    pub id: String,
+    pub routing: Option<String>,
+    /// The order of arrival at the coordinator: rising, and close to nanoseconds since the epoch.
+    pub arrival: u64,
+    pub action: Action,
+    pub precondition: Precondition,
+}
+
+#[derive(Debug, Clone)]
+pub enum Action {
+    /// Stores this JSON. Fails with `ErrorKind::MappingOutdated` if it has fields that the mapping lacks; so do
+    /// all later operations of the batch, which keeps their order when the coordinator retries them.
+    Index(Bytes),
+    Delete,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Precondition {
+    None,
+    /// The coordinator made up the id, so no look-up is needed.
+    GeneratedId,
+    Absent,
+    SeqNo { seq_no: u64, primary_term: u64 },
+    ExternalVersion { version: u64, allow_equal: bool },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub enum RefreshPolicy {
+    #[default]
+    None,
+    Immediate,
+    WaitFor,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Written {
+    pub outcome: Outcome,
+    pub version: u64,
+    pub seq_no: u64,
+    pub primary_term: u64,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Outcome {
+    Created,
+    Updated,
+    Deleted,
+    NotFound,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct StoredDocument {
+    pub id: String,
+    pub routing: Option<String>,
+    pub version: u64,
+    pub seq_no: u64,
+    pub primary_term: u64,
+    pub source: String,
+    /// For a fetched nested object: the path and the place among its siblings at each level, outermost first.
+    pub nested: Vec<(String, u32)>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Maintenance {
+    Refresh,
+    Flush,
+    ForceMerge { max_segments: u32 },
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
+pub struct ShardStats {
+    pub docs: u64,
+    pub deleted_docs: u64,
+    pub segments: u64,
+    pub disk_bytes: u64,
+}
