@@ -1,5 +1,7 @@
 //! The calls that a coordinator makes on shards, and their gRPC form.
 
+mod blocking;
+mod grpc;
 mod search;
 mod write;
 
@@ -10,6 +12,8 @@ use shardfold_agg_core::search::{Refinement, ShardAnswer};
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
+pub use blocking::run_blocking;
+pub use grpc::{RemoteNode, serve};
 pub use search::*;
 pub use write::*;
 

@@ -3,7 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use shardfold_agg_core::search::{SearchRequest, ShardAnswer};
+use shardfold_model::Result;
 use shardfold_model::query::Query;
 
 /// Names a shard's pinned view and collected state. The coordinator chooses it, so that it can release a search
@@ -20,7 +23,7 @@ pub struct StartSearch {
     pub context: ContextId,
     pub request: Arc<SearchRequest>,
     /// Confines the whole search, `global` included, as the filter of an alias does.
-    pub visible: Option<Arc<Query>>,
+    pub visible: Option<Arc<Visible>>,
     /// How many shards of this node the search uses, which share its cores.
     pub shards_on_node: u32,
     /// What is left of the request's timeout.
@@ -31,8 +34,30 @@ pub struct StartSearch {
     pub resume: bool,
 }
 
+#[derive(Serialize, Deserialize)]
 pub enum SearchStarted {
     Answered(ShardAnswer),
     /// The shard's times lie outside the query's range. No context was kept.
     Skipped,
+}
+
+/// A query that confines a search. It keeps its JSON, which is how it travels.
+#[derive(Debug)]
+pub struct Visible {
+    query: Query,
+    json: Value,
+}
+
+impl Visible {
+    pub fn parse(json: Value) -> Result<Self> {
+        Ok(Self { query: Query::parse(&json)?, json })
+    }
+
+    pub fn query(&self) -> &Query {
+        &self.query
+    }
+
+    pub fn json(&self) -> &Value {
+        &self.json
+    }
 }

@@ -32,8 +32,14 @@ pub enum Precondition {
     /// The coordinator made up the id, so no look-up is needed.
     GeneratedId,
     Absent,
-    SeqNo { seq_no: u64, primary_term: u64 },
-    ExternalVersion { version: u64, allow_equal: bool },
+    SeqNo {
+        seq_no: u64,
+        primary_term: u64,
+    },
+    ExternalVersion {
+        version: u64,
+        allow_equal: bool,
+    },
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]

@@ -1,0 +1,8 @@
+//! Long computations on behalf of an asynchronous call.
+
+use shardfold_model::{Error, Result};
+
+/// Runs `work` on a thread of its own, so that other calls go on meanwhile.
+pub async fn run_blocking<T: Send + 'static>(work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::internal(error.to_string()))?
+}

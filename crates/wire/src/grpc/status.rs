@@ -1,0 +1,62 @@
+//! Our errors as gRPC statuses, and back.
+
+use prost::Message;
+use serde_json::Value;
+use shardfold_model::{Error, ErrorKind};
+use tonic::{Code, Status};
+
+use super::proto;
+
+/// A status travels in a header, and HTTP/2 peers refuse more than 16 KB of those.
+const MAX_REASON_BYTES: usize = 8 << 10;
+
+pub fn to_status(mut error: Error) -> Status {
+    let code = match error.kind.http_status() {
+        400 => Code::InvalidArgument,
+        404 => Code::NotFound,
+        409 => Code::Aborted,
+        429 => Code::ResourceExhausted,
+        499 => Code::Cancelled,
+        503 => Code::Unavailable,
+        504 => Code::DeadlineExceeded,
+        _ => Code::Internal,
+    };
+    error.reason.truncate(error.reason.floor_char_boundary(MAX_REASON_BYTES));
+    Status::with_details(code, error.kind.type_name(), proto::Error::from(error).encode_to_vec().into())
+}
+
+/// A status without our details comes from the transport, not from the node at `address`.
+pub fn from_status(status: &Status, address: &str) -> Error {
+    match proto::Error::decode(status.details()) {
+        Ok(error) if !error.kind.is_empty() => error.into(),
+        _ => Error::new(ErrorKind::ShardUnavailable, format!("node [{address}] did not answer: {}", status.message())),
+    }
+}
+
+impl From<Error> for proto::Error {
+    fn from(Error { kind, reason, index }: Error) -> Self {
+        Self { kind: format!("{kind:?}"), reason, index }
+    }
+}
+
+impl From<proto::Error> for Error {
+    fn from(proto::Error { kind, reason, index }: proto::Error) -> Self {
+        Self { kind: serde_json::from_value(Value::String(kind)).unwrap_or(ErrorKind::Internal), reason, index }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_crosses_intact() {
+        let error = Error::new(ErrorKind::VersionConflict, "[é] has changed").in_index("shop");
+        assert_eq!(from_status(&to_status(error.clone()), "node"), error);
+    }
+
+    #[test]
+    fn a_status_from_the_transport_means_unavailable() {
+        assert_eq!(from_status(&Status::cancelled("connection closed"), "node").kind, ErrorKind::ShardUnavailable);
+    }
+}
