@@ -1,0 +1,5 @@
+//! Every integration test, linked as one binary. Each runs the real `shardfold` executable.
+
+pub mod support;
+
+mod scenarios;

@@ -1,0 +1,108 @@
+//! JSON requests to one server.
+
+use std::time::Duration;
+
+use serde_json::Value;
+use ureq::Agent;
+use ureq::http::Request;
+
+#[derive(Clone)]
+pub struct Client {
+    agent: Agent,
+    url: String,
+}
+
+#[derive(Debug)]
+pub struct Response {
+    pub status: u16,
+    /// An answer that is not JSON is kept as a string.
+    pub body: Value,
+}
+
+impl Client {
+    pub fn new(address: &str) -> Self {
+        let config = Agent::config_builder()
+            .proxy(None)
+            .http_status_as_error(false)
+            .allow_non_standard_methods(true)
+            .timeout_global(Some(Duration::from_secs(120)));
+        Self { agent: config.build().new_agent(), url: format!("http://{address}") }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Like `post`, `put`, `delete` and `bulk`, this panics unless the request succeeds.
+    #[track_caller]
+    pub fn get(&self, path: &str) -> Value {
+        self.succeed("GET", path, "")
+    }
+
+    #[track_caller]
+    pub fn post(&self, path: &str, body: &Value) -> Value {
+        self.succeed("POST", path, &body.to_string())
+    }
+
+    #[track_caller]
+    pub fn put(&self, path: &str, body: &Value) -> Value {
+        self.succeed("PUT", path, &body.to_string())
+    }
+
+    #[track_caller]
+    pub fn delete(&self, path: &str) -> Value {
+        self.succeed("DELETE", path, "")
+    }
+
+    /// Adds documents under generated ids, and refreshes.
+    #[track_caller]
+    pub fn bulk(&self, index: &str, documents: impl IntoIterator<Item = Value>) -> Value {
+        let body: String = documents.into_iter().map(|document| format!("{{\"index\":{{}}}}\n{document}\n")).collect();
+        self.succeed("POST", &format!("/{index}/_bulk?refresh=true"), &body)
+    }
+
+    /// Gives the answer whatever its status.
+    #[track_caller]
+    pub fn request(&self, method: &str, path: &str, body: &str) -> Response {
+        match self.try_request(method, path, body) {
+            Ok(response) => response,
+            Err(error) => panic!("{method} {path} got no answer: {error}"),
+        }
+    }
+
+    /// For a server that may be gone.
+    pub fn try_request(&self, method: &str, path: &str, body: &str) -> Result<Response, ureq::Error> {
+        let lines = path.contains("/_bulk") || path.contains("/_msearch");
+        let request = Request::builder()
+            .method(method)
+            .uri(format!("{}{}", self.url, escape(path)))
+            .header("content-type", if lines { "application/x-ndjson" } else { "application/json" });
+        let mut response = match body {
+            "" if !matches!(method, "POST" | "PUT") => self.agent.run(request.body(())?)?,
+            _ => self.agent.run(request.body(body)?)?,
+        };
+        let text = response.body_mut().with_config().read_to_string()?;
+        let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
+        Ok(Response { status: response.status().as_u16(), body })
+    }
+
+    #[track_caller]
+    fn succeed(&self, method: &str, path: &str, body: &str) -> Value {
+        let response = self.request(method, path, body);
+        assert!(response.is_success(), "{method} {path} gave {}: {}", response.status, response.body);
+        response.body
+    }
+}
+
+impl Response {
+    /// A 2xx status, and no failed item.
+    pub fn is_success(&self) -> bool {
+        (200..300).contains(&self.status) && self.body["errors"] != true
+    }
+}
+
+/// Lets tests write `?q=name:"a b"` as people type it.
+fn escape(path: &str) -> String {
+    let plain = |byte: u8| byte.is_ascii_graphic() && !b"\"#<>\\^`{|}".contains(&byte);
+    path.bytes().map(|byte| if plain(byte) { char::from(byte).to_string() } else { format!("%{byte:02X}") }).collect()
+}
