@@ -1,0 +1,74 @@
+//! What every stored file shares: a format version, a checksum, and the syncs that make it durable.
+
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::Path;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use shardfold_model::{Error, ErrorKind, Result};
+
+/// A kind of file, and the only version of it that this build reads and writes.
+pub(crate) struct Format {
+    pub magic: [u8; 4],
+    pub version: u32,
+}
+
+/// For `map_err` on tantivy's errors.
+pub fn storage_error(error: impl Display) -> Error {
+    Error::new(ErrorKind::Storage, error.to_string())
+}
+
+pub(crate) fn corrupt(path: &Path, problem: impl Display) -> Error {
+    let reason = format!("[{}] is damaged: {problem}; restore it from a backup, or delete its index", path.display());
+    Error::new(ErrorKind::Corrupt, reason)
+}
+
+impl Format {
+    /// The magic, the version, `content`, and a checksum of them all.
+    pub fn seal(&self, content: &impl Serialize) -> Result<Vec<u8>> {
+        let header = [self.magic, self.version.to_le_bytes()].concat();
+        let mut bytes = postcard::to_extend(content, header).map_err(storage_error)?;
+        bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
+        Ok(bytes)
+    }
+
+    pub fn unseal<T: DeserializeOwned>(&self, path: &Path, bytes: &[u8]) -> Result<T> {
+        let (version, content) = bytes
+            .split_last_chunk()
+            .filter(|(sealed, checksum)| crc32fast::hash(sealed) == u32::from_le_bytes(**checksum))
+            .and_then(|(sealed, _)| sealed.strip_prefix(&self.magic)?.split_first_chunk())
+            .ok_or_else(|| corrupt(path, "its checksum does not match"))?;
+        let version = u32::from_le_bytes(*version);
+        if version != self.version {
+            let (path, known) = (path.display(), self.version);
+            return Err(storage_error(format!(
+                "[{path}] has format version {version}, and this build reads version {known}; run the build that wrote it"
+            )));
+        }
+        postcard::from_bytes(content).map_err(|error| corrupt(path, error))
+    }
+}
+
+/// After a crash, the file has its old content or its new one.
+pub(crate) fn replace_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(folder.join(name))?;
+    sync_folder(folder)
+}
+
+/// Makes the names inside `folder` durable.
+pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
+    File::open(folder)?.sync_all()
+}
+
+/// Durably creates `folder` and the folders above it.
+pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
+    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
+    create_folder(parent)?;
+    fs::create_dir_all(folder)?;
+    sync_folder(parent)
+}

@@ -1,0 +1,231 @@
+//! One file for a whole segment: tantivy's parts end to end, then a footer that locates them.
+//!
+//! A segment thus costs one sync and one memory map.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Seek, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+use shardfold_model::Result;
+use tantivy::directory::error::{DeleteError, OpenReadError, OpenWriteError};
+use tantivy::directory::{
+    AntiCallToken, FileHandle, FileSlice, MmapDirectory, TerminatingWrite, WatchCallback, WatchHandle, WritePtr,
+};
+use tantivy::index::SegmentId;
+use tantivy::{Directory, Index, IndexSettings};
+use tempfile::SpooledTempFile;
+
+use crate::disk::{Format, corrupt, storage_error};
+use crate::schema::tantivy_schema;
+
+const FORMAT: Format = Format { magic: *b"SFSG", version: 1 };
+
+/// A part that outgrows this waits in a temporary file for its turn to be appended.
+const SPOOL_BYTES: usize = 16 << 20;
+
+#[derive(Debug, Clone)]
+pub(super) struct SegmentFile(Arc<Shared>);
+
+#[derive(Debug)]
+struct Shared {
+    folder: PathBuf,
+    id: SegmentId,
+    /// Whether the file outlives this value.
+    is_kept: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    /// The extension that tantivy gave each part, and its bytes.
+    parts: Vec<(String, Range<u64>)>,
+    map: Option<FileSlice>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Footer<T> {
+    parts: Vec<(String, Range<u64>)>,
+    summary: T,
+}
+
+struct PartWriter {
+    file: SegmentFile,
+    extension: String,
+    spool: SpooledTempFile,
+}
+
+pub(crate) fn file_name(id: SegmentId) -> String {
+    format!("{}.segment", id.uuid_string())
+}
+
+impl SegmentFile {
+    /// Removed when dropped, unless it is [kept](Self::set_kept).
+    pub fn create(folder: &Path) -> Result<Self> {
+        let file = Self::new(folder, SegmentId::generate_random(), false);
+        File::create_new(file.path())?;
+        Ok(file)
+    }
+
+    /// Also returns the summary that the file was finished with.
+    pub fn open<T: serde::de::DeserializeOwned>(folder: &Path, id: SegmentId) -> Result<(Self, T)> {
+        let file = Self::new(folder, id, true);
+        let (path, bytes) = (file.path(), file.map()?.read_bytes()?);
+        let footer = bytes
+            .split_last_chunk()
+            .and_then(|(rest, len)| rest.get(rest.len().checked_sub(u32::from_le_bytes(*len) as usize)?..))
+            .ok_or_else(|| corrupt(&path, "it has no footer"))?;
+        let Footer { parts, summary } = FORMAT.unseal(&path, footer)?;
+        file.0.state.lock().parts = parts;
+        Ok((file, summary))
+    }
+
+    fn new(folder: &Path, id: SegmentId, is_kept: bool) -> Self {
+        Self(Arc::new(Shared { folder: folder.into(), id, is_kept: is_kept.into(), state: Mutex::default() }))
+    }
+
+    pub fn id(&self) -> SegmentId {
+        self.0.id
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.0.path()
+    }
+
+    pub fn set_kept(&self, is_kept: bool) {
+        self.0.is_kept.store(is_kept, SeqCst);
+    }
+
+    /// This file as tantivy sees it.
+    pub fn as_segment(&self, max_doc: u32) -> Result<tantivy::Segment> {
+        let index = Index::create(self.clone(), tantivy_schema(), IndexSettings::default()).map_err(storage_error)?;
+        Ok(index.segment(index.new_segment_meta(self.id(), max_doc)))
+    }
+
+    pub fn finish(&self, summary: &impl Serialize) -> Result<()> {
+        let mut state = self.0.state.lock();
+        let mut footer = FORMAT.seal(&Footer { parts: state.parts.clone(), summary })?;
+        footer.extend((footer.len() as u32).to_le_bytes());
+        state.map = None;
+        Ok(self.open_to_append()?.write_all(&footer)?)
+    }
+
+    /// Reads every byte.
+    pub fn verify(&self, index: &Index) -> Result<()> {
+        let parts = self.0.state.lock().parts.clone();
+        for (extension, _) in parts {
+            if !index.directory().validate_checksum(Path::new(&format!("part.{extension}"))).map_err(storage_error)? {
+                return Err(corrupt(&self.path(), format!("the checksum of its [{extension}] part does not match")));
+            }
+        }
+        Ok(())
+    }
+
+    pub fn map(&self) -> io::Result<FileSlice> {
+        let mut state = self.0.state.lock();
+        if let Some(map) = &state.map {
+            return Ok(map.clone());
+        }
+        let folder = MmapDirectory::open(&self.0.folder).map_err(io::Error::other)?;
+        let map = folder.open_read(Path::new(&file_name(self.id()))).map_err(io::Error::other)?;
+        Ok(state.map.insert(map).clone())
+    }
+
+    fn open_to_append(&self) -> io::Result<File> {
+        File::options().append(true).open(self.path())
+    }
+
+    fn part(&self, path: &Path) -> Option<Range<usize>> {
+        let state = self.0.state.lock();
+        let (_, bytes) = state.parts.iter().find(|(name, _)| *name == extension(path))?;
+        Some(bytes.start as usize..bytes.end as usize)
+    }
+}
+
+impl Shared {
+    fn path(&self) -> PathBuf {
+        self.folder.join(file_name(self.id))
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if !self.is_kept.load(SeqCst) {
+            // A file that stays behind is removed when its shard is next opened.
+            let _ = fs::remove_file(self.path());
+        }
+    }
+}
+
+fn extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().into()
+}
+
+/// Holds parts only. tantivy's own lists of files and segments are discarded, since the manifest replaces them.
+impl Directory for SegmentFile {
+    fn get_file_handle(&self, path: &Path) -> Result<Arc<dyn FileHandle>, OpenReadError> {
+        Ok(Arc::new(self.open_read(path)?))
+    }
+
+    fn open_read(&self, path: &Path) -> Result<FileSlice, OpenReadError> {
+        let bytes = self.part(path).ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))?;
+        Ok(self.map().map_err(|error| OpenReadError::wrap_io_error(error, self.path()))?.slice(bytes))
+    }
+
+    fn exists(&self, path: &Path) -> Result<bool, OpenReadError> {
+        Ok(self.part(path).is_some())
+    }
+
+    fn open_write(&self, path: &Path) -> Result<WritePtr, OpenWriteError> {
+        let spool = SpooledTempFile::new_in(SPOOL_BYTES, &self.0.folder);
+        Ok(BufWriter::new(Box::new(PartWriter { file: self.clone(), extension: extension(path), spool })))
+    }
+
+    fn delete(&self, path: &Path) -> Result<(), DeleteError> {
+        Err(DeleteError::FileDoesNotExist(path.into()))
+    }
+
+    fn atomic_read(&self, path: &Path) -> Result<Vec<u8>, OpenReadError> {
+        Err(OpenReadError::FileDoesNotExist(path.into()))
+    }
+
+    fn atomic_write(&self, _: &Path, _: &[u8]) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn sync_directory(&self) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn watch(&self, _: WatchCallback) -> tantivy::Result<WatchHandle> {
+        Ok(WatchHandle::empty())
+    }
+}
+
+impl Write for PartWriter {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.spool.write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl TerminatingWrite for PartWriter {
+    fn terminate_ref(&mut self, _: AntiCallToken) -> io::Result<()> {
+        let mut state = self.file.0.state.lock();
+        let start = state.parts.last().map_or(0, |(_, bytes)| bytes.end);
+        let mut output = BufWriter::with_capacity(1 << 18, self.file.open_to_append()?);
+        self.spool.rewind()?;
+        let len = io::copy(&mut self.spool, &mut output)?;
+        output.flush()?;
+        state.parts.push((self.extension.clone(), start..start + len));
+        state.map = None;
+        Ok(())
+    }
+}

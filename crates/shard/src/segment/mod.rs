@@ -1,0 +1,152 @@
+//! Immutable runs of documents, sorted by time and then by arrival.
+//!
+//! Documents without a time come first. A document's nested objects lie directly before it.
+
+mod file;
+mod nesting;
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use serde::{Deserialize, Serialize};
+use shardfold_model::Result;
+use shardfold_wire::StoredDocument;
+use tantivy::SegmentReader;
+use tantivy::columnar::{Column, ColumnarReader, DynamicColumn, StrColumn};
+use tantivy::index::SegmentComponent;
+pub use tantivy::index::SegmentId;
+
+use crate::disk::{corrupt, storage_error};
+use crate::schema;
+use file::SegmentFile;
+pub use nesting::Nesting;
+
+pub struct Segment {
+    file: SegmentFile,
+    summary: Summary,
+    reader: SegmentReader,
+    columns: ColumnarReader,
+    // Opening a column reads a header for every few hundred rows, so these wait until they are needed.
+    nesting: OnceLock<Result<Option<Nesting>>>,
+    identities: OnceLock<Result<Identities>>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+struct Summary {
+    max_doc: u32,
+    times: Option<RangeInclusive<i64>>,
+}
+
+/// The columns that every hit needs.
+struct Identities {
+    id: StrColumn,
+    routing: Option<StrColumn>,
+    version: Column<i64>,
+    seq_no: Column<i64>,
+    primary_term: Column<i64>,
+    source_row: Column<i64>,
+}
+
+impl Segment {
+    /// Unique among all shards. Whatever is derived from a segment may be cached under it.
+    pub fn id(&self) -> SegmentId {
+        self.file.id()
+    }
+
+    /// The number of documents, deleted and nested ones included.
+    pub fn max_doc(&self) -> u32 {
+        self.summary.max_doc
+    }
+
+    /// The least and greatest value of the index's time field, or `None` if no document has one.
+    pub fn times(&self) -> Option<RangeInclusive<i64>> {
+        self.summary.times.clone()
+    }
+
+    /// For postings. It knows nothing of deletes, columns or sources.
+    pub fn reader(&self) -> &SegmentReader {
+        &self.reader
+    }
+
+    /// `name` is from [`schema::column_name`] or a constant of that module. `None` if no document has a value.
+    pub fn column(&self, name: &str) -> Result<Option<DynamicColumn>> {
+        Ok(self.columns.read_columns(name)?.first().map(|column| column.open()).transpose()?)
+    }
+
+    /// [`Self::column`] as tantivy stores it, which is the fastest to read in bulk: term ordinals, or numbers for
+    /// `tantivy::u64_to_i64` and `u64_to_f64`.
+    pub fn raw_column(&self, name: &str) -> Result<Option<Column<u64>>> {
+        Ok(self.columns.read_columns(name)?.first().map_or(Ok(None), |column| column.open_u64_lenient())?)
+    }
+
+    /// `None` if every document is a top-level one.
+    pub fn nesting(&self) -> Result<Option<&Nesting>> {
+        let read = || self.strings(schema::NESTED_PATH)?.map(|paths| Nesting::read(&paths, self.max_doc())).transpose();
+        self.nesting.get_or_init(read).as_ref().map(Option::as_ref).map_err(Clone::clone)
+    }
+
+    /// For a nested object, its top-level document with `nested` filled in.
+    pub fn document(&self, doc: u32) -> Result<StoredDocument> {
+        let (nested, doc) = self.nesting()?.map_or((Vec::new(), doc), |nesting| (nesting.lineage(doc), nesting.block(doc).end - 1));
+        let identities = self.identities()?;
+        let number = |column: &Column<i64>| column.values.get_val(doc).cast_unsigned();
+        let sources = self.reader.get_store_reader(0)?;
+        let source = sources.get_document_bytes(number(&identities.source_row) as u32).map_err(storage_error)?;
+        Ok(StoredDocument {
+            id: first_string(&identities.id, doc)?.unwrap_or_default(),
+            routing: identities.routing.as_ref().map_or(Ok(None), |routing| first_string(routing, doc))?,
+            version: number(&identities.version),
+            seq_no: number(&identities.seq_no),
+            primary_term: number(&identities.primary_term),
+            source: String::from_utf8_lossy(&source).into(),
+            nested,
+        })
+    }
+
+    pub(crate) fn open(folder: &Path, id: SegmentId) -> Result<Arc<Self>> {
+        let (file, summary) = SegmentFile::open(folder, id)?;
+        Self::read(file, summary)
+    }
+
+    fn read(file: SegmentFile, summary: Summary) -> Result<Arc<Self>> {
+        let reader = SegmentReader::open(&file.as_segment(summary.max_doc)?).map_err(|error| corrupt(&file.path(), error))?;
+        let columns = ColumnarReader::open(reader.open_read(SegmentComponent::FastFields).map_err(storage_error)?)?;
+        Ok(Arc::new(Self { file, summary, reader, columns, nesting: OnceLock::new(), identities: OnceLock::new() }))
+    }
+
+    fn identities(&self) -> Result<&Identities> {
+        let read = || {
+            Ok(Identities {
+                id: self.strings(schema::ID)?.ok_or_else(|| corrupt(&self.file.path(), "it has no ids"))?,
+                routing: self.strings(schema::ROUTING)?,
+                version: self.required_ints(schema::VERSION)?,
+                seq_no: self.required_ints(schema::SEQ_NO)?,
+                primary_term: self.required_ints(schema::PRIMARY_TERM)?,
+                source_row: self.required_ints(schema::SOURCE_ROW)?,
+            })
+        };
+        self.identities.get_or_init(read).as_ref().map_err(Clone::clone)
+    }
+
+    fn strings(&self, name: &str) -> Result<Option<StrColumn>> {
+        Ok(self.column(name)?.and_then(Into::into))
+    }
+
+    fn required_ints(&self, name: &str) -> Result<Column<i64>> {
+        self.column(name)?.and_then(Into::into).ok_or_else(|| corrupt(&self.file.path(), format!("it has no {name:?}")))
+    }
+}
+
+impl std::fmt::Debug for Segment {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        write!(formatter, "{:?} {:?}", self.id(), self.summary)
+    }
+}
+
+fn first_string(column: &StrColumn, doc: u32) -> Result<Option<String>> {
+    let Some(ordinal) = column.ords().first(doc) else { return Ok(None) };
+    let mut text = String::new();
+    column.ord_to_str(ordinal, &mut text)?;
+    Ok(Some(text))
+}

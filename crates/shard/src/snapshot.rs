@@ -1,0 +1,51 @@
+//! A shard's searchable documents at one moment.
+
+use std::sync::Arc;
+
+use shardfold_model::{Error, Result};
+use shardfold_wire::StoredDocument;
+
+use crate::segment::Segment;
+
+/// Never changes. A shard hands out the same `Arc<Snapshot>` until a refresh or a merge replaces it.
+#[derive(Debug, Clone, Default)]
+pub struct Snapshot {
+    /// Roughly from the earliest times to the latest. None is empty.
+    pub segments: Vec<SegmentView>,
+}
+
+#[derive(Debug, Clone)]
+pub struct SegmentView {
+    pub segment: Arc<Segment>,
+    /// Bit `doc % 64` of word `doc / 64`, clear past the last document. `None` if nothing is deleted.
+    /// A nested object is live exactly when its top-level document is.
+    pub live: Option<Arc<Vec<u64>>>,
+    /// The number of clear bits, nested objects included.
+    pub deleted: u32,
+}
+
+impl Snapshot {
+    /// The document or nested object at `(segment, doc)`.
+    pub fn document(&self, segment: u32, doc: u32) -> Result<StoredDocument> {
+        let view = self.segments.get(segment as usize).filter(|view| doc < view.segment.max_doc());
+        view.ok_or_else(|| Error::internal(format!("segment {segment} has no document {doc}")))?.segment.document(doc)
+    }
+}
+
+impl SegmentView {
+    pub fn is_live(&self, doc: u32) -> bool {
+        self.live.as_ref().is_none_or(|live| has_bit(live, doc))
+    }
+}
+
+pub(crate) fn has_bit(words: &[u64], doc: u32) -> bool {
+    words[doc as usize / 64] >> (doc % 64) & 1 == 1
+}
+
+pub(crate) fn flip_bit(words: &mut [u64], doc: u32) {
+    words[doc as usize / 64] ^= 1 << (doc % 64);
+}
+
+pub(crate) fn all_bits(docs: u32) -> Vec<u64> {
+    (0..docs).step_by(64).map(|first| u64::MAX >> 64u32.saturating_sub(docs - first)).collect()
+}
