@@ -1,0 +1,117 @@
+//! What a query asks of one field.
+
+use std::ops::{Bound, RangeInclusive};
+
+use serde_json::Value;
+
+use super::{ShouldMatch, TermsLookup};
+use crate::Result;
+use crate::date::{DateFormat, DateMath, Zone};
+use crate::mapping::Field;
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum Condition {
+    Exists,
+    Term(Value),
+    Terms(Vec<Value>),
+    /// Matches nothing by itself: the coordinator replaces it with the values that it names.
+    TermsLookup(TermsLookup),
+    Range(Box<Bounds>),
+    Pattern(Pattern),
+    Text(Box<TextMatch>),
+    GeoBox {
+        area: GeoBox,
+        ignore_unmapped: bool,
+    },
+    GeoDistance {
+        lat: f64,
+        lon: f64,
+        meters: f64,
+        ignore_unmapped: bool,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Bounds {
+    pub lower: Bound<Value>,
+    pub upper: Bound<Value>,
+    pub format: Option<String>,
+    pub time_zone: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Pattern {
+    pub syntax: Syntax,
+    pub text: String,
+    pub case_insensitive: bool,
+    /// Lowercase the pattern if the field's analyzer lowercases, as the query strings do.
+    pub analyzed: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Syntax {
+    Literal,
+    Prefix,
+    Wildcard,
+    Regexp,
+}
+
+/// Text that is analysed like the field that it is looked for in.
+#[derive(Debug, Clone, PartialEq)]
+pub struct TextMatch {
+    pub text: Value,
+    pub mode: TextMode,
+    pub analyzer: Option<String>,
+    pub zero_terms: ZeroTerms,
+    /// For text that a date field reads.
+    pub time_zone: Option<String>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub enum TextMode {
+    AnyWord(Option<ShouldMatch>),
+    AllWords,
+    Phrase { slop: u32 },
+}
+
+/// What text without a word matches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ZeroTerms {
+    None,
+    All,
+    /// The clause is left out of the query string that holds it.
+    Omit,
+}
+
+/// Crosses the date line if `left` is greater than `right`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct GeoBox {
+    pub top: f64,
+    pub left: f64,
+    pub bottom: f64,
+    pub right: f64,
+}
+
+impl Bounds {
+    pub fn new(lower: Bound<Value>, upper: Bound<Value>, time_zone: Option<String>) -> Self {
+        Self { lower, upper, format: None, time_zone }
+    }
+
+    /// The instants within the bounds, on the date field `field`.
+    pub fn millis(&self, field: &Field, now: i64) -> Result<RangeInclusive<i64>> {
+        let format = self.format.as_deref().map(DateFormat::parse).transpose()?;
+        let zone = self.time_zone.as_deref().map(Zone::parse).transpose()?.unwrap_or_default();
+        let math = DateMath { format: format.as_ref().unwrap_or(&field.date_format), zone: &zone, now };
+        let first = match &self.lower {
+            Bound::Included(date) => math.resolve(date, false)?,
+            Bound::Excluded(date) => math.resolve(date, true)?.saturating_add(1),
+            Bound::Unbounded => i64::MIN,
+        };
+        let last = match &self.upper {
+            Bound::Included(date) => math.resolve(date, true)?,
+            Bound::Excluded(date) => math.resolve(date, false)?.saturating_sub(1),
+            Bound::Unbounded => i64::MAX,
+        };
+        Ok(first..=last)
+    }
+}
