@@ -1,1 +1,19 @@
 //! The metadata store: indices, aliases, templates and settings.
+
+mod alias;
+mod file;
+mod index;
+mod metadata;
+mod resolve;
+mod settings;
+mod store;
+mod template;
+
+pub use alias::{Alias, AliasAction};
+pub use file::MetadataFile;
+pub use index::{IndexMetadata, IndexSpec};
+pub use metadata::Metadata;
+pub use resolve::{IndicesOptions, Target};
+pub use settings::{ClusterSettings, IndexSettings, Settings};
+pub use store::{MetadataBackend, MetadataStore, Transaction};
+pub use template::{Template, TemplateKind};

@@ -1,1 +1,48 @@
 //! Routing of writes, and scatter and gather of searches.
+
+mod get;
+mod indices;
+mod placement;
+mod routing;
+mod write;
+
+use std::sync::Arc;
+
+use shardfold_agg_core::limits::MemoryPool;
+use shardfold_cluster::MetadataStore;
+use shardfold_model::{Error, Result};
+
+pub use get::{Fetched, GetRequest};
+pub use placement::{Placement, SingleNode};
+pub use routing::{shard_id, shard_number};
+pub use write::*;
+
+pub struct Coordinator {
+    pub metadata: MetadataStore,
+    /// The memory that requests share.
+    memory: Arc<MemoryPool>,
+    placement: Arc<dyn Placement>,
+    arrivals: Arrivals,
+}
+
+impl Coordinator {
+    /// Opens the shards of every index, and finishes deletions that a crash interrupted.
+    pub async fn start(
+        metadata: MetadataStore,
+        placement: Arc<dyn Placement>,
+        memory: Arc<MemoryPool>,
+    ) -> Result<Arc<Self>> {
+        let coordinator = Arc::new(Self { metadata, memory, placement, arrivals: Arrivals::new() });
+        coordinator.recover().await?;
+        Ok(coordinator)
+    }
+}
+
+/// Runs work that grows with `bytes` of input: in place if it is brief, and otherwise off tokio's workers.
+pub async fn offload<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+    const BRIEF_BYTES: usize = 64 << 10;
+    if bytes <= BRIEF_BYTES {
+        return work();
+    }
+    tokio::task::spawn_blocking(work).await.map_err(|error| Error::internal(error.to_string()))?
+}

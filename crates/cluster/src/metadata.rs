@@ -1,0 +1,48 @@
+//! Everything that a cluster knows apart from its documents.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use shardfold_model::{Error, ErrorKind, Result};
+
+use crate::template::Templates;
+use crate::{ClusterSettings, IndexMetadata};
+
+/// One version of the metadata. Its large parts are shared with the other versions.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Metadata {
+    /// Rises by one with every commit.
+    pub version: u64,
+    pub cluster_uuid: String,
+    pub indices: BTreeMap<String, Arc<IndexMetadata>>,
+    /// The uuids of deleted indices whose shards may still exist.
+    pub tombstones: BTreeSet<String>,
+    pub settings: Arc<ClusterSettings>,
+    pub(crate) templates: Arc<Templates>,
+}
+
+impl Metadata {
+    pub fn index(&self, name: &str) -> Result<&Arc<IndexMetadata>> {
+        self.indices.get(name).ok_or_else(|| index_not_found(name))
+    }
+
+    pub fn index_mut(&mut self, name: &str) -> Result<&mut IndexMetadata> {
+        self.indices.get_mut(name).map(Arc::make_mut).ok_or_else(|| index_not_found(name))
+    }
+
+    pub fn remove_index(&mut self, name: &str) -> Result<()> {
+        self.index(name)?.check_deletable()?;
+        let removed = self.indices.remove(name);
+        self.tombstones.extend(removed.map(|index| index.definition.uuid.clone()));
+        Ok(())
+    }
+}
+
+pub(crate) fn index_not_found(name: &str) -> Error {
+    Error::new(ErrorKind::IndexNotFound, format!("no such index [{name}]")).in_index(name)
+}
+
+pub(crate) fn new_uuid() -> String {
+    uuid::Uuid::new_v4().simple().to_string()
+}

@@ -1,0 +1,124 @@
+//! Settings of the whole cluster.
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use shardfold_model::pattern::glob_matches;
+use shardfold_model::{Error, Result};
+
+use super::{COUNT, Kind, POSITIVE, Settings, millis};
+
+const MAX_BUCKETS: &str = "search.max_buckets";
+const DEFAULT_KEEP_ALIVE: &str = "search.default_keep_alive";
+const MAX_KEEP_ALIVE: &str = "search.max_keep_alive";
+const MAX_SCROLLS: &str = "search.max_open_scroll_context";
+const MAX_SHARDS: &str = "cluster.max_shards_per_node";
+const AUTO_CREATE: &str = "action.auto_create_index";
+const REQUIRES_NAME: &str = "action.destructive_requires_name";
+
+const LIVE: &[(&str, Kind)] = &[
+    (MAX_BUCKETS, COUNT),
+    (DEFAULT_KEEP_ALIVE, Kind::Time),
+    (MAX_KEEP_ALIVE, Kind::Time),
+    (MAX_SCROLLS, COUNT),
+    (MAX_SHARDS, POSITIVE),
+    (AUTO_CREATE, Kind::Any),
+    (REQUIRES_NAME, Kind::Flag),
+];
+
+/// These tune machinery that we do not have.
+const INERT: &[(&str, Kind)] = &[
+    ("cluster.routing.*", Kind::Any),
+    ("cluster.info.*", Kind::Any),
+    ("indices.breaker.*", Kind::Any),
+    ("indices.recovery.*", Kind::Any),
+    ("logger.*", Kind::Any),
+    ("script.max_compilations_rate", Kind::Any),
+    ("search.concurrent*", Kind::Any),
+    ("search.max_aggregation_rewrite_filters", Kind::Any),
+    ("search.low_level_cancellation", Kind::Flag),
+    ("search_backpressure.*", Kind::Any),
+];
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct ClusterSettings {
+    pub persistent: Settings,
+    /// Overrides `persistent` until the next start.
+    #[serde(skip)]
+    pub transient: Settings,
+}
+
+impl ClusterSettings {
+    pub fn defaults() -> Settings {
+        let (unset, mut defaults) = (Self::default(), Settings::default());
+        defaults.set(MAX_BUCKETS, unset.max_buckets());
+        defaults.set(DEFAULT_KEEP_ALIVE, format!("{}m", unset.default_keep_alive().as_secs() / 60));
+        defaults.set(MAX_KEEP_ALIVE, format!("{}h", unset.max_keep_alive().as_secs() / 3600));
+        defaults.set(MAX_SCROLLS, unset.max_open_scrolls());
+        defaults.set(MAX_SHARDS, unset.max_shards_per_node());
+        defaults.set(AUTO_CREATE, true);
+        defaults.set(REQUIRES_NAME, unset.destructive_requires_name());
+        defaults
+    }
+
+    pub fn max_buckets(&self) -> usize {
+        self.get(MAX_BUCKETS).unwrap_or(65_535)
+    }
+
+    pub fn default_keep_alive(&self) -> Duration {
+        self.duration(DEFAULT_KEEP_ALIVE).unwrap_or(Duration::from_mins(5))
+    }
+
+    pub fn max_keep_alive(&self) -> Duration {
+        self.duration(MAX_KEEP_ALIVE).unwrap_or(Duration::from_hours(24))
+    }
+
+    pub fn max_open_scrolls(&self) -> usize {
+        self.get(MAX_SCROLLS).unwrap_or(500)
+    }
+
+    pub fn max_shards_per_node(&self) -> u32 {
+        self.get(MAX_SHARDS).unwrap_or(10_000)
+    }
+
+    pub fn destructive_requires_name(&self) -> bool {
+        self.get(REQUIRES_NAME).unwrap_or(false)
+    }
+
+    /// The setting is `true`, `false` or patterns such as `+logs-*,-*`, of which the first that fits decides.
+    pub fn auto_creates(&self, index: &str) -> bool {
+        match self.text(AUTO_CREATE) {
+            None | Some("true") => true,
+            Some("false") => false,
+            Some(patterns) => {
+                let fits = |pattern: &&str| glob_matches(pattern.trim_start_matches(['+', '-']), index);
+                patterns.split(',').map(str::trim).find(fits).is_some_and(|pattern| !pattern.starts_with('-'))
+            }
+        }
+    }
+
+    pub fn changed(&self, persistent: &Settings, transient: &Settings) -> Result<Self> {
+        let mut next = self.clone();
+        for (settings, change) in [(&mut next.persistent, persistent), (&mut next.transient, transient)] {
+            change.check(&[LIVE, INERT])?;
+            settings.apply(change);
+        }
+        if next.default_keep_alive() > next.max_keep_alive() {
+            return Err(Error::illegal_argument(format!("[{DEFAULT_KEEP_ALIVE}] must not exceed [{MAX_KEEP_ALIVE}]")));
+        }
+        Ok(next)
+    }
+
+    fn text(&self, key: &str) -> Option<&str> {
+        self.transient.text(key).or_else(|| self.persistent.text(key))
+    }
+
+    fn get<T: FromStr>(&self, key: &str) -> Option<T> {
+        self.transient.get(key).or_else(|| self.persistent.get(key))
+    }
+
+    fn duration(&self, key: &str) -> Option<Duration> {
+        millis(self.text(key)?).map(Duration::from_millis)
+    }
+}

@@ -1,0 +1,5 @@
+//! Writes.
+
+mod arrival;
+
+pub(crate) use arrival::Arrivals;

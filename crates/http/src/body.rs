@@ -1,0 +1,47 @@
+//! The body of a request, whatever its declared media type.
+
+use axum::extract::{FromRequest, Request};
+use axum::http::StatusCode;
+use bytes::Bytes;
+use serde_json::{Map, Value};
+use shardfold_coordinator::offload;
+use shardfold_model::{Error, ErrorKind, Result};
+
+use crate::answer::Failure;
+
+/// Holds for the body as sent and once it is decompressed.
+pub(crate) const MAX_BODY_BYTES: usize = 100 << 20;
+
+pub(crate) struct Body(pub Bytes);
+
+impl Body {
+    /// An empty body counts as `{}`.
+    pub(crate) async fn json(self) -> Result<Value> {
+        if self.0.trim_ascii().is_empty() {
+            return Ok(Map::new().into());
+        }
+        offload(self.0.len(), move || Ok(serde_json::from_slice(&self.0)?)).await
+    }
+
+    pub(crate) fn required(self) -> Result<Self> {
+        match self.0.trim_ascii().is_empty() {
+            true => Err(Error::new(ErrorKind::Validation, "this request needs a body")),
+            false => Ok(self),
+        }
+    }
+}
+
+impl<S: Send + Sync> FromRequest<S> for Body {
+    type Rejection = Failure;
+
+    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        match Bytes::from_request(request, state).await {
+            Ok(bytes) => Ok(Self(bytes)),
+            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+                let reason = format!("the body is larger than {} MB; send it in parts", MAX_BODY_BYTES >> 20);
+                Err(Error::new(ErrorKind::TooLarge, reason).into())
+            }
+            Err(rejection) => Err(Error::illegal_argument(rejection.body_text()).into()),
+        }
+    }
+}
