@@ -157,7 +157,7 @@ impl Metadata {
             }
             for (alias_name, alias) in index.aliases.iter().filter(|_| options.follow_aliases) {
                 if glob_matches(pattern, alias_name) && (shows_hidden || alias.is_hidden != Some(true)) {
-                    matches.push((name, Some(alias_name)));
+                    matches.push((name.as_str(), Some(alias_name.as_str())));
                 }
             }
         }
