@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -53,10 +53,11 @@ impl Format {
 
 /// After a crash, the file has its old content or its new one.
 pub(crate) fn replace_file(folder: &Path, name: &str, bytes: &[u8]) -> io::Result<()> {
-    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    let draft = folder.join(name).with_extension("draft");
+    let mut file = File::create(&draft)?;
     file.write_all(bytes)?;
-    file.as_file().sync_all()?;
-    file.persist(folder.join(name))?;
+    file.sync_all()?;
+    fs::rename(draft, folder.join(name))?;
     sync_folder(folder)
 }
 
@@ -71,4 +72,12 @@ pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
     create_folder(parent)?;
     fs::create_dir_all(folder)?;
     sync_folder(parent)
+}
+
+/// The files of `folder` with this extension, in the order of their names.
+pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
+    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    paths.retain(|path| path.extension().is_some_and(|other| other == extension));
+    paths.sort();
+    Ok(paths)
 }

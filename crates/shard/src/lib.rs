@@ -4,7 +4,9 @@ mod disk;
 mod node;
 pub mod schema;
 pub mod segment;
+mod shard;
 pub mod snapshot;
+mod write;
 
 pub use disk::storage_error;
 pub use node::{LocalNode, NodeOptions};

@@ -33,14 +33,17 @@ pub const SEQ_NO: &str = "_seq_no";
 pub const PRIMARY_TERM: &str = "_primary_term";
 /// The name of a column, which no path maps to.
 pub const ARRIVAL: &str = "\u{1}arrival";
-pub(crate) const SOURCE_ROW: &str = "\u{1}source";
 
 /// The `Str` column of each nested object's path.
 pub(crate) const NESTED_PATH: &str = "\u{1}nested";
 
 /// The path itself, with the two characters escaped that end a name and start a hidden one.
 pub fn column_name(path: &str) -> Cow<'_, str> {
-    if path.contains(['\0', '\u{1}']) { path.replace('\u{1}', "\u{1}1").replace('\0', "\u{1}0").into() } else { path.into() }
+    if path.contains(['\0', '\u{1}']) {
+        path.replace('\u{1}', "\u{1}1").replace('\0', "\u{1}0").into()
+    } else {
+        path.into()
+    }
 }
 
 /// Which postings hold the terms of `field`, if any do.
@@ -69,7 +72,9 @@ pub(crate) fn column_term_prefix(column: &str) -> Vec<u8> {
 pub(crate) fn tantivy_schema() -> Schema {
     static SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
         let mut schema = Schema::builder();
-        for (name, detail) in [("keywords", IndexRecordOption::Basic), ("text", IndexRecordOption::WithFreqsAndPositions)] {
+        for (name, detail) in
+            [("keywords", IndexRecordOption::Basic), ("text", IndexRecordOption::WithFreqsAndPositions)]
+        {
             let indexing = TextFieldIndexing::default().set_fieldnorms(false).set_index_option(detail);
             schema.add_text_field(name, TextOptions::default().set_indexing_options(indexing));
         }

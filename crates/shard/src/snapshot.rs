@@ -5,6 +5,7 @@ use std::sync::Arc;
 use shardfold_model::{Error, Result};
 use shardfold_wire::StoredDocument;
 
+use crate::schema;
 use crate::segment::Segment;
 
 /// Never changes. A shard hands out the same `Arc<Snapshot>` until a refresh or a merge replaces it.
@@ -30,11 +31,50 @@ impl Snapshot {
         let view = self.segments.get(segment as usize).filter(|view| doc < view.segment.max_doc());
         view.ok_or_else(|| Error::internal(format!("segment {segment} has no document {doc}")))?.segment.document(doc)
     }
+
+    /// The segment and the document of the live top-level document `id`.
+    pub(crate) fn find(&self, id: &str) -> Result<Option<(usize, u32)>> {
+        let term = schema::term(schema::KEYWORDS, schema::ID, id);
+        for (place, view) in self.segments.iter().enumerate().rev() {
+            if let Some(doc) = view.segment.find(&term)?.filter(|&doc| view.is_live(doc)) {
+                return Ok(Some((place, doc)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Puts `segments` in order, and drops those without a live document.
+    pub(crate) fn new(mut segments: Vec<SegmentView>) -> Arc<Self> {
+        segments.retain(|view| view.live_docs() > 0);
+        segments.sort_by_key(|view| view.segment.times().map(|times| *times.start()));
+        Arc::new(Self { segments })
+    }
 }
 
 impl SegmentView {
     pub fn is_live(&self, doc: u32) -> bool {
         self.live.as_ref().is_none_or(|live| has_bit(live, doc))
+    }
+
+    pub fn live_docs(&self) -> u32 {
+        self.segment.max_doc() - self.deleted
+    }
+
+    pub(crate) fn new(segment: Arc<Segment>) -> Self {
+        Self { segment, live: None, deleted: 0 }
+    }
+
+    /// `doc` must be live. Other views of the segment keep it.
+    pub(crate) fn delete(&mut self, doc: u32) {
+        let live = self.live.get_or_insert_with(|| Arc::new(all_bits(self.segment.max_doc())));
+        flip_bit(Arc::make_mut(live).as_mut_slice(), doc);
+        self.deleted += 1;
+    }
+
+    pub(crate) fn deleted_docs(&self) -> impl Iterator<Item = u32> {
+        let words = (0..).step_by(64).zip(self.live.iter().flat_map(|live| live.iter()));
+        let gaps = words.filter(|(_, word)| **word != u64::MAX);
+        gaps.flat_map(|(first, _)| first..self.segment.max_doc().min(first + 64)).filter(|&doc| !self.is_live(doc))
     }
 }
 

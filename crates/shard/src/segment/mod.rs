@@ -2,31 +2,45 @@
 //!
 //! Documents without a time come first. A document's nested objects lie directly before it.
 
+mod build;
 mod file;
+mod merge;
 mod nesting;
+mod postings;
+mod sources;
+mod writer;
 
-use std::ops::RangeInclusive;
+use std::fs::File;
+use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
 use shardfold_wire::StoredDocument;
-use tantivy::SegmentReader;
 use tantivy::columnar::{Column, ColumnarReader, DynamicColumn, StrColumn};
 use tantivy::index::SegmentComponent;
 pub use tantivy::index::SegmentId;
+use tantivy::schema::IndexRecordOption;
+use tantivy::{HasLen, SegmentReader, Term};
 
 use crate::disk::{corrupt, storage_error};
 use crate::schema;
+use crate::write::Stamp;
+pub(crate) use build::build;
 use file::SegmentFile;
+pub(crate) use file::file_name;
+pub(crate) use merge::{Merged, merge};
 pub use nesting::Nesting;
+use sources::Sources;
 
 pub struct Segment {
     file: SegmentFile,
     summary: Summary,
     reader: SegmentReader,
     columns: ColumnarReader,
+    disk_bytes: u64,
+    synced: OnceLock<Result<()>>,
     // Opening a column reads a header for every few hundred rows, so these wait until they are needed.
     nesting: OnceLock<Result<Option<Nesting>>>,
     identities: OnceLock<Result<Identities>>,
@@ -45,7 +59,7 @@ struct Identities {
     version: Column<i64>,
     seq_no: Column<i64>,
     primary_term: Column<i64>,
-    source_row: Column<i64>,
+    sources: Sources,
 }
 
 impl Segment {
@@ -71,7 +85,7 @@ impl Segment {
 
     /// `name` is from [`schema::column_name`] or a constant of that module. `None` if no document has a value.
     pub fn column(&self, name: &str) -> Result<Option<DynamicColumn>> {
-        Ok(self.columns.read_columns(name)?.first().map(|column| column.open()).transpose()?)
+        open_column(&self.columns, name)
     }
 
     /// [`Self::column`] as tantivy stores it, which is the fastest to read in bulk: term ordinals, or numbers for
@@ -88,18 +102,17 @@ impl Segment {
 
     /// For a nested object, its top-level document with `nested` filled in.
     pub fn document(&self, doc: u32) -> Result<StoredDocument> {
-        let (nested, doc) = self.nesting()?.map_or((Vec::new(), doc), |nesting| (nesting.lineage(doc), nesting.block(doc).end - 1));
+        let nested = self.nesting()?.map_or(Vec::new(), |nesting| nesting.lineage(doc));
+        let doc = self.block(doc)?.end - 1;
         let identities = self.identities()?;
-        let number = |column: &Column<i64>| column.values.get_val(doc).cast_unsigned();
-        let sources = self.reader.get_store_reader(0)?;
-        let source = sources.get_document_bytes(number(&identities.source_row) as u32).map_err(storage_error)?;
+        let Stamp { version, primary_term, seq_no } = self.stamp(doc)?;
         Ok(StoredDocument {
             id: first_string(&identities.id, doc)?.unwrap_or_default(),
             routing: identities.routing.as_ref().map_or(Ok(None), |routing| first_string(routing, doc))?,
-            version: number(&identities.version),
-            seq_no: number(&identities.seq_no),
-            primary_term: number(&identities.primary_term),
-            source: String::from_utf8_lossy(&source).into(),
+            version,
+            seq_no,
+            primary_term,
+            source: String::from_utf8_lossy(&identities.sources.get(doc)?).into(),
             nested,
         })
     }
@@ -109,10 +122,56 @@ impl Segment {
         Self::read(file, summary)
     }
 
+    pub(crate) fn disk_bytes(&self) -> u64 {
+        self.disk_bytes
+    }
+
+    /// The document of `id`, a term of [`schema::ID`]. It may be deleted.
+    pub(crate) fn find(&self, id: &Term) -> Result<Option<u32>> {
+        let keywords = self.reader.inverted_index(schema::KEYWORDS).map_err(storage_error)?;
+        let postings = keywords.read_block_postings(id, IndexRecordOption::Basic)?;
+        Ok(postings.and_then(|postings| postings.docs().first().copied()))
+    }
+
+    pub(crate) fn stamp(&self, doc: u32) -> Result<Stamp> {
+        let Identities { version, primary_term, seq_no, .. } = self.identities()?;
+        let [version, primary_term, seq_no] =
+            [version, primary_term, seq_no].map(|column| column.values.get_val(doc).cast_unsigned());
+        Ok(Stamp { version, primary_term, seq_no })
+    }
+
+    /// The top-level document that is or holds `doc`, preceded by all of its nested objects.
+    pub(crate) fn block(&self, doc: u32) -> Result<Range<u32>> {
+        Ok(self.nesting()?.map_or(doc..doc + 1, |nesting| nesting.block(doc)))
+    }
+
+    /// Makes the file durable, and has it outlive this value.
+    pub(crate) fn persist(&self) -> Result<()> {
+        // A failure is final: the system may drop the unwritten pages, and report success the next time.
+        let file = File::open(self.file.path())?;
+        self.synced.get_or_init(|| Ok(file.sync_all()?)).clone()?;
+        self.file.set_kept(true);
+        Ok(())
+    }
+
+    /// Has the file removed once nothing reads it.
+    pub(crate) fn discard(&self) {
+        self.file.set_kept(false);
+    }
+
     fn read(file: SegmentFile, summary: Summary) -> Result<Arc<Self>> {
-        let reader = SegmentReader::open(&file.as_segment(summary.max_doc)?).map_err(|error| corrupt(&file.path(), error))?;
-        let columns = ColumnarReader::open(reader.open_read(SegmentComponent::FastFields).map_err(storage_error)?)?;
-        Ok(Arc::new(Self { file, summary, reader, columns, nesting: OnceLock::new(), identities: OnceLock::new() }))
+        let reader =
+            SegmentReader::open(&file.as_segment(summary.max_doc)?).map_err(|error| corrupt(&file.path(), error))?;
+        Ok(Arc::new(Self {
+            columns: ColumnarReader::open(reader.open_read(SegmentComponent::FastFields).map_err(storage_error)?)?,
+            disk_bytes: file.map()?.len() as u64,
+            file,
+            summary,
+            reader,
+            synced: OnceLock::new(),
+            nesting: OnceLock::new(),
+            identities: OnceLock::new(),
+        }))
     }
 
     fn identities(&self) -> Result<&Identities> {
@@ -123,7 +182,7 @@ impl Segment {
                 version: self.required_ints(schema::VERSION)?,
                 seq_no: self.required_ints(schema::SEQ_NO)?,
                 primary_term: self.required_ints(schema::PRIMARY_TERM)?,
-                source_row: self.required_ints(schema::SOURCE_ROW)?,
+                sources: Sources::open(&self.reader)?,
             })
         };
         self.identities.get_or_init(read).as_ref().map_err(Clone::clone)
@@ -149,4 +208,8 @@ fn first_string(column: &StrColumn, doc: u32) -> Result<Option<String>> {
     let mut text = String::new();
     column.ord_to_str(ordinal, &mut text)?;
     Ok(Some(text))
+}
+
+fn open_column(columns: &ColumnarReader, name: &str) -> Result<Option<DynamicColumn>> {
+    Ok(columns.read_columns(name)?.first().map(|column| column.open()).transpose()?)
 }

@@ -49,7 +49,8 @@ impl Nesting {
     /// The path and the place among its siblings of each object that is or holds `doc`, outermost first.
     pub(super) fn lineage(&self, doc: u32) -> Vec<(String, u32)> {
         let Some((own_path, _)) = self.levels.iter().find(|(_, docs)| has_bit(docs, doc)) else { return Vec::new() };
-        let holds = |path: &str| own_path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
+        let holds =
+            |path: &str| own_path.strip_prefix(path).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'));
         let mut parent_start = self.block(doc).start;
         let mut lineage = Vec::new();
         for (path, docs) in self.levels.iter().filter(|(path, _)| holds(path)) {

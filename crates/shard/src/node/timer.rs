@@ -1,0 +1,46 @@
+//! The one timer that starts the upkeep of every shard.
+
+use std::sync::{Arc, Weak};
+use std::time::{Duration, Instant};
+
+use super::LocalNode;
+use super::workers::Workers;
+use crate::shard::Chore;
+
+const TICK: Duration = Duration::from_millis(100);
+const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Runs until the node is dropped.
+pub(super) async fn run(node: Weak<LocalNode>, workers: Arc<Workers>) {
+    let mut expired_at = Instant::now();
+    loop {
+        // Running out of time is the usual way to wake.
+        let _ = tokio::time::timeout(TICK, workers.memory.pressure.notified()).await;
+        let Some(node) = node.upgrade() else { return };
+        start_chores(&node);
+        if expired_at.elapsed() >= EXPIRY_INTERVAL {
+            expired_at = Instant::now();
+            tokio::task::spawn_blocking(move || node.expire_searches());
+        }
+    }
+}
+
+fn start_chores(node: &LocalNode) {
+    let now = Instant::now();
+    let mut buffers = Vec::new();
+    for hosted in node.catalog.open_shards() {
+        let (chores, buffered_bytes) = hosted.shard.due_chores(now);
+        chores.into_iter().for_each(|chore| hosted.start(chore));
+        if buffered_bytes > 0 {
+            buffers.push((hosted, buffered_bytes));
+        }
+    }
+    if node.workers.memory.is_scarce() {
+        // The larger buffers free the most, and make the better segments.
+        let total: usize = buffers.iter().map(|(_, bytes)| bytes).sum();
+        buffers
+            .iter()
+            .filter(|(_, bytes)| bytes * buffers.len() >= total)
+            .for_each(|(hosted, _)| hosted.start(Chore::Seal));
+    }
+}

@@ -1,0 +1,161 @@
+//! Sealing, refreshing, flushing and merging. Each builds without blocking writes, and publishes in one step.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::Instant;
+use std::{fs, mem};
+
+use shardfold_model::Result;
+
+use super::manifest::Manifest;
+use super::{Checkpoint, Shard, State, merge_policy};
+use crate::segment::{self, Merged, Segment};
+use crate::snapshot::{SegmentView, Snapshot};
+use crate::write::{Buffer, Known};
+
+impl Shard {
+    /// Moves the committed operations from memory into segments, without showing them to searches.
+    pub fn seal(&self) -> Result<()> {
+        self.seal_unless(|| self.check_open())
+    }
+
+    pub fn refresh(&self) -> Result<()> {
+        let started = Instant::now();
+        self.seal()?;
+        let mut state = self.state.lock();
+        state.schedule.note_refresh(started);
+        let replaced = self.searchable.send_replace(state.sealed.clone());
+        // Dropping a snapshot may remove files.
+        drop(state);
+        drop(replaced);
+        Ok(())
+    }
+
+    pub fn flush(&self) -> Result<()> {
+        self.flush_unless(|| self.check_open())
+    }
+
+    /// Stops and flushes, so that the next start has nothing to replay.
+    pub fn close(&self) -> Result<()> {
+        self.stop();
+        self.flush_unless(|| Ok(()))
+    }
+
+    /// Runs the merge that is most due, if any is.
+    pub fn merge(&self) -> Result<()> {
+        let _merging = self.merging.lock();
+        let inputs = self.state.lock().due_merge(Instant::now());
+        inputs.map_or(Ok(()), |inputs| self.merge_segments(&inputs))
+    }
+
+    pub fn force_merge(&self, max_segments: u32) -> Result<()> {
+        self.seal()?;
+        let _merging = self.merging.lock();
+        let snapshot = self.state.lock().sealed.snapshot.clone();
+        merge_policy::choose_forced(&snapshot.segments, max_segments)
+            .iter()
+            .try_for_each(|inputs| self.merge_segments(inputs))?;
+        self.flush()
+    }
+
+    fn seal_unless(&self, refusal: impl Fn() -> Result<()>) -> Result<()> {
+        let _sealing = self.sealing.lock();
+        refusal()?;
+        // A buffer whose segment could not be written is still frozen, and goes first.
+        self.seal_frozen()?;
+        {
+            let state = &mut *self.state.lock();
+            if !state.buffer.is_empty() {
+                state.frozen = Some((Arc::new(mem::take(&mut state.buffer)), state.next_seq_no));
+            }
+        }
+        self.seal_frozen()
+    }
+
+    fn seal_frozen(&self) -> Result<()> {
+        let Some((buffer, next_seq_no)) = self.state.lock().frozen.clone() else { return Ok(()) };
+        let segment = segment::build(&self.folder, &buffer, self.definition().time_field.as_deref())?;
+        self.state.lock().publish_sealed(&buffer, segment, next_seq_no)
+    }
+
+    fn flush_unless(&self, refusal: impl Fn() -> Result<()>) -> Result<()> {
+        let mut flushed = self.flushed.lock();
+        refusal()?;
+        self.log.lock().roll()?;
+        self.seal_unless(refusal)?;
+        let Checkpoint { snapshot, next_seq_no } = self.state.lock().sealed.clone();
+        let is_listed =
+            |segment: &Arc<Segment>| snapshot.segments.iter().any(|view| Arc::ptr_eq(&view.segment, segment));
+        if self.log_bytes.load(SeqCst) > 0 || self.state.lock().schedule.has_merged() {
+            // If this fails, either manifest may be the one on disk, so the files of both stay.
+            flushed.retain(|segment| !is_listed(segment));
+            flushed.extend(snapshot.segments.iter().map(|view| view.segment.clone()));
+            Manifest { definition: self.definition(), snapshot: snapshot.clone(), next_seq_no }.write(&self.folder)?;
+            flushed.extract_if(.., |segment| !is_listed(segment)).for_each(|segment| segment.discard());
+        }
+        let trimmed = {
+            let (mut log, mut state) = (self.log.lock(), self.state.lock());
+            let is_current = Arc::ptr_eq(&snapshot, &state.sealed.snapshot);
+            state.schedule.note_flush(Instant::now(), is_current);
+            let trimmed = log.trim(next_seq_no);
+            self.log_bytes.store(log.bytes(), SeqCst);
+            trimmed
+        };
+        Ok(trimmed.into_iter().try_for_each(fs::remove_file)?)
+    }
+
+    fn merge_segments(&self, inputs: &[SegmentView]) -> Result<()> {
+        self.check_open()?;
+        let definition = self.definition();
+        let merged = segment::merge(&self.folder, inputs, definition.time_field.as_deref(), || self.check_open())?;
+        self.publish_merged(inputs, merged);
+        Ok(())
+    }
+
+    fn publish_merged(&self, inputs: &[SegmentView], Merged { segment, new_docs }: Merged) {
+        let mut state = self.state.lock();
+        let before = state.sealed.snapshot.clone();
+        let mut output = SegmentView::new(segment);
+        let mut segments = before.segments.clone();
+        let mut output_place = segments.len();
+        for (input, new_docs) in inputs.iter().zip(new_docs) {
+            // Carry over the deletes that came during the merge. A segment that lost every document is gone.
+            let place = segments.iter().position(|view| Arc::ptr_eq(&view.segment, &input.segment));
+            output_place = output_place.min(place.unwrap_or(output_place));
+            let deleted: Vec<u32> = match place {
+                Some(place) => segments.remove(place).deleted_docs().collect(),
+                None => (0..input.segment.max_doc()).collect(),
+            };
+            deleted.into_iter().filter(|&doc| input.is_live(doc)).for_each(|doc| output.delete(new_docs[doc as usize]));
+        }
+        segments.insert(output_place.min(segments.len()), output);
+        state.sealed.snapshot = Snapshot::new(segments);
+        state.schedule.note_merge();
+        // A merge changes no answer, so searches get it at once unless it would show them unrefreshed writes.
+        if Arc::ptr_eq(&before, &self.snapshot()) {
+            self.searchable.send_replace(state.sealed.clone());
+        }
+    }
+}
+
+impl State {
+    fn publish_sealed(&mut self, buffer: &Buffer, segment: Option<Arc<Segment>>, next_seq_no: u64) -> Result<()> {
+        let before = &self.sealed.snapshot;
+        let mut segments = before.segments.clone();
+        for entry in buffer.entries().iter().filter(|entry| entry.replaces) {
+            if let Some((place, doc)) = before.find(buffer.id(entry))? {
+                let view = &mut segments[place];
+                view.segment.block(doc)?.for_each(|doc| view.delete(doc));
+            }
+        }
+        for entry in buffer.entries() {
+            if let Known::Deleted { version } = buffer.known(entry) {
+                self.tombstones.insert(buffer.id(entry), version);
+            }
+        }
+        segments.extend(segment.map(SegmentView::new));
+        self.sealed = Checkpoint { snapshot: Snapshot::new(segments), next_seq_no };
+        self.frozen = None;
+        Ok(())
+    }
+}
