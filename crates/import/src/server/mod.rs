@@ -1,0 +1,149 @@
+//! One index on a server that speaks the OpenSearch API.
+
+mod bulk;
+
+use std::thread;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value};
+use ureq::Agent;
+use ureq::http::{Method, Request, Uri};
+
+use crate::row::excerpt;
+use crate::{Error, Result};
+pub use bulk::{Bulk, Summary};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const TOO_MANY_REQUESTS: u16 = 429;
+
+pub struct Index {
+    agent: Agent,
+    url: String,
+    /// The server's address without any password, for messages.
+    shown_url: String,
+}
+
+struct Answer {
+    status: u16,
+    body: Vec<u8>,
+}
+
+impl Index {
+    /// Checks the address and the name; sends nothing.
+    pub fn new(server: &str, name: &str) -> Result<Self> {
+        // A pattern or a list would make us change the mappings of other indices.
+        if matches!(name, "" | "." | "..") || name.starts_with('_') || name.contains(['*', ',']) {
+            return Err(Error::IndexName(name.to_owned()));
+        }
+        let server = if server.contains("://") { server.to_owned() } else { format!("http://{server}") };
+        let uri: Uri = server.parse().map_err(|_| Error::Url)?;
+        let authority = uri.authority().filter(|_| uri.scheme_str() == Some("http") && uri.query().is_none());
+        let authority = authority.ok_or(Error::Url)?.as_str();
+        let config = Agent::config_builder()
+            .proxy(None)
+            .max_redirects(0)
+            .http_status_as_error(false)
+            .timeout_connect(Some(CONNECT_TIMEOUT))
+            .timeout_global(Some(REQUEST_TIMEOUT));
+        Ok(Self {
+            agent: config.build().new_agent(),
+            url: format!("http://{authority}{}/{}", uri.path().trim_end_matches('/'), percent_encode(name)),
+            shown_url: format!("http://{}", authority.rsplit('@').next().unwrap_or(authority)),
+        })
+    }
+
+    /// One mapping, several for an alias, or `None` if there is no such index.
+    pub fn mappings(&self) -> Result<Option<Vec<Value>>> {
+        let answer = self.send(Method::GET, "/_mapping", b"")?;
+        if answer.status == 404 {
+            return serde_json::from_slice::<Value>(&answer.body).map(|_| None).map_err(|_| self.unexpected_answer());
+        }
+        let indices: Map<String, Value> = self.parse(answer, "give the index's mapping")?;
+        let mappings = indices.values().map(|index| index.get("mappings").cloned()).collect::<Option<_>>();
+        mappings.map(Some).ok_or_else(|| self.unexpected_answer())
+    }
+
+    pub fn create(&self, definition: &Value) -> Result<()> {
+        self.call(Method::PUT, "", definition, "create the index").map(drop)
+    }
+
+    pub fn search(&self, request: &Value) -> Result<Value> {
+        self.call(Method::POST, "/_search", request, "search")
+    }
+
+    pub(crate) fn extend_mapping(&self, mapping: &Value) -> Result<()> {
+        self.call(Method::PUT, "/_mapping", mapping, "add the file's new fields").map(drop)
+    }
+
+    pub fn refresh(&self) -> Result<()> {
+        self.parse::<Value>(self.send(Method::POST, "/_refresh", b"")?, "refresh the index").map(drop)
+    }
+
+    fn call(&self, method: Method, path: &str, body: &Value, action: &'static str) -> Result<Value> {
+        self.parse(self.send(method, path, body.to_string().as_bytes())?, action)
+    }
+
+    /// Retries only on 429: after any other failure the server may have applied the request.
+    fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Answer> {
+        let mut pauses = pauses();
+        loop {
+            let answer = self
+                .send_once(&method, path, body)
+                .map_err(|cause| Error::Unreachable { url: self.shown_url.clone(), cause: cause.to_string() })?;
+            match pauses.next() {
+                Some(pause) if answer.status == TOO_MANY_REQUESTS => thread::sleep(pause),
+                _ => return Ok(answer),
+            }
+        }
+    }
+
+    fn send_once(&self, method: &Method, path: &str, body: &[u8]) -> Result<Answer, ureq::Error> {
+        let content_type = if path == bulk::PATH { "application/x-ndjson" } else { "application/json" };
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let mut response = match *method {
+            Method::GET => self.agent.run(request.body(())?)?,
+            _ => self.agent.run(request.header("content-type", content_type).body(body)?)?,
+        };
+        let body = response.body_mut().with_config().limit(1 << 28).read_to_vec()?;
+        Ok(Answer { status: response.status().as_u16(), body })
+    }
+
+    fn parse<T: DeserializeOwned>(&self, Answer { status, body }: Answer, action: &'static str) -> Result<T> {
+        if (200..300).contains(&status) {
+            return serde_json::from_slice(&body).map_err(|_| self.unexpected_answer());
+        }
+        let reason = match serde_json::from_slice::<Value>(&body) {
+            Ok(answer) => reason(&answer["error"]),
+            Err(_) => excerpt(&String::from_utf8_lossy(&body)),
+        };
+        Err(Error::Refused { action, status, reason })
+    }
+
+    fn unexpected_answer(&self) -> Error {
+        Error::UnexpectedAnswer { url: self.shown_url.clone() }
+    }
+}
+
+/// The waits between attempts on a busy server: doubling up to five seconds, about two minutes in all.
+fn pauses() -> impl Iterator<Item = Duration> {
+    (0..30).map(|attempt| Duration::from_millis((50_u64 << attempt).min(5000)))
+}
+
+/// An error's reason, followed by that of its cause.
+fn reason(error: &Value) -> String {
+    match (error["reason"].as_str().or(error.as_str()), error["caused_by"]["reason"].as_str()) {
+        (Some(reason), Some(cause)) if !reason.contains(cause) => format!("{reason}: {cause}"),
+        (Some(reason), _) => reason.to_owned(),
+        (None, _) => error.to_string(),
+    }
+}
+
+fn percent_encode(segment: &str) -> String {
+    let encode = |byte: u8| match byte {
+        b'0'..=b'9' | b'a'..=b'z' | b'A'..=b'Z' | b'-' | b'_' | b'.' => char::from(byte).to_string(),
+        _ => format!("%{byte:02X}"),
+    };
+    segment.bytes().map(encode).collect()
+}
