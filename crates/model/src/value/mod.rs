@@ -1,6 +1,12 @@
 //! Field values as they are stored. Every field type is one of three kinds of column.
 
+mod ip;
+mod number_format;
+
 use std::borrow::Cow;
+
+pub use ip::{format_ip, parse_ip, parse_ip_range};
+pub use number_format::{NumberFormat, java_double, java_float};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Stored<'a> {
@@ -20,6 +26,16 @@ pub enum StoredKind {
     Text,
 }
 
+impl Stored<'_> {
+    pub fn into_owned(self) -> Stored<'static> {
+        match self {
+            Self::Int(number) => Stored::Int(number),
+            Self::Float(number) => Stored::Float(number),
+            Self::Text(text) => Stored::Text(Cow::Owned(text.into_owned())),
+        }
+    }
+}
+
 /// Shifts an `unsigned_long` into the signed range, keeping its order.
 pub fn store_unsigned(value: u64) -> i64 {
     value.cast_signed() ^ i64::MIN
@@ -27,28 +43,4 @@ pub fn store_unsigned(value: u64) -> i64 {
 
 pub fn load_unsigned(stored: i64) -> u64 {
     (stored ^ i64::MIN).cast_unsigned()
-}
-
-/// A double as Java prints it (`5.0`, `1.0E10`), which is how OpenSearch spells numbers inside keys.
-pub fn java_double(value: f64) -> String {
-    todo!("{value}")
-}
-
-/// A stored address in its usual notation.
-pub fn format_ip(stored: &str) -> String {
-    todo!("{stored}")
-}
-
-/// A `format` such as `0.00` or `#,##0.0%`, after Java's `DecimalFormat`.
-#[derive(Debug, Clone)]
-pub struct NumberFormat;
-
-impl NumberFormat {
-    pub fn parse(pattern: &str) -> crate::Result<Self> {
-        todo!("{pattern}")
-    }
-
-    pub fn format(&self, value: f64) -> String {
-        todo!("{value}")
-    }
 }

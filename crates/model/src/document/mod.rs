@@ -1,5 +1,13 @@
 //! Turns a document's JSON into the typed values of its fields.
 
+mod grow;
+mod leaf;
+mod object;
+mod reader;
+
+pub use grow::grow_mapping;
+
+use self::reader::{Reader, Strictness};
 use crate::Result;
 use crate::mapping::{Field, Mapping};
 use crate::value::Stored;
@@ -11,6 +19,8 @@ pub struct Document<'a> {
     pub values: Vec<(&'a Field, Stored<'a>)>,
     /// Objects of `nested` fields, each after the objects nested within it.
     pub nested: Vec<NestedObject<'a>>,
+    /// Whether its join field names a parent, so that it must be routed to that parent's shard.
+    pub is_child: bool,
 }
 
 #[derive(Debug)]
@@ -28,11 +38,11 @@ pub enum Parsed<'a> {
 }
 
 pub fn parse<'a>(mapping: &'a Mapping, id: &'a str, source: &'a [u8]) -> Result<Parsed<'a>> {
-    todo!("{mapping:?}{id}{source:?}")
+    let (document, unmapped) = Reader::read(mapping, id, source, Strictness::Refuse)?;
+    Ok(if unmapped.is_empty() { Parsed::Complete(document) } else { Parsed::NeedsMapping })
 }
 
-/// `mapping` with the fields of `source` added dynamically, or `None` if it needs none. Fails, adding nothing, if
-/// the document would still be refused.
-pub fn grow_mapping(mapping: &Mapping, source: &[u8]) -> Result<Option<Mapping>> {
-    todo!("{mapping:?}{source:?}")
+/// Parses a document that an earlier version of `mapping` accepted, leaving out what this one would refuse.
+pub fn parse_accepted<'a>(mapping: &'a Mapping, id: &'a str, source: &'a [u8]) -> Result<Document<'a>> {
+    Ok(Reader::read(mapping, id, source, Strictness::Skip)?.0)
 }

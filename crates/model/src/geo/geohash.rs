@@ -1,0 +1,49 @@
+//! Geohashes: cells that halve longitude and latitude in turn, five halvings to a character.
+
+use super::{BoundingBox, GeoPoint};
+
+pub const MAX_PRECISION: usize = 12;
+const ALPHABET: &[u8; 32] = b"0123456789bcdefghjkmnpqrstuvwxyz";
+
+/// The geohash of `precision` characters that holds `point`.
+pub fn encode(point: GeoPoint, precision: usize) -> String {
+    to_text(cell(point, precision), precision)
+}
+
+/// The bits of a geohash, which sort as its text does among cells of one precision.
+pub fn cell(point: GeoPoint, precision: usize) -> u64 {
+    let from_south_west = point.pack().cast_unsigned() ^ 0x8000_0000_8000_0000;
+    let interleaved = spread(from_south_west as u32) << 1 | spread((from_south_west >> 32) as u32);
+    interleaved >> (64 - 5 * precision.clamp(1, MAX_PRECISION))
+}
+
+pub fn to_text(cell: u64, precision: usize) -> String {
+    let places = (0..precision.clamp(1, MAX_PRECISION)).rev();
+    places.map(|place| char::from(ALPHABET[(cell >> (5 * place) & 31) as usize])).collect()
+}
+
+/// The area of a geohash, or `None` if `text` is not one.
+pub fn bounds(text: &str) -> Option<BoundingBox> {
+    let mut spans = [[-180.0, 180.0], [-90.0, 90.0]];
+    for (place, symbol) in text.bytes().enumerate() {
+        let bits = ALPHABET.iter().position(|&known| known == symbol)?;
+        for bit in (0..5).filter(|_| place < MAX_PRECISION) {
+            let span = &mut spans[(5 * place + bit) % 2];
+            span[usize::from(bits & (16 >> bit) == 0)] = f64::midpoint(span[0], span[1]);
+        }
+    }
+    let [[left, right], [bottom, top]] = spans;
+    (!text.is_empty()).then_some(BoundingBox { top, left, bottom, right })
+}
+
+/// Puts a zero before each bit.
+fn spread(bits: u32) -> u64 {
+    const STEPS: [(u32, u64); 5] = [
+        (16, 0x0000_ffff_0000_ffff),
+        (8, 0x00ff_00ff_00ff_00ff),
+        (4, 0x0f0f_0f0f_0f0f_0f0f),
+        (2, 0x3333_3333_3333_3333),
+        (1, 0x5555_5555_5555_5555),
+    ];
+    STEPS.iter().fold(u64::from(bits), |bits, (shift, mask)| (bits | bits << shift) & mask)
+}

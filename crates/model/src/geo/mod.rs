@@ -1,0 +1,10 @@
+//! Points on the globe.
+
+mod bounding_box;
+mod distance;
+pub mod geohash;
+mod point;
+
+pub use bounding_box::BoundingBox;
+pub use distance::{meters_per, parse_distance};
+pub use point::GeoPoint;
