@@ -101,7 +101,9 @@ impl Run<'_> {
                     Flow::Next
                 }
                 Step::If(branches, otherwise) => self.branch(branches, otherwise)?,
-                Step::Loop { condition, step, tests_first, body } => self.repeat(condition, step.as_ref(), *tests_first, body)?,
+                Step::Loop { condition, step, tests_first, body } => {
+                    self.repeat(condition, step.as_ref(), *tests_first, body)?
+                }
                 Step::ForEach { slot, declared, items, body } => {
                     self.for_each(*slot, *declared, items, body).map_err(|error| error.at(items.at))?
                 }
@@ -221,7 +223,9 @@ impl Run<'_> {
                 value => Ok(value),
             },
             Node::Index(operands) => self.pair(operands).and_then(|(target, key)| self.element(target, key)),
-            Node::Concatenate(operands) => self.pair(operands).and_then(|(left, right)| self.heap.concatenate(left, right)),
+            Node::Concatenate(operands) => {
+                self.pair(operands).and_then(|(left, right)| self.heap.concatenate(left, right))
+            }
             Node::Cast(to, operand) => number::cast(self.value(operand)?, *to),
             Node::Widen(to, operand) => number::widen(self.value(operand)?, *to),
             Node::InstanceOf(tested, operand) => Ok(Value::Bool(self.value(operand)?.is_a(*tested))),
@@ -360,9 +364,10 @@ impl Run<'_> {
             Some(Arithmetic::Add) if declared == Type::String || matches!(old, Value::Str(_)) => {
                 self.heap.concatenate(old, value)
             }
-            Some(operator) => {
-                number::cast(operator.apply(old, value)?, if declared.is_primitive() { declared } else { old.type_of() })
-            }
+            Some(operator) => number::cast(
+                operator.apply(old, value)?,
+                if declared.is_primitive() { declared } else { old.type_of() },
+            ),
         }
     }
 

@@ -77,10 +77,19 @@ pub(crate) enum Node {
     List(Vec<Expr>),
     Map(Vec<Expr>),
     /// A key of a map, or a getter of anything else.
-    Member { target: Box<Expr>, key: Value, getter: Option<&'static Function>, null_safe: bool },
+    Member {
+        target: Box<Expr>,
+        key: Value,
+        getter: Option<&'static Function>,
+        null_safe: bool,
+    },
     Index(Box<[Expr; 2]>),
     /// A method's receiver is its first argument.
-    Call { function: &'static Function, arguments: Vec<Expr>, null_safe: bool },
+    Call {
+        function: &'static Function,
+        arguments: Vec<Expr>,
+        null_safe: bool,
+    },
     UnaryMath(&'static UnaryMath, Box<Expr>),
     BinaryMath(&'static BinaryMath, Box<[Expr; 2]>),
     Cast(Type, Box<Expr>),

@@ -145,7 +145,14 @@ fn arithmetic_script() -> impl Strategy<Value = String> {
         ]
     });
     let number = number.boxed();
-    (pick("def int long double"), condition(number.clone()), pick("return v+= v*= v="), number.clone(), number, any::<bool>())
+    (
+        pick("def int long double"),
+        condition(number.clone()),
+        pick("return v+= v*= v="),
+        number.clone(),
+        number,
+        any::<bool>(),
+    )
         .prop_map(|(declared, test, action, a, b, may_be_null)| {
             let guard = if may_be_null { "if (doc.n.empty) return null;" } else { "" };
             format!("{declared} v = 3; {guard} if {test} {{ {action} {a} }} {b}")
@@ -157,7 +164,8 @@ fn block_programs_agree_with_the_interpreter() {
     let whole = prop_oneof![-3..4i64, any::<i64>(), Just(i64::MIN)];
     let real = prop_oneof![-3.0..3.0, any::<f64>()];
     let rows = prop::collection::vec((prop::option::weighted(0.9, whole), prop::option::weighted(0.9, real)), 1..5);
-    let config = ProptestConfig { cases: 1_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
+    let config =
+        ProptestConfig { cases: 4_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
     let compared = std::cell::Cell::new(0);
     proptest!(config, |(source in arithmetic_script(), rows in rows)| {
         let Ok(script) = compile(&source, &["_value"]) else { return Ok(()) };

@@ -12,7 +12,15 @@ impl Script {
     /// The script as a block program, if it is arithmetic. `fields` and `variables` give the type of each one's
     /// values: `Long`, `Double`, `Bool` or `Date`, `String` if they can only be counted, and otherwise `Def`.
     pub fn block_program(&self, fields: &[Type], variables: &[Type], output: BlockOutput) -> Option<BlockProgram> {
-        let mut builder = Builder { fields, output, operations: Vec::new(), slots: vec![None; self.slots], result: None, returned: Mask::Nothing, returns_null: false };
+        let mut builder = Builder {
+            fields,
+            output,
+            operations: Vec::new(),
+            slots: vec![None; self.slots],
+            result: None,
+            returned: Mask::Nothing,
+            returns_null: false,
+        };
         for (place, &kind) in variables.iter().enumerate().filter(|(place, _)| self.reads_variable(*place)) {
             builder.slots[place] = Some(builder.typed(Operation::Variable(place), kind)?);
         }
@@ -23,7 +31,11 @@ impl Script {
             Mask::Some(mask) if may_be_null => Some(mask),
             _ => None,
         };
-        (output != BlockOutput::Bool || !may_be_null).then_some(BlockProgram { operations: builder.operations, result, present })
+        (output != BlockOutput::Bool || !may_be_null).then_some(BlockProgram {
+            operations: builder.operations,
+            result,
+            present,
+        })
     }
 }
 
@@ -114,7 +126,9 @@ impl Builder<'_> {
                 self.typed(Operation::Fill(lane), value.type_of())
             }
             Node::Slot(slot) => self.slots[*slot],
-            Node::DocSize(field) if self.fields[*field] != Type::Def => self.typed(Operation::Counts(*field), Type::Int),
+            Node::DocSize(field) if self.fields[*field] != Type::Def => {
+                self.typed(Operation::Counts(*field), Type::Int)
+            }
             Node::DocValue(field) => {
                 let counts = self.push(Operation::Counts(*field))?;
                 self.require_non_zero(counts, mask)?;
@@ -155,7 +169,9 @@ impl Builder<'_> {
                 self.typed(Operation::Binary(function.block, left, right), Type::Double)
             }
             Node::Member { target, getter: Some(getter), .. } => self.method(getter.name, target, mask),
-            Node::Call { function, arguments, .. } if arguments.len() == 1 => self.method(function.name, &arguments[0], mask),
+            Node::Call { function, arguments, .. } if arguments.len() == 1 => {
+                self.method(function.name, &arguments[0], mask)
+            }
             Node::Assign(assignment) => self.assign(assignment, mask),
             _ => None,
         }

@@ -83,7 +83,9 @@ pub(super) fn select(mask: &[Lane], chosen: &[Lane], otherwise: &[Lane], out: &m
 
 pub(super) fn has_zero(values: &[Lane], mask: Option<&[Lane]>) -> bool {
     match mask {
-        Some(mask) => values.iter().zip(mask).fold(0, |any, (value, mask)| any | (i64::from(value.0 == 0) & mask.0)) != 0,
+        Some(mask) => {
+            values.iter().zip(mask).fold(0, |any, (value, mask)| any | (i64::from(value.0 == 0) & mask.0)) != 0
+        }
         None => values.iter().fold(false, |any, value| any | (value.0 == 0)),
     }
 }

@@ -61,10 +61,17 @@ enum Operation {
     Variable(usize),
     Unary(kernels::Unary, Register),
     Binary(kernels::Binary, Register, Register),
-    Select { mask: Register, chosen: Register, otherwise: Register },
+    Select {
+        mask: Register,
+        chosen: Register,
+        otherwise: Register,
+    },
     DatePart(DatePart, Register),
     /// Fails if `value` is zero in a document of `mask`.
-    RequireNonZero { value: Register, mask: Option<Register> },
+    RequireNonZero {
+        value: Register,
+        mask: Option<Register>,
+    },
 }
 
 impl BlockProgram {

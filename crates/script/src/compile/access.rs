@@ -128,9 +128,13 @@ impl<'a> Compiler<'a> {
         const MAX_ENTRIES: usize = 1_000;
         let fixed = self.constants.table(self.params.map()?).entries();
         if fixed.len() + self.context.varying_params.len() > MAX_ENTRIES {
-            return Err(Error::compile(at, format!("with over {MAX_ENTRIES} entries, [params] can only be read by name")));
+            return Err(Error::compile(
+                at,
+                format!("with over {MAX_ENTRIES} entries, [params] can only be read by name"),
+            ));
         }
-        let mut parts: Vec<Expr> = fixed.iter().flat_map(|&(key, value)| [constant(at, key), constant(at, value)]).collect();
+        let mut parts: Vec<Expr> =
+            fixed.iter().flat_map(|&(key, value)| [constant(at, key), constant(at, value)]).collect();
         for (place, name) in self.context.varying_params.iter().enumerate() {
             parts.push(constant(at, self.constants.intern(name)?));
             parts.push(self.slot(at, self.context.variables.len() + place, Type::Def));

@@ -46,7 +46,9 @@ impl<'a> Compiler<'a> {
         let refusal = || Error::compile(at, format!("cannot assign [{}] to [{}]", from.name(), declared.name()));
         match value.node {
             _ if declared == Type::Def || declared == from => Ok(value),
-            Node::Constant(given) if from != Type::Def => Ok(constant(at, widen(given, declared).map_err(|_| refusal())?)),
+            Node::Constant(given) if from != Type::Def => {
+                Ok(constant(at, widen(given, declared).map_err(|_| refusal())?))
+            }
             _ if from.is_numeric() && from > declared => Err(refusal()),
             _ => Ok(Expr { at, static_type: declared, node: Node::Widen(declared, Box::new(value)) }),
         }
@@ -99,7 +101,8 @@ impl<'a> Compiler<'a> {
     /// Branches that are numbers of known types are promoted to one type, except on their way into a `def`.
     fn conditional(&mut self, written: &Expression<'a>, promotes: bool) -> Result<Expr> {
         let test = self.condition(&written.operands[0])?;
-        let [mut chosen, mut otherwise] = [self.expression(&written.operands[1])?, self.expression(&written.operands[2])?];
+        let [mut chosen, mut otherwise] =
+            [self.expression(&written.operands[1])?, self.expression(&written.operands[2])?];
         let mut static_type = if chosen.static_type == otherwise.static_type { chosen.static_type } else { Type::Def };
         if let Some(common) = chosen.static_type.promote(otherwise.static_type)
             && promotes

@@ -91,7 +91,9 @@ impl<'a> Compiler<'a> {
                     steps.push(Step::Declare(self.declare(*name, *declared)?, value));
                 }
             }
-            Statement::Block(inner) => self.scoped(|this| inner.iter().try_for_each(|each| this.statement(each, steps)))?,
+            Statement::Block(inner) => {
+                self.scoped(|this| inner.iter().try_for_each(|each| this.statement(each, steps)))?
+            }
             Statement::If(branches, otherwise) => {
                 let branches = branches.iter().map(|(test, body)| Ok((self.condition(test)?, self.block(body)?)));
                 let branches = branches.collect::<Result<_>>()?;

@@ -6,9 +6,9 @@ use shardfold_model::date::{DateFormat, Zone};
 use shardfold_model::value::java_double;
 
 use super::Heap;
-use super::inspect::{deeper, shortest_double};
+use super::inspect::deeper;
 use crate::Result;
-use crate::library::{UTC, zone_named, zone_name};
+use crate::library::{UTC, zone_name, zone_named};
 use crate::value::{Handle, Value};
 
 /// A value that owns its parts. It keeps Java's types, on which later arithmetic depends.
@@ -36,7 +36,7 @@ impl Data {
             Self::Bool(value) => (*value).into(),
             Self::Int(value) => (*value).into(),
             Self::Long(value) => (*value).into(),
-            Self::Float(value) => Self::Double(shortest_double(*value)).to_json(),
+            Self::Float(value) => Self::Double(value.to_string().parse().unwrap_or(f64::NAN)).to_json(),
             Self::Double(value) if value.is_finite() => (*value).into(),
             Self::Double(value) => java_double(*value).into(),
             Self::Str(text) => (**text).into(),
@@ -58,9 +58,12 @@ impl Data {
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Str(text) => text.len(),
-            Self::List(items) | Self::Set(items) => size_of_val(&**items) + items.iter().map(Self::heap_bytes).sum::<usize>(),
+            Self::List(items) | Self::Set(items) => {
+                size_of_val(&**items) + items.iter().map(Self::heap_bytes).sum::<usize>()
+            }
             Self::Map(entries) => {
-                size_of_val(&**entries) + entries.iter().map(|(key, value)| key.heap_bytes() + value.heap_bytes()).sum::<usize>()
+                size_of_val(&**entries)
+                    + entries.iter().map(|(key, value)| key.heap_bytes() + value.heap_bytes()).sum::<usize>()
             }
             _ => 0,
         }
@@ -120,7 +123,9 @@ impl Heap {
             Value::Long(value) => Data::Long(value),
             Value::Float(value) => Data::Float(value),
             Value::Double(value) => Data::Double(value),
-            Value::Date(zone, millis) => Data::Date(millis, (zone != UTC).then(|| Box::new(zone_name(self, zone).to_owned()))),
+            Value::Date(zone, millis) => {
+                Data::Date(millis, (zone != UTC).then(|| Box::new(zone_name(self, zone).to_owned())))
+            }
             Value::List(_) | Value::Set(_) => {
                 let items = self.items(value)?.into_iter().map(|item| self.export(item, deeper(depth)?));
                 let items = items.collect::<Result<_>>()?;
@@ -128,7 +133,8 @@ impl Heap {
             }
             Value::Map(map) => {
                 let (entries, depth) = (self.table(map).entries().to_vec(), deeper(depth)?);
-                let entries = entries.into_iter().map(|(key, value)| Ok((self.export(key, depth)?, self.export(value, depth)?)));
+                let entries =
+                    entries.into_iter().map(|(key, value)| Ok((self.export(key, depth)?, self.export(value, depth)?)));
                 Data::Map(entries.collect::<Result<_>>()?)
             }
             _ => {
@@ -147,7 +153,9 @@ impl Heap {
             match value {
                 Value::Str(text) => strings.push(self.str(text).to_owned()),
                 Value::List(list) => pending.extend(self.list(list)),
-                Value::Map(map) => pending.extend(self.table(map).entries().iter().flat_map(|&entry| <[Value; 2]>::from(entry))),
+                Value::Map(map) => {
+                    pending.extend(self.table(map).entries().iter().flat_map(|&entry| <[Value; 2]>::from(entry)))
+                }
                 _ => {}
             }
         }

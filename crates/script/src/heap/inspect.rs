@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use shardfold_model::geo::GeoPoint;
-use shardfold_model::value::java_double;
+use shardfold_model::value::{java_double, java_float};
 
 use super::Heap;
 use crate::library::describe_time;
@@ -57,10 +57,14 @@ impl Heap {
     fn equal_within(&self, left: Value, right: Value, depth: usize) -> Result<bool> {
         self.meter.spend(1)?;
         match (left, right) {
-            (Value::Double(_), Value::Double(_)) | (Value::Float(_), Value::Float(_)) => Ok(self.compare(left, right)?.is_eq()),
+            (Value::Double(_), Value::Double(_)) | (Value::Float(_), Value::Float(_)) => {
+                Ok(self.compare(left, right)?.is_eq())
+            }
             _ if left == right => Ok(true),
             (Value::Str(_), Value::Str(_)) => self.equal(left, right),
-            (Value::List(a), Value::List(b)) | (Value::Entry(a), Value::Entry(b)) if self.list(a).len() == self.list(b).len() => {
+            (Value::List(a), Value::List(b)) | (Value::Entry(a), Value::Entry(b))
+                if self.list(a).len() == self.list(b).len() =>
+            {
                 for (&a, &b) in self.list(a).iter().zip(self.list(b)) {
                     if !self.equal_within(a, b, deeper(depth)?)? {
                         return Ok(false);
@@ -68,7 +72,9 @@ impl Heap {
                 }
                 Ok(true)
             }
-            (Value::Map(a), Value::Map(b)) | (Value::Set(a), Value::Set(b)) if self.len(left)? == self.len(right)? => {
+            (Value::Map(a), Value::Map(b)) | (Value::Set(a), Value::Set(b))
+                if self.len(left)? == self.len(right)? =>
+            {
                 for &(key, value) in self.table(a).entries() {
                     match self.value_of(b, key, deeper(depth)?)? {
                         Some(other) if self.equal_within(value, other, depth + 1)? => {}
@@ -106,7 +112,7 @@ impl Heap {
             Value::Char(unit) => self.append(&String::from_utf16_lossy(&[unit])),
             Value::Int(value) => self.append(itoa::Buffer::new().format(value)),
             Value::Long(value) => self.append(itoa::Buffer::new().format(value)),
-            Value::Float(value) => self.append(&java_double(shortest_double(value))),
+            Value::Float(value) => self.append(&java_float(value)),
             Value::Double(value) => self.append(&java_double(value)),
             Value::Point(packed) => {
                 let GeoPoint { lat, lon } = GeoPoint::unpack(packed);
@@ -137,11 +143,6 @@ impl Heap {
         self.append("=")?;
         self.append_value(value, depth)
     }
-}
-
-/// The double with the same shortest digits as `value`.
-pub(super) fn shortest_double(value: f32) -> f64 {
-    value.to_string().parse().unwrap_or(value.into())
 }
 
 pub(super) fn deeper(depth: usize) -> Result<usize> {

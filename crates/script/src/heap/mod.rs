@@ -17,7 +17,6 @@ pub(crate) use meter::Meter;
 pub use meter::{Allowance, Supervisor};
 pub(crate) use table::Table;
 
-
 use crate::value::{Handle, Text, Value};
 use crate::{Error, Result};
 

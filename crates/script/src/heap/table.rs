@@ -124,7 +124,9 @@ impl Heap {
     fn hash(&self, key: Value) -> Result<u32> {
         let Value::List(list) = key else { return self.hash_flat(key) };
         self.meter.spend(self.list(list).len())?;
-        self.list(list).iter().try_fold(1, |hash: u32, &item| Ok(hash.wrapping_mul(31).wrapping_add(self.hash_flat(item)?)))
+        self.list(list)
+            .iter()
+            .try_fold(1, |hash: u32, &item| Ok(hash.wrapping_mul(31).wrapping_add(self.hash_flat(item)?)))
     }
 
     #[inline]
@@ -137,7 +139,10 @@ impl Heap {
             Value::Date(_, bits) | Value::Instant(bits) | Value::LocalDate(bits) | Value::Point(bits) => bits,
             Value::DayOfWeek(number) | Value::Month(number) => number.into(),
             Value::Bool(value) => value.into(),
-            _ => key.whole().or(key.as_f64().filter(|real| !real.is_nan()).map(|real| real.to_bits() as i64)).unwrap_or(0),
+            _ => key
+                .whole()
+                .or(key.as_f64().filter(|real| !real.is_nan()).map(|real| real.to_bits() as i64))
+                .unwrap_or(0),
         };
         Ok(self.hasher.hash_one(bits) as u32)
     }

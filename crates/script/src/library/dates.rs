@@ -18,7 +18,18 @@ const DAY_MILLIS: i64 = 86_400_000;
 const MAX_NAMED: usize = 1_000;
 const DAYS: [&str; 7] = ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"];
 const MONTHS: [&str; 12] = [
-    "JANUARY", "FEBRUARY", "MARCH", "APRIL", "MAY", "JUNE", "JULY", "AUGUST", "SEPTEMBER", "OCTOBER", "NOVEMBER", "DECEMBER",
+    "JANUARY",
+    "FEBRUARY",
+    "MARCH",
+    "APRIL",
+    "MAY",
+    "JUNE",
+    "JULY",
+    "AUGUST",
+    "SEPTEMBER",
+    "OCTOBER",
+    "NOVEMBER",
+    "DECEMBER",
 ];
 const UNITS: [(&str, Unit, i64); 8] = [
     ("MILLIS", Unit::Millisecond, 1),
@@ -184,7 +195,9 @@ fn named<T>(known: &mut Vec<(String, T)>, name: &str, parse: fn(&str) -> shardfo
         return Ok(Handle(place as u32));
     }
     if known.len() >= MAX_NAMED || name.len() > MAX_NAMED {
-        return Err(Error::runtime(format!("a script may use {MAX_NAMED} zones or date formats, of {MAX_NAMED} bytes")));
+        return Err(Error::runtime(format!(
+            "a script may use {MAX_NAMED} zones or date formats, of {MAX_NAMED} bytes"
+        )));
     }
     known.push((name.to_owned(), parse(name).map_err(|error| Error::runtime(error.reason))?));
     Ok(Handle(known.len() as u32 - 1))

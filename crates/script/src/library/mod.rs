@@ -87,6 +87,13 @@ fn checked_place(index: i64, len: usize) -> Result<usize> {
 }
 
 fn find(name: &str) -> Option<&'static Function> {
-    let tables = [collections::FUNCTIONS, strings::FUNCTIONS, math::FUNCTIONS, dates::FUNCTIONS, dates::GETTERS, moving::FUNCTIONS];
+    let tables = [
+        collections::FUNCTIONS,
+        strings::FUNCTIONS,
+        math::FUNCTIONS,
+        dates::FUNCTIONS,
+        dates::GETTERS,
+        moving::FUNCTIONS,
+    ];
     tables.into_iter().flatten().find(|function| function.name == name)
 }

@@ -94,7 +94,8 @@ impl HoltWinters {
         }
         for (place, &value) in values.iter().enumerate().skip(period) {
             let (season, expected) = (seasons[place - period], level + trend);
-            let next = alpha * if is_multiplicative { value / season } else { value - season } + (1.0 - alpha) * expected;
+            let next =
+                alpha * if is_multiplicative { value / season } else { value - season } + (1.0 - alpha) * expected;
             let seen = if is_multiplicative { value / expected } else { value - (level - trend) };
             seasons[place] = gamma * seen + (1.0 - gamma) * season;
             (level, trend) = (next, beta * (next - level) + (1.0 - beta) * trend);

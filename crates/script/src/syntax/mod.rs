@@ -82,8 +82,14 @@ pub(crate) enum Form<'a> {
     New(&'a str),
     /// `new T[n]`.
     NewArray(Type),
-    Member { name: &'a str, null_safe: bool },
-    Call { name: &'a str, null_safe: bool },
+    Member {
+        name: &'a str,
+        null_safe: bool,
+    },
+    Call {
+        name: &'a str,
+        null_safe: bool,
+    },
     Index,
     Negate,
     Plus,
@@ -98,5 +104,8 @@ pub(crate) enum Form<'a> {
     Conditional,
     Elvis,
     /// `++` and `--` are compound assignments of 1; their postfix forms give the old value.
-    Assign { operator: Option<Arithmetic>, gives_old: bool },
+    Assign {
+        operator: Option<Arithmetic>,
+        gives_old: bool,
+    },
 }

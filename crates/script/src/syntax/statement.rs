@@ -55,7 +55,14 @@ fn statement<'a>(input: &mut Input<'a>, depth: usize) -> Parsed<'a> {
         Some("while") => {
             let condition = Some(parenthesised(input, depth)?);
             let body = statement(input, depth)?;
-            return Ok(Statement::Loop(Box::new(Loop { at, start: None, condition, step: None, body, tests_first: true })));
+            return Ok(Statement::Loop(Box::new(Loop {
+                at,
+                start: None,
+                condition,
+                step: None,
+                body,
+                tests_first: true,
+            })));
         }
         Some("do") => {
             let body = statement(input, depth)?;
@@ -78,7 +85,7 @@ fn statement<'a>(input: &mut Input<'a>, depth: usize) -> Parsed<'a> {
 fn simple<'a>(input: &mut Input<'a>, depth: usize) -> Parsed<'a> {
     let variable = || name.verify(|name| name.text != "instanceof");
     let Some(declared) = opt(terminated(type_name, peek(variable()))).parse_next(input)? else {
-        require(not((name, variable())), "this type is not supported").parse_next(input)?;
+        require(not((not(keyword("new")), name, variable())), "this type is not supported").parse_next(input)?;
         return expression(input, depth).map(Statement::Expression);
     };
     require(not((name, symbol("("))), "functions are not supported").parse_next(input)?;

@@ -16,8 +16,8 @@ pub(super) type Failure = ErrMode<ContextError>;
 /// Longest first, so that `<` never matches the start of `<<=`.
 const SYMBOLS: &[&str] = &[
     ">>>=", "<<=", ">>=", ">>>", "===", "!==", "==~", "?.", "?:", "++", "--", "&&", "||", "==", "!=", "<=", ">=", "<<",
-    ">>", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "->", "::", "=~", "+", "-", "*", "/", "%", "&", "|", "^", "~",
-    "!", "<", ">", "=", "?", ":", ".", ",", ";", "(", ")", "[", "]", "{", "}",
+    ">>", "+=", "-=", "*=", "/=", "%=", "&=", "|=", "^=", "->", "::", "=~", "+", "-", "*", "/", "%", "&", "|", "^",
+    "~", "!", "<", ">", "=", "?", ":", ".", ",", ";", "(", ")", "[", "]", "{", "}",
 ];
 
 pub(super) fn blanks(input: &mut Input) -> ModalResult<()> {
@@ -61,7 +61,9 @@ pub(super) fn keyword<'a>(text: &'static str) -> impl Parser<Input<'a>, (), Fail
 pub(super) fn type_name(input: &mut Input) -> ModalResult<Type> {
     let element = alt((("Map.Entry", blanks).value(Type::Def), name.verify_map(|name| Type::named(name.text))));
     let dimensions = repeat::<_, _, usize, _, _>(0.., (symbol("["), symbol("]")));
-    (element, dimensions).map(|(element, dimensions)| if dimensions > 0 { Type::List } else { element }).parse_next(input)
+    (element, dimensions)
+        .map(|(element, dimensions)| if dimensions > 0 { Type::List } else { element })
+        .parse_next(input)
 }
 
 pub(super) fn string(input: &mut Input) -> ModalResult<String> {
