@@ -10,6 +10,8 @@ mod schema;
 mod server;
 mod source;
 mod spelling;
+#[cfg(test)]
+mod tests;
 
 use std::path::Path;
 

@@ -96,12 +96,22 @@ impl Profile {
         self.has_na && self.values > 0 && self.two_letter_codes == self.values
     }
 
+    /// The type that a field of strings would have without its quotes, if that is a number's.
+    pub fn quoted_number_type(&self) -> Option<FieldType> {
+        let is_quoted = !self.has_unquoted && self.values > 0 && !self.kinds.contains(&Kind::Overlong);
+        (is_quoted && self.numbers.fit(self.values)).then(|| self.number_type())
+    }
+
     /// For a field of text: the type that most of its values have, and a value that does not.
     pub fn near_miss(&self) -> Option<(FieldType, &Example)> {
-        let number_type = if self.kinds.contains(&Kind::Fractional) { FieldType::Double } else { FieldType::Long };
         let is_code = |example: &&Example| example.value.bytes().all(|byte| byte.is_ascii_digit());
         let number = self.numbers.spoiler(self.values).filter(|example| self.has_unquoted && !is_code(example));
-        number.map(|example| (number_type, example)).or(self.dates.spoiler(self.values).map(|it| (FieldType::Date, it)))
+        let date = self.dates.spoiler(self.values).map(|example| (FieldType::Date, example));
+        number.map(|example| (self.number_type(), example)).or(date)
+    }
+
+    fn number_type(&self) -> FieldType {
+        if self.kinds.contains(&Kind::Fractional) { FieldType::Double } else { FieldType::Long }
     }
 
     fn observe_number(&mut self, place: Place, text: &str, chosen: Option<Decimal>) {

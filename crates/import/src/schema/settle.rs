@@ -27,7 +27,9 @@ impl Survey<'_> {
         let mut schema = Schema {
             mapping: json!({"properties": {}}),
             new_fields: objects.len(),
-            notes: Vec::new(),
+            notes: Vec::from_iter(self.total_row.map(|place| {
+                format!("{place} looks like a row of totals, which sums would count again; delete it if it is one")
+            })),
             columns: HashMap::default(),
             missing: self.missing.clone(),
         };
@@ -165,13 +167,14 @@ fn note(path: &str, profile: &Profile, reading: Reading, type_was_given: bool) -
         Reading::Words { na_is_code: true } => {
             Some(format!("`{path}` holds two-letter codes, so `NA` is kept as one; --null NA makes it a missing value"))
         }
-        Reading::Words { .. } if !type_was_given => profile.near_miss().map(|(likely, Example { place, value })| {
-            format!(
-                "`{path}` is text because {place} holds `{value}`; --type '{path}={}' overrules that",
-                likely.name()
-            )
-        }),
-        Reading::Words { .. } => None,
+        Reading::Words { .. } if type_was_given => None,
+        Reading::Words { .. } => {
+            let (likely, cause) = match profile.near_miss() {
+                Some((likely, Example { place, value })) => (likely, format!("{place} holds `{value}`")),
+                None => (profile.quoted_number_type()?, "its numbers are written as strings".to_owned()),
+            };
+            Some(format!("`{path}` is text because {cause}; --type '{path}={}' overrules that", likely.name()))
+        }
         _ => (profile.infinities > 0)
             .then(|| format!("`{path}` cannot store infinity; values left out: {}", profile.infinities)),
     }

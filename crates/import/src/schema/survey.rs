@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use super::MAX_FIELDS;
 use super::profile::Profile;
 use crate::row::{Datum, Member, Row, descend};
+use crate::spelling::is_total_label;
 use crate::spelling::missing::Missing;
 use crate::{Error, Options, Place, Result};
 
@@ -13,6 +14,8 @@ pub struct Survey<'a> {
     pub(super) missing: Missing,
     pub(super) semicolon_separated: bool,
     pub(super) has_rows: bool,
+    /// The last row, if a spreadsheet's label for totals opens it.
+    pub(super) total_row: Option<Place>,
     /// By dotted path, in the file's order.
     pub(super) profiles: Vec<(String, Profile)>,
     pub(super) positions: HashMap<String, usize>,
@@ -21,13 +24,24 @@ pub struct Survey<'a> {
 impl<'a> Survey<'a> {
     pub fn new(options: &'a Options, semicolon_separated: bool) -> Self {
         let (missing, positions) = (Missing(options.nulls.clone()), HashMap::default());
-        Self { options, missing, semicolon_separated, has_rows: false, profiles: Vec::new(), positions }
+        Self {
+            options,
+            missing,
+            semicolon_separated,
+            has_rows: false,
+            total_row: None,
+            profiles: Vec::new(),
+            positions,
+        }
     }
 
     /// A malformed row is left for the second pass to report.
     pub fn observe(&mut self, place: Place, row: Row) -> Result<()> {
         self.has_rows = true;
-        self.observe_members(place, &mut String::new(), row.unwrap_or_default())
+        let members = row.unwrap_or_default();
+        let label = members.iter().map(|(_, datum)| datum).find(|datum| !matches!(datum, Datum::Cell("")));
+        self.total_row = matches!(label, Some(Datum::Cell(label)) if is_total_label(label)).then_some(place);
+        self.observe_members(place, &mut String::new(), members)
     }
 
     fn observe_members(&mut self, place: Place, path: &mut String, members: &[Member]) -> Result<()> {

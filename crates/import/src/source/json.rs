@@ -10,7 +10,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::{MAX_ROW_BYTES, Visit, utf8};
-use crate::row::{Datum, MAX_DEPTH, Member, field_name};
+use crate::row::{Datum, MAX_DEPTH, Member, excerpt, field_name};
 use crate::{Error, Place, Result};
 
 /// How a file marks where one row ends.
@@ -140,9 +140,12 @@ fn datum(raw: &RawValue, depth: usize) -> Result<Datum<'_>, String> {
 
 fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
     serde_json::from_str(json).map_err(|error| {
-        // The parser counts from the start of the row, which would contradict the line that we report.
-        let cause = error.to_string().replace(" at line 1 column ", " at column ");
-        format!("malformed JSON: {cause} of the row")
+        // The parser counts from the start of the row, not of the file, so the text shows the spot better.
+        let message = error.to_string();
+        let cause = message.split(" at line ").next().unwrap_or_default();
+        let line = json.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let near = &line[line.floor_char_boundary(error.column().saturating_sub(20))..];
+        format!("malformed JSON: {cause} near `{}`", excerpt(near.trim()))
     })
 }
 

@@ -20,6 +20,10 @@ pub fn is_number_or_date(text: &str) -> bool {
         || date::Written::parse(text).is_some_and(|date| DateOrder::ALL.iter().any(|&order| date.read(order).is_some()))
 }
 
+pub fn is_total_label(text: &str) -> bool {
+    is_among(text.trim_end_matches(':'), &["total", "totals", "grand total", "sum"])
+}
+
 fn boolean_among(text: &str, yes: &[&str], no: &[&str]) -> Option<bool> {
     is_among(text, yes).then_some(true).or_else(|| is_among(text, no).then_some(false))
 }
