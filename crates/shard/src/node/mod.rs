@@ -2,6 +2,8 @@
 
 mod catalog;
 mod hosted;
+#[cfg(test)]
+mod tests;
 mod timer;
 mod workers;
 

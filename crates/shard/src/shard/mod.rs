@@ -7,6 +7,8 @@ mod commit;
 mod manifest;
 mod merge_policy;
 mod schedule;
+#[cfg(test)]
+pub(crate) mod tests;
 mod upkeep;
 
 use std::path::PathBuf;

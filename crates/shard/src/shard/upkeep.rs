@@ -112,7 +112,7 @@ impl Shard {
         Ok(())
     }
 
-    fn publish_merged(&self, inputs: &[SegmentView], Merged { segment, new_docs }: Merged) {
+    pub(super) fn publish_merged(&self, inputs: &[SegmentView], Merged { segment, new_docs }: Merged) {
         let mut state = self.state.lock();
         let before = state.sealed.snapshot.clone();
         let mut output = SegmentView::new(segment);
