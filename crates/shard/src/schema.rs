@@ -37,13 +37,9 @@ pub const ARRIVAL: &str = "\u{1}arrival";
 /// The `Str` column of each nested object's path.
 pub(crate) const NESTED_PATH: &str = "\u{1}nested";
 
-/// The path itself, with the two characters escaped that end a name and start a hidden one.
+/// The path itself, with the character escaped that starts a hidden name. A mapping allows no NUL, which ends a name.
 pub fn column_name(path: &str) -> Cow<'_, str> {
-    if path.contains(['\0', '\u{1}']) {
-        path.replace('\u{1}', "\u{1}1").replace('\0', "\u{1}0").into()
-    } else {
-        path.into()
-    }
+    if path.contains('\u{1}') { path.replace('\u{1}', "\u{1}1").into() } else { path.into() }
 }
 
 /// Which postings hold the terms of `field`, if any do.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
-use shardfold_model::{ErrorKind, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Maintenance, RefreshPolicy, StoredDocument, WriteBatch, Written};
 use tokio::sync::oneshot;
 use tokio::time::{sleep, timeout};
@@ -57,7 +57,10 @@ impl Hosted {
             let may_wait =
                 refresh == RefreshPolicy::WaitFor && interval.is_some_and(|interval| interval < LONGEST_WAIT);
             if !may_wait || timeout(LONGEST_WAIT, self.shard.searchable(last.seq_no)).await.is_err() {
-                self.run(Chore::Refresh).await?;
+                self.run(Chore::Refresh).await.map_err(|error| Error {
+                    reason: format!("the writes are stored, but the refresh failed: {error}"),
+                    ..error
+                })?;
             }
         }
         Ok(answer)

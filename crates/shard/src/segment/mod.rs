@@ -22,7 +22,7 @@ use tantivy::columnar::{Column, ColumnarReader, DynamicColumn, StrColumn};
 use tantivy::index::SegmentComponent;
 pub use tantivy::index::SegmentId;
 use tantivy::schema::IndexRecordOption;
-use tantivy::{HasLen, SegmentReader, Term};
+use tantivy::{HasLen, InvertedIndexReader, SegmentReader, Term};
 
 use crate::disk::{corrupt, storage_error};
 use crate::schema;
@@ -39,6 +39,7 @@ pub struct Segment {
     summary: Summary,
     reader: SegmentReader,
     columns: ColumnarReader,
+    keywords: Arc<InvertedIndexReader>,
     disk_bytes: u64,
     synced: OnceLock<Result<()>>,
     // Opening a column reads a header for every few hundred rows, so these wait until they are needed.
@@ -128,8 +129,7 @@ impl Segment {
 
     /// The document of `id`, a term of [`schema::ID`]. It may be deleted.
     pub(crate) fn find(&self, id: &Term) -> Result<Option<u32>> {
-        let keywords = self.reader.inverted_index(schema::KEYWORDS).map_err(storage_error)?;
-        let postings = keywords.read_block_postings(id, IndexRecordOption::Basic)?;
+        let postings = self.keywords.read_block_postings(id, IndexRecordOption::Basic)?;
         Ok(postings.and_then(|postings| postings.docs().first().copied()))
     }
 
@@ -164,6 +164,7 @@ impl Segment {
             SegmentReader::open(&file.as_segment(summary.max_doc)?).map_err(|error| corrupt(&file.path(), error))?;
         Ok(Arc::new(Self {
             columns: ColumnarReader::open(reader.open_read(SegmentComponent::FastFields).map_err(storage_error)?)?,
+            keywords: reader.inverted_index(schema::KEYWORDS).map_err(storage_error)?,
             disk_bytes: file.map()?.len() as u64,
             file,
             summary,

@@ -11,6 +11,7 @@ mod schedule;
 pub(crate) mod tests;
 mod upkeep;
 
+use std::mem;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
@@ -24,11 +25,13 @@ use shardfold_wire::{Action, Operation, Precondition, ShardStats, StoredDocument
 use tokio::sync::watch;
 
 use crate::disk::corrupt;
-use crate::segment::Segment;
+use crate::segment::{self, Segment};
 use crate::snapshot::Snapshot;
 use crate::write::{Batch, Buffer, Entry, Log, Record, Tombstones};
 use manifest::Manifest;
 pub(crate) use schedule::Chore;
+
+const REPLAY_BUFFER_BYTES: usize = 64 << 20;
 
 /// Locks are taken in the order of these fields.
 pub(crate) struct Shard {
@@ -78,26 +81,33 @@ impl Shard {
             return Err(Error::new(ErrorKind::ShardUnavailable, reason));
         }
         let Manifest { definition: mut newest, snapshot, next_seq_no } = Manifest::read(&folder)?;
-        let mut buffer = Buffer::default();
+        let flushed = snapshot.segments.iter().map(|view| view.segment.clone()).collect();
+        let mut state = State {
+            buffer: Buffer::default(),
+            next_seq_no,
+            frozen: None,
+            sealed: Checkpoint { snapshot, next_seq_no },
+            tombstones: Tombstones::default(),
+            schedule: schedule::Schedule::new(Instant::now()),
+        };
+        adopt(&mut newest, &definition);
         let log = Log::recover(&folder, next_seq_no, |definition, records| {
             adopt(&mut newest, definition);
-            replay(&mut buffer, definition, records).map_err(|error| corrupt(&folder, error))
+            replay(&mut state.buffer, definition, records).map_err(|error| corrupt(&folder, error))?;
+            state.next_seq_no += records.len() as u64;
+            if state.buffer.heap_bytes() >= REPLAY_BUFFER_BYTES {
+                let buffer = mem::take(&mut state.buffer);
+                let segment = segment::build(&folder, &buffer, newest.time_field.as_deref())?;
+                state.publish_sealed(&buffer, segment, state.next_seq_no)?;
+            }
+            Ok(())
         })?;
-        adopt(&mut newest, &definition);
-        let sealed = Checkpoint { snapshot, next_seq_no };
         let shard = Self {
             merging: Mutex::default(),
-            flushed: Mutex::new(sealed.snapshot.segments.iter().map(|view| view.segment.clone()).collect()),
+            flushed: Mutex::new(flushed),
             sealing: Mutex::default(),
-            searchable: watch::Sender::new(sealed.clone()),
-            state: Mutex::new(State {
-                buffer,
-                next_seq_no: log.next_seq_no(),
-                frozen: None,
-                sealed,
-                tombstones: Tombstones::default(),
-                schedule: schedule::Schedule::new(Instant::now()),
-            }),
+            searchable: watch::Sender::new(state.sealed.clone()),
+            state: Mutex::new(state),
             log_bytes: log.bytes().into(),
             log: Mutex::new(log),
             definition: RwLock::new(newest),

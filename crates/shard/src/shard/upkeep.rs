@@ -139,7 +139,12 @@ impl Shard {
 }
 
 impl State {
-    fn publish_sealed(&mut self, buffer: &Buffer, segment: Option<Arc<Segment>>, next_seq_no: u64) -> Result<()> {
+    pub(super) fn publish_sealed(
+        &mut self,
+        buffer: &Buffer,
+        segment: Option<Arc<Segment>>,
+        next_seq_no: u64,
+    ) -> Result<()> {
         let before = &self.sealed.snapshot;
         let mut segments = before.segments.clone();
         for entry in buffer.entries().iter().filter(|entry| entry.replaces) {

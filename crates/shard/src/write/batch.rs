@@ -14,8 +14,8 @@ use tokio::sync::OwnedSemaphorePermit;
 
 use crate::schema;
 
-/// OpenSearch's limit, which is also below the length at which a column would cut a string.
-const MAX_TERM_BYTES: usize = 32_766;
+/// As for keywords. A column would silently cut a string of twice this length.
+const MAX_NAME_BYTES: usize = 32_766;
 
 pub(crate) struct Batch {
     /// What the documents were parsed under.
@@ -125,8 +125,8 @@ impl Batch {
         operation: &Operation,
         places: &mut Places,
     ) -> Result<Prepared> {
-        check_term(schema::ID, &operation.id)?;
-        check_term(schema::ROUTING, operation.routing.as_deref().unwrap_or_default())?;
+        check_name("[_id]", &operation.id)?;
+        check_name("[routing]", operation.routing.as_deref().unwrap_or_default())?;
         let first_object = self.objects.len();
         let mut source = None;
         if let Action::Index(json) = &operation.action {
@@ -159,20 +159,17 @@ impl Batch {
     }
 
     fn push_value(&mut self, field: &Field, value: &Stored, source: (&str, Span), places: &mut Places) -> Result<()> {
-        let is_text = field.field_type == FieldType::Text;
         let column = *places.entry(field).or_insert_with(|| {
             let name = schema::column_name(&field.path).into_owned();
-            self.columns.push(Column { name, analyzer: is_text.then_some(field.analyzer) });
+            let analyzer = (field.field_type == FieldType::Text).then_some(field.analyzer);
+            self.columns.push(Column { name, analyzer });
             self.columns.len() as u32 - 1
         });
-        check_term("the name of a field", &field.path)?;
+        check_name("the path of a field", &field.path)?;
         let value = match *value {
             Stored::Int(value) => Value::Int { column, value },
             Stored::Float(value) => Value::Float { column, value },
             Stored::Text(ref text) => {
-                if !is_text {
-                    check_term(&field.path, text)?;
-                }
                 Value::Text { column, value: span_within(source, text).map_or_else(|| self.push_text(text), Ok)? }
             }
         };
@@ -203,15 +200,11 @@ fn text_len(operation: &Operation) -> usize {
     source + operation.id.len() + operation.routing.as_ref().map_or(0, String::len)
 }
 
-fn check_term(name: &str, term: &str) -> Result<()> {
-    if term.len() <= MAX_TERM_BYTES {
-        return Ok(());
+fn check_name(what: &str, name: &str) -> Result<()> {
+    if name.len() > MAX_NAME_BYTES {
+        return Err(Error::illegal_argument(format!("{what} is longer than {MAX_NAME_BYTES} bytes; shorten it")));
     }
-    Err(Error::illegal_argument(format!(
-        "Document contains at least one immense term in field=\"{name}\": it has {} bytes, and the limit is \
-         {MAX_TERM_BYTES}; shorten it, or set [ignore_above] on the field",
-        term.len()
-    )))
+    Ok(())
 }
 
 fn check_join_routing(definition: &IndexDefinition, operation: &Operation, document: &Document) -> Result<()> {

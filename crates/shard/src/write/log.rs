@@ -238,3 +238,36 @@ fn payload_at(bytes: &[u8], offset: usize) -> Option<&[u8]> {
     let (len, checksum) = header_at(bytes, offset)?;
     bytes[offset + FRAME_HEADER_LEN..].get(..len as usize).filter(|payload| crc32fast::hash(payload) == checksum)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::shard::tests::unmapped;
+
+    #[test]
+    fn what_a_failed_append_wrote_is_never_replayed() {
+        let folder = tempfile::tempdir().unwrap();
+        let mut log = Log::recover(folder.path(), 0, |_, _| Ok(())).unwrap();
+        let append = |log: &mut Log, id| {
+            let stamp = Stamp { version: 1, primary_term: 1, seq_no: log.next_seq_no() };
+            let record = Record { stamp, id, routing: None, arrival: 0, replaces: false, source: None };
+            log.append(&[(&unmapped(), vec![record])])
+        };
+        append(&mut log, "before").unwrap();
+
+        let open = log.open.as_mut().unwrap();
+        let mut writable = std::mem::replace(&mut open.file, File::open(&open.durable.path).unwrap());
+        append(&mut log, "failed").unwrap_err();
+        writable.write_all(b"the start of a frame").unwrap();
+        log.open.as_mut().unwrap().file = writable;
+        append(&mut log, "after").unwrap();
+
+        let mut ids = Vec::new();
+        let replay = |_: &Arc<IndexDefinition>, records: &[Record]| {
+            ids.extend(records.iter().map(|record| record.id.to_owned()));
+            Ok(())
+        };
+        assert_eq!(Log::recover(folder.path(), 0, replay).unwrap().next_seq_no(), 2);
+        assert_eq!(ids, ["before", "after"]);
+    }
+}

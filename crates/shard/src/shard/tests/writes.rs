@@ -64,10 +64,10 @@ fn batches_that_share_a_sync_see_each_other() {
 
 #[test]
 fn a_bad_document_fails_alone_but_an_unmapped_one_stops_the_batch() {
-    let shard = TestShard::new(definition(1, json!({"properties": {"n": {"type": "long"}, "k": {"type": "keyword"}}})));
+    let shard = TestShard::new(definition(1, json!({"properties": {"n": {"type": "long"}}})));
     let operations = [
         index("1", json!({"n": "x"})),
-        index("2", json!({"k": "x".repeat(40_000)})),
+        Operation { routing: Some("x".repeat(40_000)), ..index("2", json!({})) },
         index("3", json!({"n": 1})),
         index("4", json!({"new": 1})),
         delete("3"),
@@ -90,7 +90,7 @@ fn a_child_needs_routing() {
 
 #[test]
 fn odd_paths_and_extreme_numbers_survive_a_merge() {
-    let paths = ["a", "a\0", "a\u{1}", "a\u{1}0", "a\0b", "a\\b", schema::ARRIVAL, schema::NESTED_PATH];
+    let paths = ["a", "a b", "a\u{1}", "a\u{1}1", "a\\b", schema::ARRIVAL, schema::NESTED_PATH];
     let mut mapping = json!({"properties": {"whole": {"type": "long"}, "real": {"type": "double"}}});
     let mut source = json!({"whole": [i64::MIN, i64::MAX], "real": 2});
     for (place, path) in paths.into_iter().enumerate() {
