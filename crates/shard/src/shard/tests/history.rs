@@ -7,13 +7,14 @@ use foldhash::quality::FixedState;
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
-use proptest::test_runner::RngSeed;
+use proptest::strategy::ValueTree;
+use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
 use shardfold_wire::{Operation, Outcome, StoredDocument};
+use tantivy::DocSet;
 use tantivy::columnar::Column;
 use tantivy::postings::Postings;
 use tantivy::schema::{Field, IndexRecordOption};
-use tantivy::{DocSet, TERMINATED};
 
 use super::{TestShard, definition, delete, index};
 use crate::disk::files_in;
@@ -21,7 +22,7 @@ use crate::schema;
 use crate::segment::{self, Merged, Segment};
 use crate::snapshot::{SegmentView, Snapshot};
 
-const IDS: u8 = 24;
+const IDS: u32 = 24;
 const WORDS: [&str; 3] = ["a", "ab", "c"];
 
 #[derive(Debug, Clone)]
@@ -38,7 +39,7 @@ struct Doc {
 
 #[derive(Debug, Clone)]
 enum Step {
-    Write(Vec<(u8, Option<Doc>)>),
+    Write(Vec<(u32, Option<Doc>)>),
     Seal,
     Refresh,
     Flush,
@@ -59,7 +60,13 @@ struct Model {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 40, rng_seed: RngSeed::Fixed(7), failure_persistence: None, max_shrink_iters: 200, ..Default::default() })]
+    #![proptest_config(ProptestConfig {
+        cases: 40,
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        max_shrink_iters: 200,
+        ..Default::default()
+    })]
 
     #[test]
     fn a_shard_holds_what_a_map_would(steps in vec(step(), 1..40)) {
@@ -67,10 +74,18 @@ proptest! {
     }
 }
 
-fn step() -> impl Strategy<Value = Step> {
+/// Postings are packed in blocks of 128 documents, which the short histories never fill.
+#[test]
+fn long_postings_survive_a_merge() {
+    let writes = vec(vec((0..2_000u32, option::weighted(0.9, doc(0.0))), 600).prop_map(Step::Write), 3);
+    let writes = writes.new_tree(&mut TestRunner::deterministic()).unwrap().current();
+    run(writes.into_iter().flat_map(|write| [write, Step::Seal]).collect());
+}
+
+fn doc(large_share: f64) -> impl Strategy<Value = Doc> {
     let word = || proptest::sample::select(&WORDS[..]);
     let fields = (vec(-2..4i64, 0..3), vec(word(), 0..3), vec(vec(word(), 0..4), 0..3), vec(0..3u32, 0..3));
-    let doc = (fields, option::of(word()), prop::bool::weighted(0.03)).prop_map(
+    (fields, option::of(word()), prop::bool::weighted(large_share)).prop_map(
         |((times, tags, lines, items), routing, is_large)| Doc {
             times,
             tags: tags.into_iter().collect(),
@@ -79,9 +94,12 @@ fn step() -> impl Strategy<Value = Step> {
             routing,
             is_large,
         },
-    );
+    )
+}
+
+fn step() -> impl Strategy<Value = Step> {
     prop_oneof![
-        8 => vec((0..IDS, option::weighted(0.8, doc)), 1..8).prop_map(Step::Write),
+        8 => vec((0..IDS, option::weighted(0.8, doc(0.03))), 1..8).prop_map(Step::Write),
         2 => Just(Step::Seal),
         4 => Just(Step::Refresh),
         1 => Just(Step::Flush),
@@ -144,7 +162,7 @@ fn run(steps: Vec<Step>) {
 }
 
 impl Model {
-    fn write(&mut self, shard: &TestShard, changes: Vec<(u8, Option<Doc>)>) {
+    fn write(&mut self, shard: &TestShard, changes: Vec<(u32, Option<Doc>)>) {
         let (mut operations, mut expected) = (Vec::new(), Vec::new());
         for (id, doc) in changes {
             let (id, seq_no) = (id.to_string(), self.next_seq_no);
@@ -257,7 +275,7 @@ fn positions(segment: &Segment, field: Field, path: &str, word: &str, doc: u32) 
     let postings = segment.reader().inverted_index(field).unwrap();
     let mut postings =
         postings.read_postings(&schema::term(field, path, word), IndexRecordOption::WithFreqsAndPositions).unwrap()?;
-    while postings.doc() < doc && postings.advance() != TERMINATED {}
+    postings.seek(doc.max(postings.doc()));
     let mut positions = Vec::new();
     (postings.doc() == doc).then(|| {
         postings.positions(&mut positions);
