@@ -3,6 +3,7 @@
 mod disk;
 mod node;
 pub mod schema;
+mod search;
 pub mod segment;
 mod shard;
 pub mod snapshot;

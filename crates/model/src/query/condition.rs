@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::{ShouldMatch, TermsLookup};
 use crate::Result;
 use crate::date::{DateFormat, DateMath, Zone};
+use crate::geo::{BoundingBox, GeoPoint};
 use crate::mapping::Field;
 
 #[derive(Debug, Clone, PartialEq)]
@@ -20,12 +21,11 @@ pub enum Condition {
     Pattern(Pattern),
     Text(Box<TextMatch>),
     GeoBox {
-        area: GeoBox,
+        area: BoundingBox,
         ignore_unmapped: bool,
     },
     GeoDistance {
-        lat: f64,
-        lon: f64,
+        origin: GeoPoint,
         meters: f64,
         ignore_unmapped: bool,
     },
@@ -81,15 +81,6 @@ pub enum ZeroTerms {
     All,
     /// The clause is left out of the query string that holds it.
     Omit,
-}
-
-/// Crosses the date line if `left` is greater than `right`.
-#[derive(Debug, Clone, Copy, PartialEq)]
-pub struct GeoBox {
-    pub top: f64,
-    pub left: f64,
-    pub bottom: f64,
-    pub right: f64,
 }
 
 impl Bounds {

@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-pub use condition::{Bounds, Condition, GeoBox, Pattern, Syntax, TextMatch, TextMode, ZeroTerms};
+pub use condition::{Bounds, Condition, Pattern, Syntax, TextMatch, TextMode, ZeroTerms};
 pub use lookup::{TermsLookup, find_lookups};
 pub use should_match::ShouldMatch;
 

@@ -5,9 +5,9 @@ use std::ops::Bound;
 use serde_json::{Map, Value, json};
 
 use super::parse::with_options;
-use super::{Bounds, Condition, GeoBox, MAX_TERMS, Pattern, Query, Syntax, TermsLookup};
+use super::{Bounds, Condition, MAX_TERMS, Pattern, Query, Syntax, TermsLookup};
 use crate::date::{DateFormat, Zone};
-use crate::geo::{GeoPoint, meters_per};
+use crate::geo::{BoundingBox, GeoPoint, parse_distance};
 use crate::json::{FromJson, Object, excerpt, single_entry};
 use crate::{Error, Result};
 
@@ -108,7 +108,7 @@ pub(super) fn time_zone(options: &mut Object) -> Result<Option<String>> {
 pub(super) fn geo_bounding_box(kind: &str, body: &Value) -> Result<Query> {
     beside_options(kind, body, &["ignore_unmapped", "validation_method", "type"], |corners, options| {
         options.ignore(&["type"]);
-        Ok(Condition::GeoBox { area: geo_box(kind, corners)?, ignore_unmapped: geo_options(options)? })
+        Ok(Condition::GeoBox { area: BoundingBox::parse(kind, corners)?, ignore_unmapped: geo_options(options)? })
     })
 }
 
@@ -118,14 +118,11 @@ pub(super) fn geo_distance(kind: &str, body: &Value) -> Result<Query> {
         // OpenSearch's query measures along the arc whichever is asked for.
         options.choice("distance_type", &[("arc", ()), ("plane", ())])?;
         let distance: String = options.required("distance")?;
-        let number = distance.trim_end_matches(char::is_alphabetic);
-        let unit = if number.len() == distance.len() { 1.0 } else { meters_per(&distance[number.len()..])? };
-        let length = number.trim().parse::<f64>().ok().filter(|length| *length > 0.0 && length.is_finite());
-        let length = length.ok_or_else(|| {
-            Error::illegal_argument(format!("[distance] must be above zero, such as [12km], but is [{distance}]"))
-        })?;
-        let GeoPoint { lat, lon } = GeoPoint::parse(origin)?;
-        Ok(Condition::GeoDistance { lat, lon, meters: length * unit, ignore_unmapped: geo_options(options)? })
+        let meters = parse_distance(&distance)?;
+        if meters <= 0.0 {
+            return Err(Error::illegal_argument(format!("[distance] must be above zero, but is [{distance}]")));
+        }
+        Ok(Condition::GeoDistance { origin: GeoPoint::parse(origin)?, meters, ignore_unmapped: geo_options(options)? })
     })
 }
 
@@ -188,30 +185,4 @@ fn geo_options(options: &mut Object) -> Result<bool> {
     // The methods differ only on coordinates that are off the globe, and those are always refused.
     options.choice("validation_method", &[("strict", ()), ("coerce", ()), ("ignore_malformed", ())])?;
     options.or("ignore_unmapped", false)
-}
-
-fn geo_box(kind: &str, corners: &Value) -> Result<GeoBox> {
-    let mut corners = Object::new(kind, corners)?;
-    let (mut top, mut left) = (corners.optional("top")?, corners.optional("left")?);
-    let (mut bottom, mut right) = (corners.optional("bottom")?, corners.optional("right")?);
-    for key in ["top_left", "top_right", "bottom_left", "bottom_right"] {
-        let Some(corner) = corners.optional(key)?.map(GeoPoint::parse).transpose()? else { continue };
-        *if key.starts_with("top") { &mut top } else { &mut bottom } = Some(corner.lat);
-        *if key.ends_with("left") { &mut left } else { &mut right } = Some(corner.lon);
-    }
-    if let Some(wkt) = corners.optional::<&str>("wkt")? {
-        let inside = wkt.trim().strip_prefix("BBOX").map(|rest| rest.trim_matches([' ', '(', ')']));
-        let mut edges = inside.into_iter().flat_map(|inside| inside.split(',')).map(|edge| edge.trim().parse().ok());
-        [left, right, top, bottom] = std::array::from_fn(|_| edges.next().flatten());
-    }
-    corners.finish()?;
-    let (Some(top), Some(left), Some(bottom), Some(right)) = (top, left, bottom, right) else {
-        return Err(Error::parsing(format!("[{kind}] needs all four edges, such as [top_left] and [bottom_right]")));
-    };
-    if !(-90.0 <= bottom && bottom <= top && top <= 90.0 && f64::abs(left) <= 180.0 && f64::abs(right) <= 180.0) {
-        return Err(Error::illegal_argument(format!(
-            "[{kind}] needs latitudes from -90 to 90 with the top above the bottom, and longitudes from -180 to 180"
-        )));
-    }
-    Ok(GeoBox { top, left, bottom, right })
 }

@@ -23,6 +23,7 @@ use shardfold_wire::{
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
+use crate::search::Searches;
 use crate::shard::Shard;
 use catalog::Catalog;
 use hosted::Hosted;
@@ -38,6 +39,7 @@ pub struct NodeOptions {
 pub struct LocalNode {
     catalog: Arc<Catalog>,
     workers: Arc<Workers>,
+    searches: Searches,
 }
 
 impl LocalNode {
@@ -45,8 +47,11 @@ impl LocalNode {
     pub fn open(dir: &Path, options: NodeOptions) -> Result<Arc<Self>> {
         let runtime = Handle::try_current().map_err(internal)?;
         let indexing_bytes = options.memory_bytes / 4;
-        let node =
-            Arc::new(Self { catalog: Arc::new(Catalog::open(dir)?), workers: Arc::new(Workers::new(indexing_bytes)) });
+        let node = Arc::new(Self {
+            catalog: Arc::new(Catalog::open(dir)?),
+            workers: Arc::new(Workers::new(indexing_bytes)),
+            searches: Searches::new(options.memory_bytes - indexing_bytes, options.request_memory),
+        });
         runtime.spawn(timer::run(Arc::downgrade(&node), node.workers.clone()));
         Ok(node)
     }
@@ -104,7 +109,9 @@ impl LocalNode {
         self.workers.flushing.run(move || job(&catalog)).await
     }
 
-    fn expire_searches(&self) {}
+    fn expire_searches(&self) {
+        self.searches.expire();
+    }
 }
 
 #[async_trait]
@@ -138,20 +145,21 @@ impl ShardNode for LocalNode {
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {
+        let number = shard.number;
         let shard = &self.shard(shard).await?.shard;
-        let (snapshot, definition) = (shard.snapshot(), shard.definition());
-        todo!("{snapshot:?}{definition:?}{:?}", search.context)
+        let snapshot = shard.snapshot();
+        self.searches.start(ShardId { index: shard.definition(), number }, snapshot, search).await
     }
 
     async fn refine(&self, context: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer> {
-        todo!("{context:?}{refinement:?}")
+        self.searches.refine(context, refinement).await
     }
 
     async fn fetch(&self, context: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>> {
-        todo!("{context:?}{docs:?}")
+        self.searches.fetch(context, docs).await
     }
 
     fn release(&self, contexts: Vec<ContextId>) {
-        todo!("{contexts:?}")
+        self.searches.release(contexts);
     }
 }

@@ -1,0 +1,227 @@
+//! The node's decoded columns and their dictionaries, within a budget of bytes.
+//!
+//! Every column carries the reservation that pays for it, so its memory is counted for exactly as long as the cache
+//! or a search holds it. No lock here is held across a call into rayon.
+
+use std::sync::{Arc, OnceLock, Weak};
+use std::time::Instant;
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use shardfold_agg_core::data::{Column, Dictionary};
+use shardfold_agg_core::limits::{Limits, MemoryPool, Reservation};
+use shardfold_model::Result;
+use shardfold_model::mapping::Field;
+use shardfold_model::value::StoredKind;
+use shardfold_wire::ShardId;
+
+use crate::segment::{Segment, SegmentId};
+
+/// A dictionary smaller than this is not worth rebuilding, however many of its terms are dead.
+const MIN_REBUILT_TERMS: usize = 1 << 12;
+/// What a dictionary needs for a term besides its text, with room in its hash table.
+const BYTES_PER_TERM: usize = 24;
+
+pub(in crate::search) struct ColumnCache {
+    capacity: usize,
+    budget: Limits,
+    fields: Mutex<HashMap<FieldKey, Arc<CachedField>>>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) struct FieldKey {
+    index_uuid: String,
+    shard: u32,
+    path: String,
+    /// A text field has both terms and lengths.
+    has_terms: bool,
+}
+
+/// One field of one shard.
+pub(super) struct CachedField {
+    key: FieldKey,
+    pub dictionary: Dictionary,
+    dictionary_memory: Mutex<Vec<Reservation>>,
+    slots: Mutex<HashMap<SegmentId, Arc<Slot>>>,
+}
+
+/// One field of one segment.
+pub(super) struct Slot {
+    segment: Weak<Segment>,
+    last_used: Mutex<Instant>,
+    decoding: Mutex<()>,
+    decoded: OnceLock<Option<Decoded>>,
+}
+
+pub(super) struct Decoded {
+    pub column: Arc<Column>,
+    /// How many of the dictionary's terms the column uses.
+    pub terms: usize,
+    pub _memory: Reservation,
+}
+
+impl ColumnCache {
+    pub fn new(capacity: usize) -> Self {
+        Self { capacity, budget: Limits::new(MemoryPool::new(capacity), None), fields: Mutex::default() }
+    }
+
+    /// Drops the columns of segments that are gone, and dictionaries in which most terms were theirs alone.
+    pub fn drop_dead(&self) {
+        let fields: Vec<_> = self.fields.lock().values().cloned().collect();
+        for field in fields {
+            let dead: Vec<_> = field.slots.lock().extract_if(|_, slot| slot.segment.strong_count() == 0).collect();
+            if !dead.is_empty() && field.is_mostly_dead() {
+                self.forget(&field);
+            }
+        }
+        self.drop_empty_fields();
+    }
+
+    pub(super) fn find(&self, key: &FieldKey) -> Option<Arc<CachedField>> {
+        self.fields.lock().get(key).cloned()
+    }
+
+    pub(super) fn field(&self, key: &FieldKey) -> Arc<CachedField> {
+        let empty = || CachedField {
+            key: key.clone(),
+            dictionary: Dictionary::default(),
+            dictionary_memory: Mutex::default(),
+            slots: Mutex::default(),
+        };
+        self.find(key)
+            .unwrap_or_else(|| self.fields.lock().entry(key.clone()).or_insert_with(|| Arc::new(empty())).clone())
+    }
+
+    /// Pays for a column. If the cache has no room, the request pays, and the column goes when the request does.
+    pub(super) fn reserve_column(
+        &self,
+        field: &CachedField,
+        segment: &Segment,
+        bytes: usize,
+        request: &Limits,
+    ) -> Result<Reservation> {
+        self.reserve(bytes, request, || drop(field.slots.lock().remove(&segment.id())))
+    }
+
+    /// Appends the ordinals of `terms` to `ordinals`.
+    pub(super) fn intern<'a>(
+        &self,
+        field: &CachedField,
+        terms: impl Iterator<Item = &'a str> + Clone,
+        ordinals: &mut Vec<u32>,
+        request: &Limits,
+    ) -> Result<()> {
+        let mut paid = field.dictionary_memory.lock();
+        let owed = || field.dictionary.heap_bytes().saturating_sub(paid.iter().map(Reservation::bytes).sum());
+        let most = owed() + terms.clone().map(|term| term.len() + BYTES_PER_TERM).sum::<usize>();
+        let mut memory = self.reserve(most, request, || self.forget(field))?;
+        field.dictionary.intern(|ordinal_of| ordinals.extend(terms.map(ordinal_of)));
+        memory.set(owed().min(most))?;
+        if memory.bytes() > 0 {
+            paid.push(memory);
+        }
+        Ok(())
+    }
+
+    fn reserve(&self, bytes: usize, request: &Limits, on_overflow: impl FnOnce()) -> Result<Reservation> {
+        let mut memory = self.budget.reservation();
+        if memory.add(bytes).is_ok() || (bytes <= self.capacity && self.evict_until(|| memory.add(bytes).is_ok())) {
+            return Ok(memory);
+        }
+        on_overflow();
+        let mut memory = request.reservation();
+        memory.add(bytes)?;
+        Ok(memory)
+    }
+
+    /// Drops the columns that no search holds, the least recently used first.
+    fn evict_until(&self, mut has_room: impl FnMut() -> bool) -> bool {
+        let mut candidates = Vec::new();
+        for field in self.fields.lock().values() {
+            let slots = field.slots.lock();
+            candidates.extend(slots.iter().map(|(id, slot)| (*slot.last_used.lock(), Arc::downgrade(field), *id)));
+        }
+        candidates.sort_unstable_by_key(|(last_used, ..)| *last_used);
+        candidates.into_iter().any(|(_, field, id)| {
+            if field.upgrade().is_some_and(|field| field.evict(id)) {
+                self.drop_empty_fields();
+            }
+            has_room()
+        })
+    }
+
+    fn drop_empty_fields(&self) {
+        let is_unused =
+            |_: &FieldKey, field: &mut Arc<CachedField>| Arc::strong_count(field) == 1 && field.slots.lock().is_empty();
+        let unused: Vec<_> = self.fields.lock().extract_if(is_unused).collect();
+        drop(unused);
+    }
+
+    /// Leaves `field` to the searches that hold it. Later ones start a new dictionary.
+    fn forget(&self, field: &CachedField) {
+        let mut fields = self.fields.lock();
+        if fields.get(&field.key).is_some_and(|cached| std::ptr::eq(&**cached, field)) {
+            fields.remove(&field.key);
+        }
+    }
+}
+
+impl FieldKey {
+    pub fn new(shard: &ShardId, field: &Field) -> Self {
+        let has_terms = field.field_type.stored_kind() == StoredKind::Text;
+        Self { index_uuid: shard.index.uuid.clone(), shard: shard.number, path: field.path.clone(), has_terms }
+    }
+}
+
+impl CachedField {
+    pub fn find(&self, segment: &Segment) -> Option<Arc<Slot>> {
+        self.slots.lock().get(&segment.id()).map(Slot::touch)
+    }
+
+    pub fn slot(&self, segment: &Arc<Segment>) -> Arc<Slot> {
+        let empty = || Slot {
+            segment: Arc::downgrade(segment),
+            last_used: Mutex::new(Instant::now()),
+            decoding: Mutex::new(()),
+            decoded: OnceLock::new(),
+        };
+        Slot::touch(self.slots.lock().entry(segment.id()).or_insert_with(|| Arc::new(empty())))
+    }
+
+    /// Tells whether that was the field's last column.
+    fn evict(&self, segment: SegmentId) -> bool {
+        let mut slots = self.slots.lock();
+        if slots.get(&segment).is_some_and(|slot| Arc::strong_count(slot) == 1) {
+            slots.remove(&segment);
+        }
+        slots.is_empty()
+    }
+
+    fn is_mostly_dead(&self) -> bool {
+        let most_alive: usize =
+            self.slots.lock().values().filter_map(|slot| Some(slot.decoded.get()?.as_ref()?.terms)).sum();
+        self.dictionary.terms().len() as usize > MIN_REBUILT_TERMS.max(2 * most_alive)
+    }
+}
+
+impl Slot {
+    /// `None` until it is decoded, and then `Some(None)` if the segment has no value.
+    pub fn column(&self) -> Option<Option<Arc<Column>>> {
+        self.decoded.get().map(|decoded| decoded.as_ref().map(|decoded| decoded.column.clone()))
+    }
+
+    /// Concurrent callers wait for the first. If that one fails, say by being cancelled, the next one decodes.
+    pub fn fill(&self, decode: impl FnOnce() -> Result<Option<Decoded>>) -> Result<Option<Arc<Column>>> {
+        let _decoding = self.decoded.get().is_none().then(|| self.decoding.lock());
+        if self.decoded.get().is_none() {
+            let decoded = decode()?;
+            self.decoded.get_or_init(|| decoded);
+        }
+        Ok(self.column().flatten())
+    }
+
+    fn touch(self: &Arc<Self>) -> Arc<Self> {
+        *self.last_used.lock() = Instant::now();
+        self.clone()
+    }
+}

@@ -1,0 +1,212 @@
+//! The read side of shards: search contexts, decoded columns, and query execution.
+
+mod columns;
+mod plan;
+mod run;
+mod view;
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use hashbrown::HashMap;
+use parking_lot::Mutex;
+use rayon::prelude::*;
+use shardfold_agg_core::limits::{Limits, MemoryPool};
+use shardfold_agg_core::search::{Refinement, SearchRequest, ShardAnswer, ShardSearch};
+use shardfold_model::index::IndexDefinition;
+use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::{ContextId, SearchStarted, ShardId, StartSearch, StoredDocument};
+
+use crate::snapshot::Snapshot;
+use columns::ColumnCache;
+use view::ShardView;
+
+/// How long a release that overtook its search is remembered.
+const EARLY_RELEASE_MEMORY: Duration = Duration::from_secs(10);
+/// Freeing more than this takes long enough to hold up an async thread.
+const SLOW_DROP_BYTES: usize = 4 << 20;
+const MIN_FETCHES_PER_THREAD: usize = 32;
+
+/// The searches that are open on a node.
+pub struct Searches {
+    cache: Arc<ColumnCache>,
+    request_memory: Arc<MemoryPool>,
+    contexts: Mutex<HashMap<ContextId, Entry>>,
+}
+
+enum Entry {
+    Open(Arc<Context>),
+    Released(Instant),
+}
+
+struct Context {
+    snapshot: Arc<Snapshot>,
+    limits: Limits,
+    keep_alive: Duration,
+    last_used: Mutex<Instant>,
+    /// Taken out while a round runs, because a thread that waits for rayon's work may pick up another call.
+    search: Mutex<Option<ShardSearch>>,
+}
+
+/// Cancels work whose caller went away.
+struct CancelOnDrop<'a>(Option<&'a Limits>);
+
+impl Searches {
+    pub fn new(cache_bytes: usize, request_memory: Arc<MemoryPool>) -> Self {
+        Self { cache: Arc::new(ColumnCache::new(cache_bytes)), request_memory, contexts: Mutex::default() }
+    }
+
+    /// Searches `latest`, unless the context exists and so has a view already.
+    pub async fn start(&self, shard: ShardId, latest: Arc<Snapshot>, search: StartSearch) -> Result<SearchStarted> {
+        let Some(context) = self.open(&shard.index, latest, &search)? else { return Ok(SearchStarted::Skipped) };
+        let threads = rayon::current_num_threads().div_ceil(search.shards_on_node.max(1) as usize);
+        let cache = self.cache.clone();
+        let collect = move |context: &Context| {
+            let columns = cache.for_search(&shard, context.snapshot.clone(), context.limits.clone());
+            let view = ShardView::new(shard.index, columns, search.visible, search.request.now, threads);
+            let limits = context.limits.clone();
+            let (state, answer) =
+                ShardSearch::start(&search.request, Arc::new(view), search.context.shard, threads, limits)?;
+            *context.search.lock() = Some(state);
+            Ok(SearchStarted::Answered(answer))
+        };
+        context.run(collect).await
+    }
+
+    pub async fn refine(&self, id: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer> {
+        let refine = move |context: &Context| {
+            let mut state = context.search.lock().take().ok_or_else(missing_context)?;
+            let answer = state.refine(&refinement)?;
+            *context.search.lock() = Some(state);
+            Ok(answer)
+        };
+        self.find(id)?.run(refine).await
+    }
+
+    pub async fn fetch(&self, id: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>> {
+        let fetch = move |context: &Context| {
+            let read = |&(segment, doc): &(u32, u32)| {
+                context.limits.check()?;
+                context.snapshot.document(segment, doc)
+            };
+            docs.par_iter().with_min_len(MIN_FETCHES_PER_THREAD).map(read).collect()
+        };
+        self.find(id)?.run(fetch).await
+    }
+
+    pub fn release(&self, ids: Vec<ContextId>) {
+        for id in ids {
+            let mut contexts = self.contexts.lock();
+            match contexts.remove(&id) {
+                Some(Entry::Open(context)) => {
+                    drop(contexts);
+                    context.close();
+                }
+                _ => drop(contexts.insert(id, Entry::Released(Instant::now()))),
+            }
+        }
+    }
+
+    /// Frees the contexts that have lain unused for too long, and the columns of segments that are gone.
+    pub fn expire(&self) {
+        let has_expired = |_: &ContextId, entry: &mut Entry| match entry {
+            Entry::Open(context) => {
+                Arc::strong_count(context) == 1 && context.last_used.lock().elapsed() > context.keep_alive
+            }
+            Entry::Released(time) => time.elapsed() > EARLY_RELEASE_MEMORY,
+        };
+        let expired: Vec<_> = self.contexts.lock().extract_if(has_expired).collect();
+        drop(expired);
+        self.cache.drop_dead();
+    }
+
+    /// `None` if the shard can be skipped.
+    fn open(
+        &self,
+        index: &IndexDefinition,
+        latest: Arc<Snapshot>,
+        search: &StartSearch,
+    ) -> Result<Option<Arc<Context>>> {
+        let can_skip = !search.resume && misses_times(&search.request, index, &latest);
+        let mut contexts = self.contexts.lock();
+        let snapshot = match contexts.get(&search.context) {
+            Some(Entry::Open(previous)) => previous.snapshot.clone(),
+            Some(Entry::Released(_)) => return Err(missing_context()),
+            None if search.resume => return Err(missing_context()),
+            None if can_skip => return Ok(None),
+            None => latest,
+        };
+        let deadline = search.time_left.and_then(|time_left| Instant::now().checked_add(time_left));
+        let context = Arc::new(Context {
+            snapshot,
+            limits: Limits::new(self.request_memory.clone(), deadline),
+            keep_alive: search.keep_alive,
+            last_used: Mutex::new(Instant::now()),
+            search: Mutex::new(None),
+        });
+        let previous = contexts.insert(search.context, Entry::Open(context.clone()));
+        drop(contexts);
+        if let Some(Entry::Open(previous)) = previous {
+            previous.close();
+        }
+        Ok(Some(context))
+    }
+
+    fn find(&self, id: ContextId) -> Result<Arc<Context>> {
+        match self.contexts.lock().get(&id) {
+            Some(Entry::Open(context)) => Ok(context.clone()),
+            _ => Err(missing_context()),
+        }
+    }
+}
+
+impl Context {
+    async fn run<T: Send + 'static>(
+        self: Arc<Self>,
+        work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let (sender, receiver) = tokio::sync::oneshot::channel();
+        let context = self.clone();
+        rayon::spawn(move || {
+            let outcome = catch_unwind(AssertUnwindSafe(|| context.limits.check().and_then(|()| work(&context))));
+            *context.last_used.lock() = Instant::now();
+            drop(context);
+            // Nobody listens once the caller has gone away.
+            let _ = sender.send(outcome.ok());
+        });
+        let mut guard = CancelOnDrop(Some(&self.limits));
+        let outcome = receiver.await;
+        guard.0 = None;
+        outcome.ok().flatten().ok_or_else(|| Error::internal("the search hit a bug; the node's log has the details"))?
+    }
+
+    fn close(self: Arc<Self>) {
+        self.limits.cancel();
+        if self.limits.peak_bytes() > SLOW_DROP_BYTES {
+            rayon::spawn(|| drop(self));
+        }
+    }
+}
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(limits) = self.0 {
+            limits.cancel();
+        }
+    }
+}
+
+fn misses_times(request: &SearchRequest, index: &IndexDefinition, snapshot: &Snapshot) -> bool {
+    let Some(field) = index.time_field.as_ref().and_then(|path| index.mapping.field(path)) else { return false };
+    let wanted = request.query.time_bounds(field, request.now);
+    let mut held = snapshot.segments.iter().filter_map(|view| view.segment.times());
+    wanted != (i64::MIN..=i64::MAX)
+        && !held.any(|times| times.start() <= wanted.end() && wanted.start() <= times.end())
+        && request.may_skip_shards()
+}
+
+fn missing_context() -> Error {
+    let reason = "the search context has expired or was released; search again, with a longer [scroll] if it is one";
+    Error::new(ErrorKind::SearchContextMissing, reason)
+}

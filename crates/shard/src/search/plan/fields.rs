@@ -1,0 +1,170 @@
+//! Finds the fields that a query names, and binds its condition to each.
+
+use std::borrow::Cow;
+use std::collections::BTreeMap;
+use std::slice;
+
+use serde_json::Value;
+use shardfold_model::json::FromJson;
+use shardfold_model::mapping::{Field, FieldType};
+use shardfold_model::pattern::glob_matches;
+use shardfold_model::query::{Condition, FieldList};
+use shardfold_model::value::StoredKind;
+use shardfold_model::{Error, Result};
+
+use super::bind::{Binder, Bound, is_below, refusal, unmapped};
+use super::{Plan, terms, values};
+use crate::schema;
+
+const INDEX: &str = "_index";
+
+impl<'a> Binder<'a> {
+    pub fn named_field(&mut self, name: &str, condition: &Condition) -> Bound {
+        let plan = match (self.find(name), condition) {
+            (Some(field), _) => self.condition(&field, condition).map_err(refusal)?,
+            (None, Condition::Exists) => {
+                let is_named = |path: &str| is_below(path, name) || glob_matches(name, path);
+                let fields = self.searchable().filter(|field| is_named(&field.path));
+                Some(Plan::at_least(1, fields.map(exists).collect()).constant())
+            }
+            (None, Condition::GeoBox { ignore_unmapped, .. } | Condition::GeoDistance { ignore_unmapped, .. }) => {
+                Some(unmapped(*ignore_unmapped, format!("geo_point field [{name}]"))?)
+            }
+            (None, _) => Some(Plan::None),
+        };
+        self.check_size()?;
+        Ok(plan)
+    }
+
+    pub fn any_field(&mut self, list: &FieldList, condition: &Condition) -> Bound {
+        if let (Condition::Exists, [(name, _)]) = (condition, &list.patterns[..]) {
+            return self.named_field(name, condition);
+        }
+        let mut fields = self.expand(list);
+        let (mut plans, mut has_omitted) = (Vec::new(), false);
+        let mut add = |bound: Bound| {
+            match bound {
+                Ok(Some(plan)) => plans.push(plan),
+                Ok(None) => has_omitted = true,
+                Err(_) if list.lenient => {}
+                Err(error) => return Err(refusal(error)),
+            }
+            Ok(())
+        };
+        if let (true, Condition::Text(text)) = (list.cross_fields, condition) {
+            // Fields that split text alike are searched as if they were one.
+            while let Some(analyzer) =
+                fields.iter().find(|(field, _)| is_text(field)).map(|(field, _)| field.search_analyzer)
+            {
+                let alike: Vec<_> =
+                    fields.extract_if(.., |(field, _)| is_text(field) && field.search_analyzer == analyzer).collect();
+                add(self.words(&alike, text, list.tie_breaker))?;
+                self.check_size()?;
+            }
+        }
+        for (field, boost) in &fields {
+            add(self.condition(field, condition).map(|plan| plan.map(|plan| plan.boosted(*boost))))?;
+            self.check_size()?;
+        }
+        Ok((!plans.is_empty() || !has_omitted).then_some(Plan::DisMax { plans, tie_breaker: list.tie_breaker }))
+    }
+
+    /// One value, as a `term` query or a `match` query that has nothing to analyse looks for it.
+    pub fn value(&self, field: &Field, value: &Value, time_zone: Option<&str>) -> Result<Plan> {
+        match field.field_type.stored_kind() {
+            _ if field.path == INDEX => Ok(self.on_index_name(slice::from_ref(value))),
+            StoredKind::Text => terms::one(field, value),
+            _ => values::any_of(field, slice::from_ref(value), time_zone, self.view.now),
+        }
+    }
+
+    fn condition(&mut self, field: &Field, condition: &Condition) -> Bound {
+        self.count_leaves(1);
+        let has_terms = field.field_type.stored_kind() == StoredKind::Text;
+        let plan = match condition {
+            Condition::Exists => exists(field),
+            Condition::Term(value) => self.value(field, value, None)?,
+            Condition::Terms(list) if field.path == INDEX => self.on_index_name(list),
+            Condition::Terms(list) if has_terms => terms::any_of(field, list)?,
+            Condition::Terms(list) => values::any_of(field, list, None, self.view.now)?,
+            Condition::TermsLookup(lookup) => {
+                return Err(unfit(
+                    field,
+                    &format!("a terms lookup in [{}] at this place; list the values", lookup.index),
+                ));
+            }
+            Condition::Range(bounds) if has_terms => terms::range(field, bounds)?,
+            Condition::Range(bounds) => values::range(field, bounds, self.view.now)?,
+            Condition::Pattern(pattern) => terms::pattern(field, pattern)?,
+            Condition::Text(text)
+                if is_text(field) || (text.analyzer.is_some() && field.field_type == FieldType::Keyword) =>
+            {
+                return self.words(&[(Cow::Borrowed(field), 1.0)], text, 0.0);
+            }
+            Condition::Text(text) => self.value(field, &text.text, text.time_zone.as_deref())?,
+            Condition::GeoBox { area, .. } => values::in_box(field, *area)?,
+            Condition::GeoDistance { origin, meters, .. } => values::near(field, *origin, *meters)?,
+        };
+        Ok(Some(match plan {
+            Plan::Terms { field, terms } if field.path == INDEX => everything_if(terms.contains(&self.view.index.name)),
+            plan => plan,
+        }))
+    }
+
+    fn on_index_name(&self, patterns: &[Value]) -> Plan {
+        let mut patterns = patterns.iter().filter_map(String::from_json);
+        everything_if(patterns.any(|pattern| glob_matches(&pattern, &self.view.index.name)))
+    }
+
+    fn find(&self, name: &str) -> Option<Cow<'a, Field>> {
+        match name {
+            schema::ID | schema::ROUTING | INDEX => Some(Cow::Owned(Field::new(name, FieldType::Keyword))),
+            schema::SEQ_NO => Some(Cow::Owned(Field::new(name, FieldType::Long))),
+            _ => self.mapping.field(name).map(Cow::Borrowed),
+        }
+    }
+
+    /// The fields that documents of the current level can have.
+    fn searchable(&self) -> impl Iterator<Item = &'a Field> + use<'a> {
+        let level = self.level;
+        self.mapping.fields().filter(move |field| field.nested_path.as_deref() == level)
+    }
+
+    /// A field that several patterns name has the product of their boosts.
+    fn expand(&self, list: &FieldList) -> Vec<(Cow<'a, Field>, f32)> {
+        let mut fields = BTreeMap::new();
+        for (pattern, boost) in list.patterns.iter() {
+            let named: Vec<_> = match pattern.contains('*') {
+                true => (self.searchable())
+                    .filter(|field| field.field_type != FieldType::GeoPoint && glob_matches(pattern, &field.path))
+                    .map(Cow::Borrowed)
+                    .collect(),
+                false => self.find(pattern).into_iter().collect(),
+            };
+            for field in named {
+                fields.entry(field.path.clone()).or_insert((field, 1.0)).1 *= boost;
+            }
+        }
+        fields.into_values().collect()
+    }
+}
+
+pub(super) fn unfit(field: &Field, query: &str) -> Error {
+    let (path, field_type) = (&field.path, field.field_type.name());
+    Error::illegal_argument(format!("the [{field_type}] field [{path}] does not support {query}"))
+}
+
+fn exists(field: &Field) -> Plan {
+    match field.path.as_str() {
+        INDEX | schema::ID => Plan::All,
+        _ => Plan::Exists(field.clone()),
+    }
+}
+
+fn is_text(field: &Field) -> bool {
+    field.field_type == FieldType::Text
+}
+
+fn everything_if(matches: bool) -> Plan {
+    if matches { Plan::All } else { Plan::None }
+}

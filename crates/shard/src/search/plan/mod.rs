@@ -1,0 +1,108 @@
+//! A query bound to one shard's mapping: fields resolved, values in their stored form, text analysed.
+
+mod bind;
+mod fields;
+mod join;
+mod terms;
+mod text;
+mod values;
+
+use std::ops::RangeInclusive;
+
+use shardfold_agg_core::limits::Reservation;
+use shardfold_model::geo::{BoundingBox, GeoPoint};
+use shardfold_model::mapping::Field;
+use shardfold_model::query::ScoreMode;
+
+pub(super) use bind::bind;
+pub(super) use terms::TermSet;
+
+pub(super) enum Plan {
+    All,
+    None,
+    Exists(Field),
+    Values {
+        field: Field,
+        test: ValueTest,
+    },
+    /// Unlike [`Plan::Terms`], scored by relevance.
+    Term {
+        field: Field,
+        term: String,
+    },
+    Terms {
+        field: Field,
+        terms: TermSet,
+    },
+    Phrase(Phrase),
+    Bool(Clauses),
+    DisMax {
+        plans: Vec<Plan>,
+        tie_breaker: f32,
+    },
+    Constant(Box<Plan>),
+    Boost {
+        plan: Box<Plan>,
+        boost: f32,
+    },
+    /// Documents with an object of `path` that matches.
+    Nested {
+        path: String,
+        plan: Box<Plan>,
+        score_mode: ScoreMode,
+    },
+    /// Nested objects whose top-level document matches.
+    Inside(Box<Plan>),
+    Joined(Joined),
+}
+
+/// A test of the values in a numeric column. Ranges ascend and do not overlap.
+pub(super) enum ValueTest {
+    Ints(Vec<RangeInclusive<i64>>),
+    Floats(Vec<RangeInclusive<f64>>),
+    InBox(BoundingBox),
+    Near { origin: GeoPoint, meters: f64 },
+}
+
+pub(super) struct Phrase {
+    pub field: Field,
+    pub words: Vec<String>,
+    pub slop: u32,
+}
+
+#[derive(Default)]
+pub(super) struct Clauses {
+    pub must: Vec<Plan>,
+    pub filter: Vec<Plan>,
+    pub should: Vec<Plan>,
+    pub must_not: Vec<Plan>,
+    /// How many of `should` must match.
+    pub minimum: usize,
+}
+
+/// The documents whose parent id was found on the other side of a join.
+pub(super) struct Joined {
+    pub key: Field,
+    /// For each ordinal of `key`, the score that it gives, if it was found.
+    pub found: Vec<Option<f32>>,
+    _memory: Reservation,
+}
+
+impl Plan {
+    /// Scores like `self`, and matches only where `filter` does.
+    pub fn filtered(self, filter: Self) -> Self {
+        Self::Bool(Clauses { must: vec![self], filter: vec![filter], ..Clauses::default() })
+    }
+
+    fn at_least(minimum: usize, should: Vec<Self>) -> Self {
+        Self::Bool(Clauses { should, minimum, ..Clauses::default() })
+    }
+
+    fn boosted(self, boost: f32) -> Self {
+        if boost == 1.0 { self } else { Self::Boost { plan: Box::new(self), boost } }
+    }
+
+    fn constant(self) -> Self {
+        Self::Constant(Box::new(self))
+    }
+}

@@ -1,0 +1,130 @@
+//! Binds conditions on the terms of keywords, text and addresses.
+
+use std::ops::{Bound, RangeBounds};
+
+use serde_json::Value;
+use shardfold_model::json::FromJson;
+use shardfold_model::mapping::{Analyzer, Field, FieldType};
+use shardfold_model::pattern::TermPattern;
+use shardfold_model::query::{Bounds, Pattern, Syntax};
+use shardfold_model::value::{Stored, parse_ip_range};
+use shardfold_model::{Error, Result};
+
+use super::Plan;
+use super::fields::unfit;
+
+pub(in crate::search) enum TermSet {
+    /// Ascending.
+    Listed(Vec<String>),
+    Between(Bound<String>, Bound<String>),
+    /// The terms that start with `prefix` and fit `pattern`.
+    Fitting {
+        prefix: String,
+        pattern: Option<TermPattern>,
+    },
+}
+
+impl TermSet {
+    pub fn contains(&self, term: &str) -> bool {
+        match self {
+            Self::Listed(terms) => terms.binary_search_by(|listed| listed.as_str().cmp(term)).is_ok(),
+            Self::Between(lower, upper) => RangeBounds::<str>::contains(
+                &(lower.as_ref().map(String::as_str), upper.as_ref().map(String::as_str)),
+                term,
+            ),
+            Self::Fitting { prefix, pattern } => {
+                term.starts_with(prefix) && pattern.as_ref().is_none_or(|pattern| pattern.matches(term))
+            }
+        }
+    }
+}
+
+pub(super) fn one(field: &Field, value: &Value) -> Result<Plan> {
+    if let Some(network) = network(field, value)? {
+        return Ok(network);
+    }
+    let plan = Plan::Term { field: field.clone(), term: stored(field, value)? };
+    Ok(if field.field_type == FieldType::Ip || field.path.starts_with('_') { plan.constant() } else { plan })
+}
+
+pub(super) fn any_of(field: &Field, values: &[Value]) -> Result<Plan> {
+    let (mut terms, mut plans) = (Vec::new(), Vec::new());
+    for value in values {
+        match network(field, value)? {
+            Some(network) => plans.push(network),
+            None => terms.push(stored(field, value)?),
+        }
+    }
+    terms.sort_unstable();
+    terms.dedup();
+    plans.push(within(field, TermSet::Listed(terms)));
+    Ok(if plans.len() == 1 { plans.remove(0) } else { Plan::at_least(1, plans).constant() })
+}
+
+pub(super) fn range(field: &Field, bounds: &Bounds) -> Result<Plan> {
+    let edge = |bound: &Bound<Value>| {
+        Ok::<_, Error>(match bound {
+            Bound::Included(value) => Bound::Included(stored(field, value)?),
+            Bound::Excluded(value) => Bound::Excluded(stored(field, value)?),
+            Bound::Unbounded => Bound::Unbounded,
+        })
+    };
+    Ok(within(field, TermSet::Between(edge(&bounds.lower)?, edge(&bounds.upper)?)))
+}
+
+pub(super) fn pattern(field: &Field, pattern: &Pattern) -> Result<Plan> {
+    let is_analyzed = pattern.analyzed && field.field_type == FieldType::Text;
+    let lowercases =
+        field.lowercase || is_analyzed && matches!(field.search_analyzer, Analyzer::Standard | Analyzer::Simple);
+    let text = match field.field_type {
+        _ if lowercases && pattern.syntax == Syntax::Regexp => lowercase_unescaped(&pattern.text),
+        FieldType::Text if lowercases => pattern.text.to_lowercase(),
+        FieldType::Text | FieldType::Keyword | FieldType::Join => field.normalize(&pattern.text).into_owned(),
+        _ => return Err(unfit(field, "prefixes, wildcards, regular expressions or [case_insensitive]")),
+    };
+    let is_caseless = pattern.case_insensitive;
+    let compiled = match pattern.syntax {
+        Syntax::Prefix if !is_caseless => return Ok(within(field, TermSet::Fitting { prefix: text, pattern: None })),
+        Syntax::Prefix => TermPattern::wildcard(&(escape_wildcards(&text) + "*"), is_caseless),
+        Syntax::Literal => TermPattern::wildcard(&escape_wildcards(&text), is_caseless),
+        Syntax::Wildcard => TermPattern::wildcard(&text, is_caseless),
+        Syntax::Regexp => TermPattern::regexp(&text, is_caseless),
+    }?;
+    Ok(within(field, TermSet::Fitting { prefix: compiled.literal_prefix().to_owned(), pattern: Some(compiled) }))
+}
+
+fn within(field: &Field, terms: TermSet) -> Plan {
+    Plan::Terms { field: field.clone(), terms }
+}
+
+fn stored(field: &Field, value: &Value) -> Result<String> {
+    match field.field_type {
+        FieldType::Keyword | FieldType::Ip => match field.coerce(value)? {
+            Stored::Text(text) => Ok(text.into_owned()),
+            _ => Err(unfit(field, "terms")),
+        },
+        _ => String::from_json(value).ok_or_else(|| unfit(field, "lists or objects as terms")),
+    }
+}
+
+/// The addresses of a value such as `10.0.0.0/8`.
+fn network(field: &Field, value: &Value) -> Result<Option<Plan>> {
+    let Some(text) = value.as_str().filter(|text| field.field_type == FieldType::Ip && text.contains('/')) else {
+        return Ok(None);
+    };
+    let (first, last) = parse_ip_range(text)?.into_inner();
+    Ok(Some(within(field, TermSet::Between(Bound::Included(first), Bound::Included(last)))))
+}
+
+fn escape_wildcards(text: &str) -> String {
+    text.chars().flat_map(|symbol| ['\\', symbol]).collect()
+}
+
+/// Leaves classes such as `\D` as they are.
+fn lowercase_unescaped(regexp: &str) -> String {
+    let previous = [' '].into_iter().chain(regexp.chars());
+    let lowercase = |(previous, symbol): (char, char)| {
+        if previous == '\\' { symbol.to_string() } else { symbol.to_lowercase().collect() }
+    };
+    previous.zip(regexp.chars()).map(lowercase).collect()
+}

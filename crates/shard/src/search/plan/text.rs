@@ -1,0 +1,58 @@
+//! Binds text that is split into words.
+
+use std::borrow::Cow;
+
+use shardfold_model::json::FromJson;
+use shardfold_model::mapping::{Analyzer, Field, FieldType};
+use shardfold_model::query::{MAX_CLAUSES, TextMatch, TextMode, ZeroTerms};
+
+use super::bind::{Binder, Bound};
+use super::fields::unfit;
+use super::{Clauses, Phrase, Plan};
+
+impl Binder<'_> {
+    /// Looks for each word in the best of `fields`, which share an analyzer. A phrase must lie within one field.
+    pub fn words(&mut self, fields: &[(Cow<Field>, f32)], text: &TextMatch, tie_breaker: f32) -> Bound {
+        let first = &fields[0].0;
+        let analyzer = text.analyzer.as_deref().map_or(Ok(first.search_analyzer), Analyzer::parse)?;
+        let mut words = Vec::new();
+        analyzer.tokenize(&String::from_json(&text.text).unwrap_or_default(), |word| {
+            if words.len() <= MAX_CLAUSES {
+                words.push(word.to_owned());
+            }
+        });
+        self.count_leaves(words.len().saturating_sub(1) * fields.len());
+        self.check_size()?;
+        let in_any_field = |word: &String| {
+            let term = |(field, boost): &(Cow<Field>, f32)| {
+                Plan::Term { field: Field::clone(field), term: word.clone() }.boosted(*boost)
+            };
+            match fields {
+                [only] => term(only),
+                _ => Plan::DisMax { plans: fields.iter().map(term).collect(), tie_breaker },
+            }
+        };
+        Ok(Some(match (&words[..], &text.mode) {
+            ([], _) => match text.zero_terms {
+                ZeroTerms::None => Plan::None,
+                ZeroTerms::All => Plan::All,
+                ZeroTerms::Omit => return Ok(None),
+            },
+            ([word], _) => in_any_field(word),
+            (_, TextMode::AnyWord(rule)) => {
+                let minimum = rule.as_ref().map_or(1, |rule| rule.required(words.len()).max(1));
+                Plan::at_least(minimum, words.iter().map(in_any_field).collect())
+            }
+            (_, TextMode::AllWords) => {
+                Plan::Bool(Clauses { must: words.iter().map(in_any_field).collect(), ..Clauses::default() })
+            }
+            (_, TextMode::Phrase { .. }) if first.field_type != FieldType::Text => return Err(unfit(first, "phrases")),
+            (_, &TextMode::Phrase { slop }) => {
+                let phrase = |(field, boost): &(Cow<Field>, f32)| {
+                    Plan::Phrase(Phrase { field: Field::clone(field), words: words.clone(), slop }).boosted(*boost)
+                };
+                Plan::DisMax { plans: fields.iter().map(phrase).collect(), tie_breaker }
+            }
+        }))
+    }
+}

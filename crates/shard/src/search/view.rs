@@ -1,0 +1,116 @@
+//! One shard as one search sees it.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use shardfold_agg_core::data::{DocSet, FieldColumns, Scores, ShardData};
+use shardfold_agg_core::limits::{Limits, Reservation};
+use shardfold_model::Result;
+use shardfold_model::index::IndexDefinition;
+use shardfold_model::mapping::{Field, Mapping};
+use shardfold_model::query::Query;
+use shardfold_wire::Visible;
+
+use super::columns::Columns;
+use super::plan::{self, Plan};
+use super::run::{Scorer, SegmentRun, to_list};
+use crate::snapshot::SegmentView;
+
+/// With fewer documents than this, waking another thread costs more than it saves.
+const MIN_PARALLEL_DOCS: u64 = 1 << 17;
+
+pub(super) struct ShardView {
+    pub index: Arc<IndexDefinition>,
+    pub columns: Columns,
+    pub now: i64,
+    visible: Option<Arc<Visible>>,
+    sizes: Vec<u32>,
+    is_parallel: bool,
+}
+
+impl ShardView {
+    pub fn new(
+        index: Arc<IndexDefinition>,
+        columns: Columns,
+        visible: Option<Arc<Visible>>,
+        now: i64,
+        threads: usize,
+    ) -> Self {
+        let sizes: Vec<u32> = columns.snapshot.segments.iter().map(|view| view.segment.max_doc()).collect();
+        let is_parallel = threads > 1 && sizes.iter().copied().map(u64::from).sum::<u64>() >= MIN_PARALLEL_DOCS;
+        Self { index, columns, now, visible, sizes, is_parallel }
+    }
+
+    pub fn segments(&self) -> &[SegmentView] {
+        &self.columns.snapshot.segments
+    }
+
+    pub fn limits(&self) -> &Limits {
+        &self.columns.limits
+    }
+
+    pub fn reserve(&self, bytes: usize) -> Result<Reservation> {
+        let mut memory = self.limits().reservation();
+        memory.add(bytes)?;
+        Ok(memory)
+    }
+
+    /// Each segment's live documents of `level` that match, whether or not they are visible.
+    pub fn run(&self, plan: &Plan, level: Option<&str>) -> Result<Vec<DocSet>> {
+        let run = |segment| SegmentRun::new(self, segment, level).matches(plan);
+        match self.is_parallel && !matches!(plan, Plan::All | Plan::None) {
+            true => (0..self.sizes.len()).into_par_iter().map(run).collect(),
+            false => (0..self.sizes.len()).map(run).collect(),
+        }
+    }
+
+    fn bind(&self, query: &Query, level: Option<&str>) -> Result<Plan> {
+        let plan = plan::bind(self, query, level)?;
+        let Some(visible) = &self.visible else { return Ok(plan) };
+        let mut visible = plan::bind(self, visible.query(), None)?;
+        if level.is_some() {
+            visible = Plan::Inside(Box::new(visible));
+        }
+        Ok(plan.filtered(visible))
+    }
+}
+
+impl ShardData for ShardView {
+    fn index_name(&self) -> &str {
+        &self.index.name
+    }
+
+    fn mapping(&self) -> &Mapping {
+        &self.index.mapping
+    }
+
+    fn segment_sizes(&self) -> &[u32] {
+        &self.sizes
+    }
+
+    fn matches(&self, query: &Query, nested_path: Option<&str>) -> Result<Vec<DocSet>> {
+        self.run(&self.bind(query, nested_path)?, nested_path)
+    }
+
+    fn scores(&self, query: &Query) -> Result<Scores> {
+        let plan = self.bind(query, None)?;
+        let mut scorer = Scorer::new(self);
+        if let Some(score) = scorer.constant(&plan)? {
+            return Ok(Scores::Constant(score));
+        }
+        let mut memory = self.limits().reservation();
+        let mut segments = vec![Vec::new(); self.sizes.len()];
+        for (segment, docs) in self.run(&plan, None)?.iter().enumerate().filter(|(_, docs)| !docs.is_empty()) {
+            memory.grow(&mut segments[segment], self.sizes[segment] as usize, 0.0)?;
+            let docs = to_list(docs, &mut memory)?;
+            for (&doc, score) in docs.iter().zip(scorer.scores(SegmentRun::new(self, segment, None), &plan, &docs)?) {
+                segments[segment][doc as usize] = score;
+            }
+        }
+        Ok(Scores::PerDoc(segments))
+    }
+
+    fn columns(&self, field: &Field, wanted: &[usize]) -> Result<FieldColumns> {
+        self.columns.load(field, wanted)
+    }
+}
