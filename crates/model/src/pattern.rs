@@ -185,7 +185,8 @@ impl Translator<'_> {
                 self.symbols.next_if_eq(&'\\');
                 class += &format!("{}-{}", escaped(first), escaped(self.symbols.next().ok_or(UNCLOSED)?));
             } else {
-                class += &self.literal(first).regex;
+                let other_case = first.to_lowercase().chain(first.to_uppercase()).filter(|_| self.case_insensitive);
+                class.extend(other_case.chain([first]).map(escaped));
             }
             if self.symbols.next_if_eq(&']').is_some() {
                 return Ok(class + "]");
@@ -193,10 +194,10 @@ impl Translator<'_> {
         }
     }
 
-    /// As in Lucene, only single ASCII letters match in either case; ranges do not.
+    /// As in Lucene, single letters match in either case, and ranges do not.
     fn literal(&self, symbol: char) -> Fragment {
-        if self.case_insensitive && symbol.is_ascii_alphabetic() {
-            return Fragment::opaque(format!("[{}{}]", symbol.to_ascii_lowercase(), symbol.to_ascii_uppercase()));
+        if self.case_insensitive && (symbol.is_lowercase() || symbol.is_uppercase()) {
+            return Fragment::opaque(format!("(?i:{})", escaped(symbol)));
         }
         Fragment { regex: escaped(symbol), prefix: symbol.into(), is_literal: true }
     }
@@ -221,4 +222,39 @@ fn shorthand_class(letter: char) -> Option<&'static str> {
 
 fn escaped(symbol: char) -> String {
     symbol.escape_unicode().to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_glob_does_not_use_text_twice() {
+        assert!(glob_matches("a*b*c", "a-b-b-c") && glob_matches("*", "") && glob_matches("a**", "a"));
+        assert!(!glob_matches("ab*ba", "aba") && !glob_matches("a*b*b", "ab") && !glob_matches("a?", "ab"));
+    }
+
+    #[test]
+    fn a_regexp_matches_whole_terms_in_lucene_syntax() {
+        for (syntax, prefix, matching, other) in [
+            ("ab.*", "ab", "ab\nc", "cab"),
+            ("abc?", "ab", "ab", "abcc"),
+            ("(ab)c{2,3}", "ab", "abcc", "abc"),
+            ("ab|ac", "", "ac", "abac"),
+            (r#"^"a.b"$"#, "^a.b$", "^a.b$", "^a-b$"),
+            (r"[^\da-c]@", "", "x1", "1x"),
+        ] {
+            let pattern = TermPattern::regexp(syntax, false).unwrap();
+            assert!(pattern.matches(matching) && !pattern.matches(other), "{syntax}");
+            assert_eq!(pattern.literal_prefix(), prefix);
+        }
+        assert!(TermPattern::regexp("é[ab]", true).unwrap().matches("ÉB"));
+    }
+
+    #[test]
+    fn what_cannot_be_matched_cheaply_is_refused() {
+        for syntax in ["a~b", "a&b", "<1-5>", "(a", "[a", "a{x}", "(.{999}){999}", &"(".repeat(9_999)] {
+            assert!(TermPattern::regexp(syntax, false).is_err(), "{syntax:.20}");
+        }
+    }
 }

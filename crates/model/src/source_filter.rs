@@ -143,3 +143,25 @@ fn may_match_below(patterns: &[String], path: &str) -> bool {
             || (has_wildcard && path.starts_with(literal))
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn filters_keep_structure_and_spelling() {
+        let source = r#"{"a": {"b": 1.50, "c": {"d": 1e3}}, "l": [{"x": 1}, {"y": 2}, 3], "p.q": 4}"#;
+        for (filter, expected) in [
+            (json!("a.b"), r#"{"a":{"b":1.50}}"#),
+            (json!(["*.d", "p"]), r#"{"a":{"c":{"d":1e3}},"p.q":4}"#),
+            (json!("l.x"), r#"{"l":[{"x":1}]}"#),
+            (json!({"includes": "a", "excludes": "a.*"}), r#"{"a":{}}"#),
+            (json!({"excludes": ["a", "l.x", "p"]}), r#"{"l":[{"y":2},3]}"#),
+            (json!("a.other"), "{}"),
+        ] {
+            assert_eq!(SourceFilter::parse(&filter).unwrap().apply(source).unwrap().unwrap(), expected);
+        }
+    }
+}

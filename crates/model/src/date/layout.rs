@@ -59,11 +59,10 @@ pub(super) enum Item {
     Number(Number),
     /// A year from 2000 to 2099.
     TwoDigitYear(Part),
-    /// The names of the values 1, 2 and so on, cut to `letters`.
+    /// The names of the values 1, 2 and so on. Java's root locale prints three letters of them, even for `MMMM`.
     Name {
         part: Part,
         names: &'static [&'static str],
-        letters: usize,
     },
     Fraction {
         digits: usize,
@@ -135,10 +134,12 @@ fn section(pattern: &mut Peekable<Chars>, dialect: Dialect, depth: usize) -> Res
 
 fn item(letter: char, count: usize, dialect: Dialect) -> Option<Item> {
     let number = |part, max_digits: usize| {
-        let min_digits = if dialect == Dialect::Lenient { 1 } else { count };
+        // Longer unpadded years would swallow counts of milliseconds meant for the next format.
+        let (min_digits, max_digits) =
+            if dialect == Dialect::Lenient { (1, max_digits.min(5)) } else { (count, max_digits) };
         Item::Number(Number { part, min_digits, max_digits, reserved: 0 })
     };
-    let name = |part, names| Item::Name { part, names, letters: if count == 4 { usize::MAX } else { 3 } };
+    let name = |part, names| Item::Name { part, names };
     let offset = |zero, colon| Item::Offset { zero, colon, optional_minutes: count == 1 && letter != 'Z' };
     Some(match (letter, count) {
         ('y' | 'u', 2) => Item::TwoDigitYear(Part::Year),

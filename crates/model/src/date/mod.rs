@@ -9,6 +9,8 @@ mod named;
 mod print;
 mod read;
 mod rounding;
+#[cfg(test)]
+mod tests;
 mod zone;
 
 pub use duration::parse_duration;

@@ -24,11 +24,14 @@ pub(super) fn find(name: &str) -> Option<Named> {
     let (read, print) = match name {
         "date_optional_time" | "date_optional_time_nanos" | "iso8601" => (OPTIONAL_TIME, TIMESTAMP),
         "rfc3339_lenient" => ("uuuu[-MM[-dd[['T']['t'][ ]HH:mm[:ss[f]]o]]]", TIMESTAMP),
-        "date" => ("uuuu[-MM[-dd]]", "uuuu-MM-dd"),
-        "year_month_day" => ("uuuu[-MM[-dd]]", "uuuu-MM-dd"),
+        "date" if dialect == Dialect::Strict => same("uuuu-MM-dd"),
+        "date" | "year_month_day" => ("uuuu[-MM[-dd]]", "uuuu-MM-dd"),
         "year_month" => same("uuuu-MM"),
         "year" => same("uuuu"),
-        "date_time" => ("uuuu-MM-dd'T'HH:mm:ss[f]o", TIMESTAMP),
+        "date_time" => ("uuuu-MM-dd'T'HH:mm[:ss[f]]o", TIMESTAMP),
+        "date_time_no_millis" if dialect == Dialect::Lenient => {
+            ("uuuu-MM-dd'T'HH:mm[:ss][o]", "uuuu-MM-dd'T'HH:mm:sso")
+        }
         "date_time_no_millis" => ("uuuu-MM-dd'T'HH:mm:sso", "uuuu-MM-dd'T'HH:mm:ssXXX"),
         "date_hour" => same("uuuu-MM-dd'T'HH"),
         "date_hour_minute" => same("uuuu-MM-dd'T'HH:mm"),

@@ -39,9 +39,9 @@ impl Printer<'_> {
                     self.padded(value.abs(), number.min_digits);
                 }
                 Item::TwoDigitYear(part) => self.padded(self.get(part).abs() % 100, 2),
-                Item::Name { part, names, letters } => {
+                Item::Name { part, names } => {
                     let name = names[self.get(part) as usize - 1];
-                    self.text.push_str(name.get(..letters).unwrap_or(name));
+                    self.text.push_str(name.get(..3).unwrap_or(name));
                 }
                 Item::Fraction { digits } => self.padded(self.get(Part::Nano) / 10_i64.pow(9 - digits as u32), digits),
                 Item::AnyFraction => self.items(&[Item::Literal('.'), Item::Fraction { digits: 3 }]),

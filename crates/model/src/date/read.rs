@@ -58,9 +58,9 @@ impl Reader<'_> {
             Item::Literal(symbol) => return self.skip(symbol.encode_utf8(&mut [0; 4])),
             Item::Number(number) => (number.part, self.number(number)?),
             Item::TwoDigitYear(part) => (part, 2000 + self.digits(2, 2)?),
-            Item::Name { part, names, letters } => {
-                let mut spelled = names.iter().map(|name| name.get(..letters).unwrap_or(name));
-                (part, spelled.position(|name| self.skip(name).is_some())? as i32 + 1)
+            Item::Name { part, names } => {
+                let is_next = |name: &&str| self.skip(name).or_else(|| self.skip(name.get(..3)?)).is_some();
+                (part, names.iter().position(is_next)? as i32 + 1)
             }
             Item::Fraction { digits } => (Part::Nano, self.nanos(digits, digits)?),
             Item::AnyFraction => {
@@ -140,11 +140,13 @@ impl Reader<'_> {
 
     fn epoch_days(&self) -> Option<i64> {
         let day_of_week = self.get(Part::Weekday);
-        if let (Some(week_year), None) = (self.get(Part::WeekYear), self.get(Part::Year)) {
+        // Beside a month, `YYYY` is the usual slip for `yyyy`.
+        let year = self.get(Part::Year).or(self.get(Part::Month).and(self.get(Part::WeekYear)));
+        if let (Some(week_year), None) = (self.get(Part::WeekYear), year) {
             let monday = start_of_iso_week(week_year, self.get(Part::Week).unwrap_or(1))?;
             return Some(monday + day_of_week.unwrap_or(1) - 1).filter(|_| matches!(day_of_week, None | Some(1..=7)));
         }
-        let year = self.get(Part::Year).unwrap_or(1970);
+        let year = year.unwrap_or(1970);
         if let Some(day_of_year) = self.get(Part::DayOfYear) {
             let days = Date::first_of_year(year).epoch_days() + day_of_year - 1;
             return (Date::from_epoch_days(days).year == year).then_some(days);

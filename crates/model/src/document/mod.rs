@@ -4,6 +4,8 @@ mod grow;
 mod leaf;
 mod object;
 mod reader;
+#[cfg(test)]
+mod tests;
 
 pub use grow::grow_mapping;
 

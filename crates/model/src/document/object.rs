@@ -80,7 +80,7 @@ impl<'a> Reader<'a> {
             }
             Dynamic::Add if name.trim().is_empty() => {
                 return Err(mapper_error(
-                    "failed to parse: a field name, or a part of it between dots, cannot be empty",
+                    "failed to parse: field name cannot contain only the character [.], be empty, or have an empty part between dots",
                 ));
             }
             Dynamic::Add if !value.is_some_and(is_empty) => {

@@ -10,7 +10,6 @@ use crate::mapping::{Field, FieldType, Mapping, mapper_error};
 use crate::value::Stored;
 use crate::{Error, ErrorKind, Result};
 
-const MAX_NESTED_OBJECTS: usize = 10_000;
 /// Objects are bounded by the depth of the mapping; this bounds the arrays among them.
 pub(super) const MAX_ARRAY_DEPTH: usize = 32;
 /// Room for a flat document, without reserving much for each document of a wide mapping.
@@ -29,6 +28,7 @@ pub(super) struct Reader<'a> {
     /// The nested objects being read, outermost first.
     open: Vec<NestedObject<'a>>,
     array_depth: usize,
+    nested_objects_limit: usize,
 }
 
 /// What becomes of a value that does not fit the mapping.
@@ -65,6 +65,7 @@ impl<'a> Reader<'a> {
             failure: None,
             open: Vec::new(),
             array_depth: 0,
+            nested_objects_limit: mapping.settings().nested_objects_limit,
         };
         let source = str::from_utf8(source).map_err(|error| mapper_error(format!("failed to parse: {error}")))?;
         if !source.trim_ascii_start().starts_with('{') {
@@ -109,9 +110,10 @@ impl<'a> Reader<'a> {
     }
 
     pub fn open_nested(&mut self, scope: &'a Scope) -> Result<()> {
-        if self.document.nested.len() + self.open.len() >= MAX_NESTED_OBJECTS {
+        if self.document.nested.len() + self.open.len() >= self.nested_objects_limit {
             self.refuse(mapper_error(format!(
-                "The number of nested documents has exceeded the allowed limit of [{MAX_NESTED_OBJECTS}]; split the document"
+                "The number of nested documents has exceeded the allowed limit of [{}]. This limit can be set by changing \
+                 the [index.mapping.nested_objects.limit] index level setting.", self.nested_objects_limit
             )))?;
         }
         self.open.push(NestedObject { path: &scope.path, values: Vec::new() });

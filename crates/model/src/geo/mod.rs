@@ -4,6 +4,8 @@ mod bounding_box;
 mod distance;
 pub mod geohash;
 mod point;
+#[cfg(test)]
+mod tests;
 
 pub use bounding_box::BoundingBox;
 pub use distance::{meters_per, parse_distance};

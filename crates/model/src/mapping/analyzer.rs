@@ -75,8 +75,30 @@ fn is_breaking_space(c: char) -> bool {
 }
 
 fn unicode_words(text: &str) -> impl Iterator<Item = &str> {
-    let is_emoji = |c| matches!(c, '\u{2600}'..='\u{27bf}' | '\u{2b50}' | '\u{1f000}'..='\u{1faff}');
-    text.split_word_bounds().filter(move |word| word.chars().any(|c| c.is_alphanumeric() || is_emoji(c)))
+    let mut segments = text.split_word_bound_indices().peekable();
+    let words = std::iter::from_fn(move || {
+        let (start, first) = segments.next()?;
+        let mut end = start + first.len();
+        while let Some((_, next)) =
+            segments.next_if(|(_, next)| first.starts_with(is_unspaced) && next.starts_with(is_unspaced))
+        {
+            end += next.len();
+        }
+        Some(&text[start..end])
+    });
+    words.filter(|word| word.contains(makes_a_word))
+}
+
+/// Thai, Lao, Myanmar and Khmer, whose words only a dictionary could tell apart: a run of them stays whole.
+fn is_unspaced(c: char) -> bool {
+    matches!(c, '\u{e00}'..='\u{eff}' | '\u{1000}'..='\u{109f}' | '\u{1780}'..='\u{17ff}') && c.is_alphabetic()
+}
+
+fn makes_a_word(c: char) -> bool {
+    let is_emoji = matches!(c, '©' | '®' | '™' | '\u{2600}'..='\u{27bf}' | '⭐' | '\u{1f000}'..='\u{1faff}');
+    // Superscripts, fractions and circled numbers are numeric, but not digits.
+    let is_digit = c.is_numeric() && !matches!(c, '\u{80}'..='\u{ff}' | '\u{2070}'..='\u{24ff}');
+    c.is_alphabetic() || is_digit || is_emoji
 }
 
 /// The fast path of [`unicode_words`]: Unicode's word boundaries, as far as they concern ASCII.

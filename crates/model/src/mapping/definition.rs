@@ -9,8 +9,9 @@ use super::{child_path, layout, mapper_error, options};
 use crate::json::{FromJson, Object, excerpt};
 use crate::{Error, Result};
 
-/// Fields at the top level have depth 1.
-const MAX_DEPTH: usize = 20;
+const MAX_MULTI_FIELD_DEPTH: usize = 3;
+/// For `_meta` and dynamic templates, which are kept as they are given and must be readable once saved.
+const MAX_VERBATIM_DEPTH: usize = 50;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum OnConflict {
@@ -18,8 +19,13 @@ pub(super) enum OnConflict {
     Replace,
 }
 
-pub(super) fn merge(root: &mut Map<String, Value>, addition: &Value, on_conflict: OnConflict) -> Result<()> {
-    Merger { on_conflict }.root(root, addition).map_err(|error| match error.kind {
+pub(super) fn merge(
+    root: &mut Map<String, Value>,
+    addition: &Value,
+    on_conflict: OnConflict,
+    depth_limit: usize,
+) -> Result<()> {
+    Merger { on_conflict, depth_limit }.root(root, addition).map_err(|error| match error.kind {
         crate::ErrorKind::Parsing => mapper_error(error.reason),
         _ => error,
     })
@@ -49,11 +55,21 @@ pub(super) fn type_of(definition: &Map<String, Value>) -> &str {
 
 struct Merger {
     on_conflict: OnConflict,
+    depth_limit: usize,
 }
 
 impl Merger {
     fn root(&self, root: &mut Map<String, Value>, addition: &Value) -> Result<()> {
+        if addition.get("_doc").is_some() {
+            return Err(Error::illegal_argument("Types cannot be provided in put mapping requests"));
+        }
+        if let Some(key) =
+            ["_meta", "dynamic_templates"].into_iter().find(|key| nesting(&addition[key]) > MAX_VERBATIM_DEPTH)
+        {
+            return Err(mapper_error(format!("[{key}] may nest at most [{MAX_VERBATIM_DEPTH}] levels deep")));
+        }
         let mut given = Object::new("mappings", addition)?;
+        given.ignore(&["_field_names"]);
         for key in ["date_detection", "numeric_detection"] {
             set(root, key, given.optional::<bool>(key)?);
         }
@@ -155,15 +171,22 @@ impl Merger {
     ) -> Result<()> {
         let (name, inner) = name.split_once('.').map_or((name, None), |(name, inner)| (name, Some(inner)));
         let path = child_path(parent_path, name);
-        check_name(name, &path, depth)?;
+        check_name(name, &path)?;
         let type_name = match inner {
             Some(_) => None,
             None => Object::new(&path, given)?.optional::<&str>("type")?,
         };
         let siblings = section(parent, "properties");
         let Some(wanted) = self.make_room(siblings, name, &path, type_name)? else {
-            return self.leaf(section(siblings, name), &path, given, depth);
+            return self.leaf(section(siblings, name), &path, given, 0);
         };
+        if depth >= self.depth_limit {
+            return Err(Error::illegal_argument(format!(
+                "Limit of mapping depth [{}] has been exceeded due to object field [{path}]; flatten it, or map an \
+                 object above it with [enabled: false]",
+                self.depth_limit
+            )));
+        }
         let is_new = !siblings.contains_key(name);
         let object = section(siblings, name);
         set(object, "type", (wanted == "nested").then_some("nested"));
@@ -214,8 +237,10 @@ impl Merger {
         }
         for (name, multi_field) in reader.optional::<&Map<_, _>>("fields")?.into_iter().flatten() {
             let path = child_path(path, name);
-            // A multi-field is as deep as its field, but a chain of them must end.
-            check_name(name, &path, depth / 2)?;
+            check_name(name, &path)?;
+            if depth == MAX_MULTI_FIELD_DEPTH {
+                return Err(mapper_error(format!("multi-fields may nest at most [{depth}] deep, unlike [{path}]")));
+            }
             let type_name = Object::new(&path, multi_field)?.required::<&str>("type")?;
             if name.contains('.')
                 || matches!(type_name, "object" | "nested" | "alias" | "join")
@@ -229,26 +254,30 @@ impl Merger {
             }
             let siblings = section(leaf, "fields");
             self.make_room(siblings, name, &path, Some(type_name))?;
-            self.leaf(section(siblings, name), &path, multi_field, depth + 2)?;
+            self.leaf(section(siblings, name), &path, multi_field, depth + 1)?;
         }
         Ok(())
     }
 }
 
-fn check_name(name: &str, path: &str, depth: usize) -> Result<()> {
-    if depth > MAX_DEPTH {
-        return Err(Error::illegal_argument(format!(
-            "Limit of mapping depth [{MAX_DEPTH}] has been exceeded due to field [{path}]; flatten it, or map an \
-             object above it with [enabled: false]"
-        )));
-    }
+fn check_name(name: &str, path: &str) -> Result<()> {
     if name.trim().is_empty() || name.contains('\0') {
-        return Err(mapper_error(format!("a field name cannot be empty or hold a NUL character, as in [{path}]")));
+        return Err(Error::illegal_argument(format!(
+            "a field name cannot be empty or hold a NUL character, as in [{path}]"
+        )));
     }
     if layout::is_reserved(path) {
         return Err(mapper_error(format!("Field [{path}] is a metadata field and cannot be mapped; rename it")));
     }
     Ok(())
+}
+
+fn nesting(value: &Value) -> usize {
+    match value {
+        Value::Array(items) => 1 + items.iter().map(nesting).max().unwrap_or(0),
+        Value::Object(entries) => 1 + entries.values().map(nesting).max().unwrap_or(0),
+        _ => 0,
+    }
 }
 
 fn set(object: &mut Map<String, Value>, key: &str, value: Option<impl Into<Value>>) {

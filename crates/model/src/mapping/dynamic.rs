@@ -3,6 +3,7 @@
 use regex_automata::meta::Regex;
 use serde_json::{Map, Value, json};
 
+use super::settings::MAX_DEPTH_LIMIT;
 use super::{Mapping, child_path, definition, mapper_error};
 use crate::Result;
 use crate::date::{DateFormat, Zone};
@@ -120,7 +121,7 @@ impl DynamicRules {
         {
             let pattern = self.date_formats[index].pattern();
             definition["format"] = pattern.into();
-            if pattern == DEFAULT_DATE_FORMATS[1] {
+            if pattern != DEFAULT_DATE_FORMATS[0] {
                 definition["print_format"] = pattern.split("||").next().into();
             }
         }
@@ -161,7 +162,7 @@ impl Template {
         // An option that is not supported should fail now, and not with some later document.
         if mapping["type"].as_str().is_some_and(|type_name| !type_name.contains('{')) {
             let sample = json!({"properties": {"{name}": mapping}});
-            definition::merge(&mut Map::new(), &sample, definition::OnConflict::Refuse)?;
+            definition::merge(&mut Map::new(), &sample, definition::OnConflict::Refuse, MAX_DEPTH_LIMIT)?;
         }
         Ok(Self { json_type, conditions, mapping })
     }

@@ -11,6 +11,8 @@ mod field;
 pub(crate) mod layout;
 mod options;
 mod settings;
+#[cfg(test)]
+mod tests;
 
 pub use analyzer::Analyzer;
 pub use field::{Field, FieldType};
@@ -139,7 +141,7 @@ impl Mapping {
     fn combined<'a>(&self, additions: impl IntoIterator<Item = &'a Value>, on_conflict: OnConflict) -> Result<Self> {
         let mut definition = self.definition.clone();
         for addition in additions {
-            definition::merge(&mut definition, addition, on_conflict)?;
+            definition::merge(&mut definition, addition, on_conflict, self.settings.depth_limit)?;
         }
         let combined = Self::compile(self.settings.clone(), definition)?;
         if combined.layout.size() > self.layout.size() {

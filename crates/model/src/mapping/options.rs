@@ -129,6 +129,7 @@ fn kind_of(key: &str, field_type: Option<FieldType>, given: &Map<String, Value>)
         ("similarity", Text | Keyword) => Kind::Text(None),
         ("term_vector", Text) => Kind::Text(Some("no")),
         ("index_prefixes", Text) => Kind::Meta,
+        ("position_increment_gap", Text) if u32::from_json(given.get(key)?) == Some(100) => Kind::Count,
         ("position_increment_gap", Text) => Kind::Only(vec![json!(100)]),
         ("doc_values", Text) => Kind::Only(vec![json!(false)]),
         (_, Text) => return None,

@@ -8,10 +8,17 @@ use serde_json::Value;
 use crate::json::{FromJson, excerpt};
 use crate::{Error, Result};
 
+/// Keeps a definition well within the nesting that serde_json reads back.
+pub(super) const MAX_DEPTH_LIMIT: usize = 40;
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct MappingSettings {
     /// Counts objects, multi-fields and aliases too.
     pub total_fields_limit: usize,
+    /// Fields at the top level have depth 1.
+    pub depth_limit: usize,
+    /// For each document.
+    pub nested_objects_limit: usize,
     /// The default of the field option of the same name.
     pub ignore_malformed: bool,
     /// The default of the field option of the same name.
@@ -22,7 +29,14 @@ pub struct MappingSettings {
 
 impl Default for MappingSettings {
     fn default() -> Self {
-        Self { total_fields_limit: 1_000, ignore_malformed: false, coerce: true, normalizers: BTreeMap::new() }
+        Self {
+            total_fields_limit: 1_000,
+            depth_limit: 20,
+            nested_objects_limit: 10_000,
+            ignore_malformed: false,
+            coerce: true,
+            normalizers: BTreeMap::new(),
+        }
     }
 }
 
@@ -34,6 +48,8 @@ impl MappingSettings {
             match key {
                 "index.mapping.total_fields.limit" => parsed.total_fields_limit = setting(key, value)?,
                 "index.mapping.ignore_malformed" => parsed.ignore_malformed = setting(key, value)?,
+                "index.mapping.depth.limit" => parsed.depth_limit = setting::<usize>(key, value)?.min(MAX_DEPTH_LIMIT),
+                "index.mapping.nested_objects.limit" => parsed.nested_objects_limit = setting(key, value)?,
                 "index.mapping.coerce" => parsed.coerce = setting(key, value)?,
                 _ if key.starts_with("index.analysis.") => parsed.add_analysis(key, value)?,
                 _ => {}

@@ -2,6 +2,8 @@
 
 mod ip;
 mod number_format;
+#[cfg(test)]
+mod tests;
 
 use std::borrow::Cow;
 

@@ -1,0 +1,38 @@
+use serde_json::json;
+
+use super::*;
+
+#[test]
+fn every_notation_gives_the_same_point() {
+    for notation in [
+        json!({"lat": "56.25", "lon": 11.25}),
+        json!([11.25, 56.25]),
+        json!("56.25, 11.25"),
+        json!("u6"),
+        json!("POINT (11.25 56.25)"),
+        json!({"type": "Point", "coordinates": [11.25, 56.25]}),
+    ] {
+        assert_eq!(GeoPoint::parse(&notation), Ok(GeoPoint { lat: 56.25, lon: 11.25 }), "{notation}");
+    }
+    assert!([json!([1]), json!("91,0"), json!(""), json!({"lat": 1})].iter().all(|bad| GeoPoint::parse(bad).is_err()));
+}
+
+#[test]
+fn points_are_quantised_downwards() {
+    let stored = |lat, lon| GeoPoint::unpack(GeoPoint { lat, lon }.pack());
+    assert_eq!(stored(2.0, 1.0), GeoPoint { lat: 1.9999999646097422, lon: 0.9999999403953552 });
+    assert_eq!(stored(90.0, -180.0), GeoPoint { lat: 89.99999995809048, lon: -180.0 });
+}
+
+#[test]
+fn a_geohash_holds_its_point() {
+    let point = GeoPoint { lat: 57.64911, lon: 10.40744 };
+    assert_eq!(geohash::encode(point, 12), "u4pruydqqvj8");
+    assert!(geohash::bounds("u4pruydqq").unwrap().contains(point));
+}
+
+#[test]
+fn a_degree_of_the_equator_is_111_kilometers() {
+    let meters = GeoPoint { lat: 0.0, lon: 179.5 }.meters_to(GeoPoint { lat: 0.0, lon: -179.5 });
+    assert_eq!((meters / meters_per("km").unwrap()).round(), 111.0);
+}
