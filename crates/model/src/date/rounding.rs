@@ -58,7 +58,8 @@ impl Rounding {
         let interval = Interval::parse(options)?;
         let zone = match options.optional::<String>("time_zone")? {
             // A bare number is hours.
-            Some(name) => Zone::parse(&name.parse::<i8>().map_or(name, |hours| format!("{hours:+}")))?,
+            Some(hours) if hours.starts_with(|c: char| c.is_ascii_digit()) => Zone::parse(&format!("+{hours}"))?,
+            Some(name) => Zone::parse(&name)?,
             None => Zone::UTC,
         };
         let offset = options.optional::<String>("offset")?.map_or(Ok(0), |offset| millis_or_duration(&offset))?;

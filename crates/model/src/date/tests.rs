@@ -68,6 +68,13 @@ fn buckets_follow_the_wall_clock_through_its_changes() {
 }
 
 #[test]
+fn a_zone_may_be_any_spelling_of_an_offset() {
+    for zone in [json!("+01:00"), json!("+0100"), json!("+01"), json!("UTC+1"), json!(1)] {
+        assert_eq!(rounding(&json!({"interval": "day", "time_zone": zone})).round(0), -HOUR, "{zone}");
+    }
+}
+
+#[test]
 fn an_interval_must_be_one_and_positive() {
     for options in [
         json!({}),

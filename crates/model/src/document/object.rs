@@ -144,7 +144,7 @@ impl<'a> Visitor<'a> for ObjectValue<'_, 'a> {
         let mut seen = SeenKeys { mapped: smallvec![0; scope.children.len().div_ceil(64)], others: None };
         while let Some(Key(key)) = map.next_key()? {
             let child = scope.children.get(&*key);
-            if !seen.insert(child.map(|(number, _)| *number), &key) {
+            if !seen.insert(child.map(|(number, _)| *number), || key.clone()) {
                 reader.scattered = true;
                 let outcome = reader.refuse(mapper_error(format!("failed to parse: Duplicate field '{key}'")));
                 reader.carry(outcome)?;
@@ -208,8 +208,8 @@ struct SeenKeys<'a> {
 impl<'a> SeenKeys<'a> {
     /// Whether the key is new.
     #[inline]
-    fn insert(&mut self, number: Option<usize>, key: &Cow<'a, str>) -> bool {
-        let Some(number) = number else { return self.others.get_or_insert_default().insert(key.clone()) };
+    fn insert(&mut self, number: Option<usize>, key: impl FnOnce() -> Cow<'a, str>) -> bool {
+        let Some(number) = number else { return self.others.get_or_insert_default().insert(key()) };
         let (word, bit) = (&mut self.mapped[number / 64], 1 << (number % 64));
         let is_new = *word & bit == 0;
         *word |= bit;

@@ -103,7 +103,8 @@ impl Layout {
 
     /// What the limit on fields counts.
     pub fn size(&self) -> usize {
-        self.mapped.len() + self.objects.len() + self.aliases.len()
+        let relations = self.join.as_ref().map_or(0, |join| join.relations.len());
+        self.mapped.len() + self.objects.len() + self.aliases.len() + relations
     }
 
     pub(super) fn compile(definition: &Map<String, Value>, settings: &MappingSettings) -> Result<Self> {
@@ -254,10 +255,9 @@ impl Compiler<'_> {
         for (source, target) in &self.copies {
             let is_multi_field = target.rsplit_once('.').is_some_and(|(parent, _)| layout.by_path.contains_key(parent));
             let is_join = layout.field(target).is_some_and(|field| field.field_type == FieldType::Join);
-            let is_plain = !(is_multi_field || is_join || is_reserved(target))
-                && !(layout.objects.contains_key(target) || layout.aliases.contains_key(target));
+            let is_no_field = layout.objects.contains_key(target) || layout.aliases.contains_key(target);
             let in_reach = layout.nested_path_of(target).is_none_or(|nested| source.starts_with(&format!("{nested}.")));
-            if !(is_plain && in_reach) {
+            if is_multi_field || is_join || is_no_field || is_reserved(target) || !in_reach {
                 return Err(mapper_error(format!(
                     "Cannot copy from [{source}] to [{target}]: the target must be a plain field, in the same nested \
                      object or one around it"
