@@ -41,10 +41,16 @@ impl Hosted {
     }
 
     pub async fn write(self: Arc<Self>, WriteBatch { operations, refresh }: WriteBatch) -> Answer {
-        let memory = self.workers.memory.reserve(Batch::estimate_bytes(&operations)).await?;
+        let estimate = Batch::estimate_bytes(&operations);
+        let mut memory = self.workers.memory.reserve(estimate).await?;
         let definition = self.shard.definition();
         let interval = definition.refresh_interval_millis.map(Duration::from_millis);
         let mut batch = self.workers.parsing.run(move || Ok(Batch::parse(definition, &operations))).await?;
+        if batch.heap_bytes() > estimate {
+            // Waiting for more while holding some could leave every writer waiting.
+            drop(memory);
+            memory = self.workers.memory.reserve(batch.heap_bytes()).await?;
+        }
         batch.memory = Some(memory);
 
         let (reply, answer) = oneshot::channel();

@@ -35,9 +35,9 @@ fn start_chores(node: &LocalNode) {
             buffers.push((hosted, buffered_bytes));
         }
     }
-    if node.workers.memory.is_scarce() {
+    let total: usize = buffers.iter().map(|(_, bytes)| bytes).sum();
+    if node.workers.memory.is_worth_sealing(total) {
         // The larger buffers free the most, and make the better segments.
-        let total: usize = buffers.iter().map(|(_, bytes)| bytes).sum();
         buffers
             .iter()
             .filter(|(_, bytes)| bytes * buffers.len() >= total)

@@ -34,7 +34,7 @@ pub(super) struct Schedule {
 }
 
 impl Shard {
-    /// What is due, and the bytes in the buffer. Does not block: a busy shard is asked again later.
+    /// What is due, and the memory that the buffer holds. Does not block: a busy shard is asked again later.
     pub fn due_chores(&self, now: Instant) -> (Vec<Chore>, usize) {
         let Some(mut state) = self.state.try_lock() else { return (Vec::new(), 0) };
         state.tombstones.expire(now);
@@ -55,7 +55,7 @@ impl Shard {
         ];
         let due: Vec<_> = chores.into_iter().filter_map(|(chore, is_due)| is_due.then_some(chore)).collect();
         state.schedule.is_settled = due.is_empty() && !is_stale && schedule.is_idle(now);
-        (due, if state.buffer.is_empty() { 0 } else { state.buffer.heap_bytes() })
+        (due, state.buffer.reserved_bytes())
     }
 
     pub fn run(&self, chore: Chore) -> Result<()> {

@@ -10,8 +10,8 @@ use shardfold_model::mapping::{Analyzer, Field, FieldType};
 use shardfold_model::value::Stored;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Action, Operation, Precondition};
-use tokio::sync::OwnedSemaphorePermit;
 
+use super::Reserved;
 use crate::schema;
 
 /// As for keywords. A column would silently cut a string of twice this length.
@@ -22,8 +22,7 @@ pub(crate) struct Batch {
     pub definition: Arc<IndexDefinition>,
     pub operations: Vec<Result<Prepared>>,
     pub columns: Vec<Column>,
-    /// The batch's share of the node's indexing memory.
-    pub memory: Option<OwnedSemaphorePermit>,
+    pub memory: Option<Reserved>,
     objects: Vec<Object>,
     values: Vec<Value>,
     text: String,

@@ -6,7 +6,7 @@ use foldhash::fast::RandomState;
 use hashbrown::HashTable;
 use shardfold_wire::StoredDocument;
 
-use super::{Batch, Known, Prepared, Stamp};
+use super::{Batch, Known, Prepared, Reserved, Stamp};
 
 #[derive(Default)]
 pub(crate) struct Buffer {
@@ -17,6 +17,7 @@ pub(crate) struct Buffer {
     hasher: RandomState,
     docs: u64,
     bytes: usize,
+    reserved_bytes: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -38,6 +39,7 @@ impl Buffer {
             return;
         }
         self.bytes += batch.heap_bytes();
+        self.reserved_bytes += batch.memory.as_ref().map_or(0, Reserved::bytes);
         self.batches.push(batch);
         for (operation, stamp, replaces) in accepted {
             let entry = Entry { batch: self.batches.len() - 1, operation, stamp, replaces };
@@ -65,6 +67,11 @@ impl Buffer {
 
     pub fn heap_bytes(&self) -> usize {
         self.bytes + size_of_val(&*self.entries) + self.by_id.allocation_size()
+    }
+
+    /// The indexing memory that dropping it frees.
+    pub fn reserved_bytes(&self) -> usize {
+        self.reserved_bytes
     }
 
     pub fn batches(&self) -> &[Batch] {

@@ -3,9 +3,11 @@
 mod batch;
 mod buffer;
 mod log;
+mod memory;
 mod versions;
 
 pub(crate) use batch::{Batch, Prepared, Value};
 pub(crate) use buffer::{Buffer, Entry};
 pub(crate) use log::{Log, Record};
+pub(crate) use memory::{IndexingMemory, Reserved};
 pub(crate) use versions::{Known, Stamp, Tombstones, next_version};
