@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use serde_json::Value;
 use shardfold_cluster::{AliasAction, IndexMetadata, IndexSettings, IndexSpec, IndicesOptions, Metadata, Target};
 use shardfold_model::{Error, Result};
-use shardfold_wire::{Maintenance, ShardId, ShardNode, ShardStats};
+use shardfold_wire::{Maintenance, ShardId, ShardNode};
 
 use crate::{Coordinator, shard_id};
 
@@ -74,10 +74,6 @@ impl Coordinator {
     /// Returns the number of shards.
     pub async fn maintain(&self, indices: &[Arc<IndexMetadata>], task: Maintenance) -> Result<usize> {
         Ok(self.on_shards(indices, |node, id| async move { node.maintain(id, task).await }).await?.len())
-    }
-
-    pub async fn stats(&self, index: &Arc<IndexMetadata>) -> Result<Vec<ShardStats>> {
-        self.on_shards(std::slice::from_ref(index), |node, id| async move { node.stats(id).await }).await
     }
 
     /// An index that cannot be opened fails its own requests, and leaves the others usable.

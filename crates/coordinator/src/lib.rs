@@ -1,6 +1,7 @@
 //! Routing of writes, and scatter and gather of searches.
 
 mod get;
+mod health;
 mod indices;
 mod placement;
 mod routing;
@@ -13,6 +14,7 @@ use shardfold_cluster::MetadataStore;
 use shardfold_model::{Error, Result};
 
 pub use get::{Fetched, GetRequest};
+pub use health::{Health, Status};
 pub use placement::{Placement, SingleNode};
 pub use routing::{shard_id, shard_number};
 pub use write::*;

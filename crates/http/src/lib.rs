@@ -1,18 +1,79 @@
 //! The OpenSearch-compatible HTTP API.
 
+mod aliases;
 mod answer;
 mod body;
+mod cat;
+mod cluster;
+mod documents;
+mod filter_path;
+mod indices;
+mod mappings;
+mod middleware;
 mod params;
+mod settings;
+mod templates;
+mod unsupported;
 
+use std::io;
 use std::sync::Arc;
 
-use axum::Router;
+use axum::extract::{DefaultBodyLimit, Request};
+use axum::serve::ListenerExt;
+use axum::{Router, ServiceExt};
 use shardfold_coordinator::Coordinator;
+use tokio::net::TcpListener;
+use tower::ServiceBuilder;
+use tower_http::CompressionLevel;
+use tower_http::catch_panic::CatchPanicLayer;
+use tower_http::compression::CompressionLayer;
+use tower_http::compression::predicate::SizeAbove;
+use tower_http::decompression::RequestDecompressionLayer;
+use tower_http::normalize_path::NormalizePathLayer;
+
+/// Smaller answers cost more to compress than to send.
+const MIN_COMPRESSED_BYTES: u16 = 4096;
 
 /// The state of every handler.
 type Api = axum::extract::State<Arc<Coordinator>>;
 type Routes = Router<Arc<Coordinator>>;
 
-pub fn routes() -> Routes {
+/// Answers requests until `shutdown` completes, and then those in progress.
+pub async fn serve(
+    coordinator: Arc<Coordinator>,
+    listener: TcpListener,
+    shutdown: impl Future<Output = ()> + Send + 'static,
+) -> io::Result<()> {
+    let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
+    let service = ServiceBuilder::new()
+        .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
+        .layer(CatchPanicLayer::custom(middleware::after_panic))
+        .layer(NormalizePathLayer::trim_trailing_slash())
+        .layer(axum::middleware::from_fn(middleware::guard_and_shape))
+        .layer(RequestDecompressionLayer::new())
+        .layer(DefaultBodyLimit::max(body::MAX_BODY_BYTES))
+        .map_request(|request: Request<_>| request.map(axum::body::Body::new))
+        .service(routes().with_state::<()>(coordinator));
+    let listener = listener.tap_io(|socket| {
+        if let Err(error) = socket.set_nodelay(true) {
+            tracing::debug!(%error, "cannot set TCP_NODELAY");
+        }
+    });
+    let service = ServiceExt::<Request>::into_make_service(service);
+    axum::serve(listener, service).with_graceful_shutdown(shutdown).await
+}
+
+fn routes() -> Routes {
     Router::new()
+        .merge(aliases::routes())
+        .merge(cat::routes())
+        .merge(cluster::routes())
+        .merge(documents::routes())
+        .merge(indices::routes())
+        .merge(mappings::routes())
+        .merge(settings::routes())
+        .merge(templates::routes())
+        .merge(unsupported::routes())
+        .fallback(unsupported::unknown_route)
+        .method_not_allowed_fallback(unsupported::wrong_method)
 }

@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use shardfold_cluster::IndicesOptions;
 use shardfold_model::date::parse_duration;
 use shardfold_model::json::choose;
+use shardfold_model::pattern::glob_matches;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::{Error, Result};
 
@@ -22,6 +23,9 @@ pub(crate) struct Params {
     given: Vec<(String, String)>,
     known: Vec<&'static str>,
 }
+
+/// The `{name}` of a path: names and wildcards, each of which excludes if it starts with `-`.
+pub(crate) struct Names(Vec<String>);
 
 impl Params {
     pub(crate) fn of_query(uri: &Uri) -> Result<Self> {
@@ -38,6 +42,10 @@ impl Params {
     /// The `{index}` of the path, or the empty expression, which means all indices.
     pub(crate) fn index(&mut self) -> String {
         self.text("index").unwrap_or_default()
+    }
+
+    pub(crate) fn names(&mut self) -> Names {
+        Names(self.list("name").filter(|names| names != &["_all"]).unwrap_or_default())
     }
 
     pub(crate) fn list(&mut self, name: &'static str) -> Option<Vec<String>> {
@@ -112,13 +120,37 @@ impl Params {
         let Some((unknown, _)) = self.given.iter().find(|(name, _)| is_unknown(name)) else { return Ok(()) };
         self.known.extend(COMMON);
         self.known.sort_unstable();
+        self.known.dedup();
         let known = self.known.join(", ");
         Err(Error::illegal_argument(format!("the parameter [{unknown}] is not supported here; these are: [{known}]")))
+    }
+
+    /// Also accepts the parameters about waiting for other nodes and copies.
+    pub(crate) fn finish_administrative(mut self) -> Result<()> {
+        self.ignore(&["cluster_manager_timeout", "local", "master_timeout", "timeout", "wait_for_active_shards"]);
+        self.finish()
     }
 
     fn read<T>(&mut self, name: &'static str, parse: impl FnOnce(&str) -> Result<T>) -> Result<Option<T>> {
         let refusal = |error| Error::illegal_argument(format!("the parameter [{name}] has a bad value: {error}"));
         self.text(name).map(|text| parse(&text).map_err(refusal)).transpose()
+    }
+}
+
+impl Names {
+    pub(crate) fn is_everything(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// The last pattern that fits decides.
+    pub(crate) fn contains(&self, name: &str) -> bool {
+        let fitting = self.0.iter().rfind(|pattern| glob_matches(pattern.trim_start_matches('-'), name));
+        fitting.map_or(self.is_everything(), |pattern| !pattern.starts_with('-'))
+    }
+
+    /// Those that name one thing, which has to exist.
+    pub(crate) fn exact(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str).filter(|name| !name.contains('*') && self.contains(name))
     }
 }
 

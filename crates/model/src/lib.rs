@@ -13,6 +13,7 @@ mod raw;
 pub mod script;
 pub mod source_filter;
 pub mod value;
+pub mod verbatim;
 
 pub use error::{Error, ErrorKind, Result};
 

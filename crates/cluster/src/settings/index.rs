@@ -131,7 +131,7 @@ impl IndexSettings {
 
     /// Those of these settings that `existing` does not have.
     pub fn absent_from(&self, existing: &Self) -> Self {
-        Self(self.0.filtered(|key, _| !existing.0.0.contains_key(key)))
+        Self(self.0.filtered(|key, _| !existing.0.contains(key)))
     }
 
     pub(crate) fn shards(&self) -> u32 {

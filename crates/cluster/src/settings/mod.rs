@@ -49,6 +49,10 @@ impl Settings {
         self.0.is_empty()
     }
 
+    pub fn contains(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
     pub fn filtered(&self, keep: impl Fn(&str, &Value) -> bool) -> Self {
         Self(self.0.iter().filter(|(key, value)| keep(key, value)).map(|(k, v)| (k.clone(), v.clone())).collect())
     }

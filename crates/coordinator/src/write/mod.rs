@@ -1,5 +1,159 @@
-//! Writes.
+//! The write path: route each request to its shard, write all shards at once, and grow mappings when they ask.
 
 mod arrival;
+mod bulk;
+mod growth;
+mod queue;
+mod request;
+mod update;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures::future::join_all;
+use shardfold_agg_core::limits::Limits;
+use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata};
+use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::{Precondition, RefreshPolicy};
 
 pub(crate) use arrival::Arrivals;
+pub use bulk::BulkDefaults;
+use queue::{Pending, ShardQueue};
+pub use request::{Applied, Change, Verb, VersionType, Versioning, WriteRequest, WriteResult};
+pub use update::Update;
+
+use crate::routing::effective_routing;
+use crate::{Coordinator, offload, shard_number};
+
+/// About what one write costs in memory, besides its source, until it is answered.
+const BYTES_PER_WRITE: usize = 512;
+
+/// Requests sorted into their shards, and those that could not be. Each has its place in the request.
+#[derive(Default)]
+struct Plan {
+    queues: Vec<ShardQueue>,
+    refused: Vec<(usize, WriteResult)>,
+}
+
+impl Coordinator {
+    /// Fails as a whole, having written nothing, if an action is malformed.
+    pub async fn bulk(
+        self: &Arc<Self>,
+        body: Bytes,
+        defaults: BulkDefaults,
+        refresh: RefreshPolicy,
+    ) -> Result<Vec<WriteResult>> {
+        let mut reservation = Limits::new(self.memory.clone(), None).reservation();
+        let parse = move |body: Bytes| {
+            let writes = memchr::memchr_iter(b'\n', &body).count() / 2;
+            reservation.add(body.len() + writes * BYTES_PER_WRITE).map_err(|error| {
+                let reason = "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
+                Error::new(error.kind, reason)
+            })?;
+            Ok((bulk::parse(&body, &defaults)?, reservation))
+        };
+        let (requests, _reservation) = offload(body.len(), move || parse(body)).await?;
+        self.write(requests, refresh).await
+    }
+
+    /// One result for each request, in their order. Writes to one id are applied in that order too.
+    pub async fn write(
+        self: &Arc<Self>,
+        requests: Vec<WriteRequest>,
+        refresh: RefreshPolicy,
+    ) -> Result<Vec<WriteResult>> {
+        let (this, count) = (self.clone(), requests.len());
+        let creation_errors = self.create_missing_indices(&requests).await;
+        let mut plan = offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors))).await?;
+        loop {
+            join_all(plan.queues.iter_mut().map(|queue| queue.run(&*self.placement, refresh))).await;
+            if plan.queues.iter().all(ShardQueue::is_done) {
+                break;
+            }
+            self.grow_mappings(&mut plan.queues).await;
+        }
+        let mut results: Vec<Option<WriteResult>> = std::iter::repeat_with(|| None).take(count).collect();
+        for (place, result) in plan.queues.into_iter().flat_map(ShardQueue::into_results).chain(plan.refused) {
+            results[place] = Some(result);
+        }
+        results.into_iter().map(|result| result.ok_or_else(|| Error::internal("a write got no answer"))).collect()
+    }
+
+    /// Returns why some could not be created.
+    async fn create_missing_indices(self: &Arc<Self>, requests: &[WriteRequest]) -> HashMap<Arc<str>, Error> {
+        let mut errors = HashMap::new();
+        let mut previous = None;
+        for WriteRequest { index: name, .. } in requests.iter().filter(|request| request.may_create_index()) {
+            if previous.replace(name) == Some(name) || errors.contains_key(name) {
+                continue;
+            }
+            let metadata = self.metadata.snapshot();
+            if !matches!(metadata.write_target(name), Ok(None)) || !metadata.settings.auto_creates(name) {
+                continue;
+            }
+            // Losing the race to another first write is as good as winning it.
+            if let Err(error) = self.create_index(name.to_string(), IndexSpec::default()).await
+                && error.kind != ErrorKind::AlreadyExists
+            {
+                errors.insert(name.clone(), error);
+            }
+        }
+        errors
+    }
+
+    fn plan(&self, requests: Vec<WriteRequest>, creation_errors: &HashMap<Arc<str>, Error>) -> Plan {
+        let metadata = self.metadata.snapshot();
+        let first_stamp = self.arrivals.reserve(requests.len() as u64);
+        let mut targets = foldhash::HashMap::<Arc<str>, _>::default();
+        let mut queue_numbers = foldhash::HashMap::<(&str, u32), usize>::default();
+        let mut plan = Plan::default();
+        for (place, request) in requests.into_iter().enumerate() {
+            let WriteRequest { index: name, id, routing, require_alias, precondition, change } = request;
+            let arrival = first_stamp + place as u64;
+            let (id, precondition) = match id {
+                Some(id) => (id, precondition),
+                None => (self.arrivals.id(arrival), Precondition::GeneratedId),
+            };
+            let target = targets.entry(name.clone()).or_insert_with(|| write_target(&metadata, &name, creation_errors));
+            let routed = target.clone().and_then(|(index, alias)| {
+                if require_alias && alias.is_none() {
+                    let reason = format!("[require_alias] is true, but [{name}] is not an alias");
+                    return Err(Error::new(ErrorKind::IndexNotFound, reason).in_index(&*name));
+                }
+                if id.is_empty() {
+                    return Err(Error::illegal_argument("if _id is specified it must not be empty"));
+                }
+                Ok((index, effective_routing(alias, routing.as_deref())?))
+            });
+            match routed {
+                Ok((index, routing)) => {
+                    let shard = shard_number(index, routing.as_deref().unwrap_or(&id));
+                    let number = *queue_numbers.entry((index.name(), shard)).or_insert_with(|| {
+                        plan.queues.push(ShardQueue::new(index.clone(), shard));
+                        plan.queues.len() - 1
+                    });
+                    plan.queues[number].push(Pending { place, id, routing, arrival, precondition, change });
+                }
+                Err(error) => {
+                    plan.refused.push((place, WriteResult { verb: change.verb(), index: name, id, outcome: Err(error) }));
+                }
+            }
+        }
+        plan
+    }
+}
+
+fn write_target<'a>(
+    metadata: &'a Metadata,
+    name: &str,
+    creation_errors: &HashMap<Arc<str>, Error>,
+) -> Result<(&'a Arc<IndexMetadata>, Option<&'a Alias>)> {
+    let (index, alias) = match (metadata.write_target(name)?, creation_errors.get(name)) {
+        (Some(target), _) => target,
+        (None, Some(error)) => return Err(error.clone()),
+        (None, None) => (metadata.index(name)?, None),
+    };
+    index.check_writable()?;
+    Ok((index, alias))
+}

@@ -1,0 +1,98 @@
+//! Creating, reading, deleting and maintaining indices.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::{get, post};
+use serde_json::{Map, Value, json};
+use shardfold_cluster::{IndexMetadata, IndexSpec, IndicesOptions};
+use shardfold_coordinator::Coordinator;
+use shardfold_model::json::Object;
+use shardfold_wire::Maintenance;
+
+use crate::answer::{Answer, acknowledged, ok};
+use crate::body::Body;
+use crate::params::Params;
+use crate::settings::SettingsView;
+use crate::{Api, Routes};
+
+pub(crate) fn routes() -> Routes {
+    Router::new()
+        .route("/{index}", get(describe).head(exists).put(create).delete(delete))
+        .route("/_refresh", get(refresh).post(refresh))
+        .route("/{index}/_refresh", get(refresh).post(refresh))
+        .route("/_flush", get(flush).post(flush))
+        .route("/{index}/_flush", get(flush).post(flush))
+        .route("/_forcemerge", post(force_merge))
+        .route("/{index}/_forcemerge", post(force_merge))
+}
+
+/// An object with a member for each index of which there is something to say.
+pub(crate) fn by_index(
+    indices: &[Arc<IndexMetadata>],
+    describe: impl Fn(&IndexMetadata) -> Option<Value>,
+) -> Map<String, Value> {
+    indices.iter().filter_map(|index| Some((index.name().to_owned(), describe(index)?))).collect()
+}
+
+async fn create(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
+    let name = params.index();
+    params.finish_administrative()?;
+    let body = body.json().await?;
+    let mut body = Object::new("create index", &body)?;
+    let spec = IndexSpec::parse(&mut body)?;
+    body.finish()?;
+    coordinator.create_index(name.clone(), spec).await?;
+    ok(&json!({"acknowledged": true, "shards_acknowledged": true, "index": name}))
+}
+
+async fn describe(State(coordinator): Api, mut params: Params) -> Answer {
+    let (expression, options, view) = (params.index(), params.indices_options()?, SettingsView::read(&mut params)?);
+    params.finish_administrative()?;
+    ok(&by_index(&coordinator.indices(&expression, options)?, |index| {
+        let mut description = Map::new();
+        description.insert("aliases".into(), json!(index.aliases));
+        description.insert("mappings".into(), index.definition.mapping.to_json());
+        description.extend(view.of_index(index));
+        Some(description.into())
+    }))
+}
+
+async fn exists(State(coordinator): Api, mut params: Params) -> Answer {
+    let options = IndicesOptions { allow_no_indices: false, ..params.indices_options()? };
+    let expression = params.index();
+    params.ignore(&["flat_settings", "include_defaults"]);
+    params.finish_administrative()?;
+    coordinator.indices(&expression, options)?;
+    acknowledged()
+}
+
+async fn delete(State(coordinator): Api, mut params: Params) -> Answer {
+    let (expression, options) = (params.index(), params.indices_options()?);
+    params.finish_administrative()?;
+    coordinator.delete_indices(&expression, options).await?;
+    acknowledged()
+}
+
+async fn refresh(State(coordinator): Api, params: Params) -> Answer {
+    maintain(&coordinator, params, Maintenance::Refresh).await
+}
+
+async fn flush(State(coordinator): Api, mut params: Params) -> Answer {
+    params.ignore(&["force", "wait_if_ongoing"]);
+    maintain(&coordinator, params, Maintenance::Flush).await
+}
+
+async fn force_merge(State(coordinator): Api, mut params: Params) -> Answer {
+    let asked = params.number::<i32>("max_num_segments")?.and_then(|count| count.try_into().ok());
+    params.ignore(&["flush", "only_expunge_deletes", "primary_only", "wait_for_completion"]);
+    maintain(&coordinator, params, Maintenance::ForceMerge { max_segments: asked.unwrap_or(1).max(1) }).await
+}
+
+async fn maintain(coordinator: &Coordinator, mut params: Params, task: Maintenance) -> Answer {
+    let (expression, options) = (params.index(), params.indices_options()?);
+    params.finish()?;
+    let shards = coordinator.maintain(&coordinator.indices(&expression, options)?, task).await?;
+    ok(&json!({"_shards": {"total": shards, "successful": shards, "failed": 0}}))
+}

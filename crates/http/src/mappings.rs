@@ -1,0 +1,65 @@
+//! `_mapping`.
+
+use axum::Router;
+use axum::extract::State;
+use axum::routing::get;
+use serde_json::{Map, Value, json};
+use shardfold_model::Error;
+use shardfold_model::pattern::glob_matches;
+
+use crate::answer::{Answer, acknowledged, ok};
+use crate::body::Body;
+use crate::indices::by_index;
+use crate::params::Params;
+use crate::{Api, Routes};
+
+pub(crate) fn routes() -> Routes {
+    Router::new()
+        .route("/_mapping", get(read))
+        .route("/_mappings", get(read))
+        .route("/{index}/_mapping", get(read).put(grow).post(grow))
+        .route("/{index}/_mappings", get(read).put(grow).post(grow))
+        .route("/_mapping/field/{fields}", get(read_fields))
+        .route("/{index}/_mapping/field/{fields}", get(read_fields))
+}
+
+async fn read(State(coordinator): Api, mut params: Params) -> Answer {
+    let (expression, options) = (params.index(), params.indices_options()?);
+    params.finish_administrative()?;
+    let indices = coordinator.indices(&expression, options)?;
+    ok(&by_index(&indices, |index| Some(json!({"mappings": index.definition.mapping.to_json()}))))
+}
+
+async fn grow(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
+    let (expression, options) = (params.index(), params.indices_options()?);
+    params.finish_administrative()?;
+    let addition = body.required()?.json().await?;
+    if addition.get("_doc").is_some() {
+        return Err(Error::illegal_argument("types cannot be provided in put mapping requests; remove [_doc]").into());
+    }
+    coordinator.put_mapping(&expression, options, &addition).await?;
+    acknowledged()
+}
+
+async fn read_fields(State(coordinator): Api, mut params: Params) -> Answer {
+    let (expression, options) = (params.index(), params.indices_options()?);
+    let patterns = params.list("fields").unwrap_or_default();
+    params.finish_administrative()?;
+    ok(&by_index(&coordinator.indices(&expression, options)?, |index| {
+        let mut fields = Map::new();
+        collect_fields(&index.definition.mapping.to_json(), "", &mut fields);
+        fields.retain(|path, _| patterns.iter().any(|pattern| glob_matches(pattern, path)));
+        Some(json!({"mappings": fields}))
+    }))
+}
+
+/// Adds the leaves below `parent` by their full paths.
+fn collect_fields(parent: &Value, prefix: &str, fields: &mut Map<String, Value>) {
+    for (name, definition) in ["properties", "fields"].iter().filter_map(|key| parent[key].as_object()).flatten() {
+        let path = format!("{prefix}{name}");
+        if definition["type"].as_str().is_some_and(|kind| !matches!(kind, "object" | "nested")) {
+            fields.insert(path.clone(), json!({"full_name": path, "mapping": {name: definition}}));
+        }
+        collect_fields(definition, &format!("{path}."), fields);
+    }
+}

@@ -1,0 +1,65 @@
+//! What happens around every handler.
+
+use std::any::Any;
+
+use axum::body::to_bytes;
+use axum::extract::Request;
+use axum::http::{HeaderMap, header};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use shardfold_coordinator::offload;
+use shardfold_model::verbatim::Verbatim;
+use shardfold_model::{Error, ErrorKind, Result};
+
+use crate::answer::{Answer, Failure, JSON};
+use crate::filter_path::FilterPath;
+use crate::params::Params;
+
+/// Refuses other sites' pages, and applies `filter_path` and `pretty` to the answer.
+pub(crate) async fn guard_and_shape(request: Request, next: Next) -> Answer {
+    check_origin(request.headers())?;
+    let mut params = Params::of_query(request.uri())?;
+    let (pretty, paths) = (params.flag("pretty")?, params.list("filter_path").unwrap_or_default());
+    let filter = FilterPath::parse(&paths)?;
+
+    let response = next.run(request).await;
+    let filter = filter.filter(|_| response.status().is_success());
+    if (!pretty && filter.is_none()) || response.headers().get(header::CONTENT_TYPE) != Some(&JSON) {
+        return Ok(response);
+    }
+    let (mut parts, body) = response.into_parts();
+    let json = to_bytes(body, usize::MAX).await.map_err(|error| Error::internal(error.to_string()))?;
+    parts.headers.remove(header::CONTENT_LENGTH);
+    let shaped = offload(json.len(), move || shape(&json, filter.as_ref(), pretty)).await?;
+    Ok(Response::from_parts(parts, shaped.into()))
+}
+
+/// The panic itself has been logged by then.
+pub(crate) fn after_panic(_: Box<dyn Any + Send>) -> Response {
+    Failure(Error::internal("the request hit a bug in shardfold; the server's log has the details")).into_response()
+}
+
+/// Browsers name the page's origin whenever it writes, and send simple requests without asking us first.
+fn check_origin(headers: &HeaderMap) -> Result<()> {
+    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
+    let authority = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
+    match (authority, headers.get(header::HOST)) {
+        (Some(authority), Some(host)) if host == authority => Ok(()),
+        _ => Err(Error::new(ErrorKind::Forbidden, "requests from web pages of another [Origin] are refused")),
+    }
+}
+
+fn shape(json: &[u8], filter: Option<&FilterPath>, pretty: bool) -> Result<Vec<u8>> {
+    // The answer to HEAD has no body.
+    if json.is_empty() {
+        return Ok(Vec::new());
+    }
+    let mut answer = Verbatim::parse(json)?;
+    if let Some(filter) = filter {
+        filter.apply(&mut answer);
+    }
+    match pretty {
+        true => Ok((serde_json::to_string_pretty(&answer)? + "\n").into_bytes()),
+        false => Ok(serde_json::to_vec(&answer)?),
+    }
+}
