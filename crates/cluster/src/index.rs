@@ -46,10 +46,6 @@ impl IndexSpec {
             aliases: Alias::parse_all(&part("aliases")?)?,
         })
     }
-
-    pub(crate) fn mapping(&self) -> Result<Mapping> {
-        Mapping::parse(&self.mappings.clone().into())
-    }
 }
 
 impl Metadata {
@@ -64,7 +60,9 @@ impl Metadata {
             let reason = format!("Invalid index name [{name}], {fault}");
             return Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
         }
-        let index = Arc::new(IndexMetadata::new(name, self.templates.apply(name, request)?)?);
+        let mut layers = self.templates.layers_for(name)?;
+        layers.push(request);
+        let index = Arc::new(IndexMetadata::new(name, &layers)?);
         self.indices.insert(name.to_owned(), index.clone());
         let limit = self.settings.max_shards_per_node();
         if self.indices.values().map(|index| index.definition.shards).sum::<u32>() > limit {
@@ -113,7 +111,7 @@ impl IndexMetadata {
     pub fn change_settings(&mut self, change: &IndexSettings) -> Result<()> {
         self.settings = self.settings.changed(change)?;
         self.next_definition().refresh_interval_millis = self.settings.refresh_interval_millis();
-        Ok(())
+        self.set_mapping(self.definition.mapping.with_settings(self.settings.for_mapping()?)?)
     }
 
     pub fn check_writable(&self) -> Result<()> {
@@ -124,9 +122,15 @@ impl IndexMetadata {
         self.check_blocks(&[READ_ONLY])
     }
 
-    fn new(name: &str, spec: IndexSpec) -> Result<Self> {
-        let mapping = spec.mapping()?;
-        let IndexSpec { settings, aliases, .. } = spec;
+    /// Later layers override earlier ones.
+    pub(crate) fn new(name: &str, layers: &[&IndexSpec]) -> Result<Self> {
+        let mut settings = IndexSettings::default();
+        layers.iter().for_each(|layer| settings.overlay(&layer.settings));
+        let mut mapping = Mapping::default().with_settings(settings.for_mapping()?)?;
+        for layer in layers {
+            mapping = mapping.overlaid(&layer.mappings.clone().into())?;
+        }
+        let aliases = layers.iter().flat_map(|layer| layer.aliases.clone());
         let definition = IndexDefinition {
             name: name.to_owned(),
             uuid: new_uuid(),
@@ -141,7 +145,7 @@ impl IndexMetadata {
             routing_shards: settings.routing_shards()?,
             created_millis: now_millis(),
             settings,
-            aliases: aliases.into_iter().map(|(alias, options)| (alias.replace("{index}", name), options)).collect(),
+            aliases: aliases.map(|(alias, options)| (alias.replace("{index}", name), options)).collect(),
         })
     }
 

@@ -4,12 +4,12 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 use shardfold_model::json::Object;
 use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, ErrorKind, Result};
 
-use crate::{IndexSpec, Metadata};
+use crate::{IndexMetadata, IndexSpec, Metadata};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum TemplateKind {
@@ -119,7 +119,7 @@ impl Metadata {
         self.templates_mut(kind).insert(name.to_owned(), template.clone());
         let users = self.templates.users_of(name).filter(|_| kind == TemplateKind::Component).map(|(_, user)| user);
         for affected in users.chain([&template]) {
-            self.templates.compose(affected)?.mapping()?;
+            IndexMetadata::new(name, &self.templates.layers_of(affected)?)?;
         }
         Ok(())
     }
@@ -150,65 +150,25 @@ impl Metadata {
 }
 
 impl Templates {
-    /// `request` on top of the templates that fit `index`.
-    pub(crate) fn apply(&self, index: &str, request: &IndexSpec) -> Result<IndexSpec> {
-        let mut spec = IndexSpec::default();
+    /// What the templates that fit `index` ask of it, weakest first.
+    pub(crate) fn layers_for(&self, index: &str) -> Result<Vec<&IndexSpec>> {
         if let Some(best) = self.composable.values().filter(|t| t.fits(index)).max_by_key(|t| t.rank()) {
-            spec = self.compose(best)?;
-        } else {
-            let mut fitting: Vec<&Template> = self.legacy.values().filter(|template| template.fits(index)).collect();
-            fitting.sort_by_key(|template| template.rank());
-            fitting.iter().for_each(|template| overlay(&mut spec, &template.spec));
+            return self.layers_of(best);
         }
-        overlay(&mut spec, request);
-        Ok(spec)
+        let mut fitting: Vec<&Template> = self.legacy.values().filter(|template| template.fits(index)).collect();
+        fitting.sort_by_key(|template| template.rank());
+        Ok(fitting.into_iter().map(|template| &template.spec).collect())
     }
 
-    fn compose(&self, template: &Template) -> Result<IndexSpec> {
-        let mut spec = IndexSpec::default();
-        for name in &template.composed_of {
+    fn layers_of<'a>(&'a self, template: &'a Template) -> Result<Vec<&'a IndexSpec>> {
+        let component = |name| {
             let missing = || Error::illegal_argument(format!("component template [{name}] does not exist; put it first"));
-            overlay(&mut spec, &self.component.get(name).ok_or_else(missing)?.spec);
-        }
-        overlay(&mut spec, &template.spec);
-        Ok(spec)
+            self.component.get(name).map(|component| &component.spec).ok_or_else(missing)
+        };
+        template.composed_of.iter().map(component).chain([Ok(&template.spec)]).collect()
     }
 
     fn users_of(&self, component: &str) -> impl Iterator<Item = (&String, &Template)> {
         self.composable.iter().filter(move |(_, template)| template.composed_of.iter().any(|name| name == component))
-    }
-}
-
-fn overlay(base: &mut IndexSpec, top: &IndexSpec) {
-    base.settings.overlay(&top.settings);
-    base.aliases.extend(top.aliases.clone());
-    overlay_object(&mut base.mappings, &top.mappings);
-}
-
-/// Objects merge, while a later definition of a field or of a dynamic template replaces the earlier one.
-fn overlay_object(base: &mut Map<String, Value>, top: &Map<String, Value>) {
-    for (key, value) in top {
-        match (key.as_str(), base.get_mut(key), value) {
-            ("properties", Some(Value::Object(fields)), Value::Object(more)) => overlay_fields(fields, more),
-            ("_meta", Some(Value::Object(meta)), Value::Object(more)) => meta.extend(more.clone()),
-            ("dynamic_templates", Some(Value::Array(rules)), Value::Array(more)) => {
-                let name = |rule: &Value| rule.as_object().and_then(|rule| rule.keys().next().cloned());
-                rules.retain(|rule| more.iter().all(|newer| name(newer) != name(rule)));
-                rules.splice(..0, more.iter().cloned());
-            }
-            _ => drop(base.insert(key.clone(), value.clone())),
-        }
-    }
-}
-
-fn overlay_fields(base: &mut Map<String, Value>, top: &Map<String, Value>) {
-    let is_object = |field: &Map<_, Value>| field.get("type").is_none_or(|kind| kind == "object" || kind == "nested");
-    for (name, field) in top {
-        match (base.get_mut(name), field) {
-            (Some(Value::Object(old)), Value::Object(new)) if is_object(old) && is_object(new) => {
-                overlay_object(old, new);
-            }
-            _ => drop(base.insert(name.clone(), field.clone())),
-        }
     }
 }

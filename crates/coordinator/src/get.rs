@@ -62,6 +62,6 @@ impl Coordinator {
 
 fn locate<'a>(metadata: &'a Metadata, request: &GetRequest) -> Result<(&'a Arc<IndexMetadata>, u32)> {
     let (index, alias) = metadata.read_target(&request.index)?;
-    let routing = effective_routing(alias, request.routing.as_deref())?;
+    let routing = effective_routing(index, alias, request.routing.as_deref())?;
     Ok((index, shard_number(index, routing.as_deref().unwrap_or(&request.id))))
 }

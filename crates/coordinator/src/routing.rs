@@ -1,7 +1,7 @@
 //! Which shard holds a document. The rule is OpenSearch's, so the same data gives the same error bounds.
 
 use shardfold_cluster::{Alias, IndexMetadata};
-use shardfold_model::{Error, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::ShardId;
 use smallvec::SmallVec;
 
@@ -17,12 +17,16 @@ pub fn shard_id(index: &IndexMetadata, number: u32) -> ShardId {
     ShardId { index: index.definition.clone(), number }
 }
 
-/// The routing value of one document that is reached through `alias`.
-pub(crate) fn effective_routing(alias: Option<&Alias>, given: Option<&str>) -> Result<Option<String>> {
+/// The routing value of one document, which may be reached through an alias.
+pub(crate) fn effective_routing(index: &IndexMetadata, alias: Option<&Alias>, given: Option<&str>) -> Result<Option<String>> {
     match (alias.and_then(|alias| alias.index_routing.as_deref()), given.filter(|given| !given.is_empty())) {
         (Some(fixed), Some(given)) if fixed != given => Err(Error::illegal_argument(format!(
             "the alias routes by [{fixed}], but the request has the routing [{given}]; leave it out"
         ))),
+        (None, None) if index.definition.mapping.routing_required() => {
+            let reason = format!("[routing] is required for the documents of [{}]", index.name());
+            Err(Error::new(ErrorKind::RoutingMissing, reason).in_index(index.name()))
+        }
         (fixed, given) => Ok(fixed.or(given).map(str::to_owned)),
     }
 }

@@ -46,6 +46,7 @@ pub async fn serve(
 ) -> io::Result<()> {
     let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
     let service = ServiceBuilder::new()
+        .map_response(axum::response::IntoResponse::into_response)
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
         .layer(NormalizePathLayer::trim_trailing_slash())

@@ -3,7 +3,7 @@
 use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use shardfold_model::Error;
 use shardfold_model::pattern::glob_matches;
 
@@ -46,20 +46,13 @@ async fn read_fields(State(coordinator): Api, mut params: Params) -> Answer {
     let patterns = params.list("fields").unwrap_or_default();
     params.finish_administrative()?;
     ok(&by_index(&coordinator.indices(&expression, options)?, |index| {
-        let mut fields = Map::new();
-        collect_fields(&index.definition.mapping.to_json(), "", &mut fields);
-        fields.retain(|path, _| patterns.iter().any(|pattern| glob_matches(pattern, path)));
-        Some(json!({"mappings": fields}))
+        let mapping = &index.definition.mapping;
+        let paths = mapping.fields().map(|field| field.path.as_str()).chain(mapping.aliases().map(|(path, _)| path));
+        let describe = |path: &str| {
+            let name = path.rsplit('.').next()?;
+            Some((path.to_owned(), json!({"full_name": path, "mapping": {name: mapping.definition_of(path)?}})))
+        };
+        let wanted = paths.filter(|path| patterns.iter().any(|pattern| glob_matches(pattern, path)));
+        Some(json!({"mappings": wanted.filter_map(describe).collect::<Value>()}))
     }))
-}
-
-/// Adds the leaves below `parent` by their full paths.
-fn collect_fields(parent: &Value, prefix: &str, fields: &mut Map<String, Value>) {
-    for (name, definition) in ["properties", "fields"].iter().filter_map(|key| parent[key].as_object()).flatten() {
-        let path = format!("{prefix}{name}");
-        if definition["type"].as_str().is_some_and(|kind| !matches!(kind, "object" | "nested")) {
-            fields.insert(path.clone(), json!({"full_name": path, "mapping": {name: definition}}));
-        }
-        collect_fields(definition, &format!("{path}."), fields);
-    }
 }

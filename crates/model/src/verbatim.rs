@@ -1,18 +1,17 @@
 //! JSON that can be rearranged while its numbers keep their spelling, which `serde_json::Value` would round.
 
-use std::fmt;
+use std::borrow::Cow;
 
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
-use crate::{Error, Result};
+use crate::{Error, Result, raw};
 
 const MAX_DEPTH: usize = 256;
 
 #[derive(Debug, Clone)]
 pub enum Verbatim<'a> {
-    Object(Vec<(String, Verbatim<'a>)>),
+    Object(Vec<(Cow<'a, str>, Verbatim<'a>)>),
     Array(Vec<Verbatim<'a>>),
     Scalar(&'a RawValue),
 }
@@ -22,19 +21,16 @@ impl<'a> Verbatim<'a> {
         Self::of(serde_json::from_slice(json)?, MAX_DEPTH)
     }
 
-    fn of(raw: &'a RawValue, depth_left: usize) -> Result<Self> {
+    fn of(json: &'a RawValue, depth_left: usize) -> Result<Self> {
         let too_deep = || Error::parsing(format!("the JSON is nested more than {MAX_DEPTH} levels deep"));
-        let child = |raw| Self::of(raw, depth_left.checked_sub(1).ok_or_else(too_deep)?);
-        Ok(match raw.get().as_bytes().first() {
+        let child = |json| Self::of(json, depth_left.checked_sub(1).ok_or_else(too_deep)?);
+        Ok(match json.get().as_bytes().first() {
             Some(b'{') => {
-                let Members(members) = serde_json::from_str(raw.get())?;
-                Self::Object(members.into_iter().map(|(key, raw)| Ok((key, child(raw)?))).collect::<Result<_>>()?)
+                let members = raw::entries(json.get())?.into_iter().map(|(key, json)| Ok((key, child(json)?)));
+                Self::Object(members.collect::<Result<_>>()?)
             }
-            Some(b'[') => {
-                let items: Vec<&RawValue> = serde_json::from_str(raw.get())?;
-                Self::Array(items.into_iter().map(child).collect::<Result<_>>()?)
-            }
-            _ => Self::Scalar(raw),
+            Some(b'[') => Self::Array(raw::items(json)?.into_iter().map(child).collect::<Result<_>>()?),
+            _ => Self::Scalar(json),
         })
     }
 }
@@ -59,29 +55,5 @@ impl Serialize for Verbatim<'_> {
             Self::Array(items) => serializer.collect_seq(items),
             Self::Scalar(raw) => raw.serialize(serializer),
         }
-    }
-}
-
-/// An object's members in their order.
-struct Members<'a>(Vec<(String, &'a RawValue)>);
-
-impl<'a> Deserialize<'a> for Members<'a> {
-    fn deserialize<D: Deserializer<'a>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'a> Visitor<'a> for Members<'a> {
-    type Value = Self;
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("an object")
-    }
-
-    fn visit_map<M: MapAccess<'a>>(mut self, mut map: M) -> Result<Self, M::Error> {
-        while let Some(member) = map.next_entry()? {
-            self.0.push(member);
-        }
-        Ok(self)
     }
 }

@@ -1,1 +1,58 @@
-fn main() {}
+//! The command line.
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+use shardfold::{Node, ServeArgs, StopSignal};
+use tracing_subscriber::EnvFilter;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const DEFAULT_LOG: &str = "warn,shardfold=info";
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a node
+    Serve(ServeArgs),
+}
+
+fn main() -> ExitCode {
+    run(Cli::parse().command).unwrap_or_else(|error| {
+        eprintln!("error: {error:#}");
+        ExitCode::FAILURE
+    })
+}
+
+fn run(command: Command) -> Result<ExitCode> {
+    let filter = EnvFilter::try_new(std::env::var("SHARDFOLD_LOG").as_deref().unwrap_or(DEFAULT_LOG))?;
+    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    logger.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
+    match command {
+        Command::Serve(args) => block_on(serve(args)),
+    }
+}
+
+/// Does not wait for work that a stopped node has abandoned.
+fn block_on(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    let runtime = tokio::runtime::Runtime::new()?;
+    let outcome = runtime.block_on(task);
+    runtime.shutdown_background();
+    outcome.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(args: ServeArgs) -> Result<()> {
+    let mut stop = StopSignal::catch()?;
+    let node = Node::start(args.resolve()?).await?;
+    stop.received().await;
+    node.shutdown().await
+}

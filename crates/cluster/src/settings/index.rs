@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+use shardfold_model::mapping::MappingSettings;
 use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, Result};
 
@@ -26,6 +27,9 @@ const FIXED: &[(&str, Kind)] = &[
     (ROUTING_SHARDS, POSITIVE),
     (TIME_FIELD, Kind::Any),
     ("index.sort.*", Kind::Any),
+    ("index.analysis.*", Kind::Any),
+    ("index.mapping.coerce", Kind::Flag),
+    ("index.mapping.ignore_malformed", Kind::Flag),
 ];
 
 const LIVE: &[(&str, Kind)] = &[
@@ -34,6 +38,7 @@ const LIVE: &[(&str, Kind)] = &[
     (MAX_RESULT_WINDOW, POSITIVE),
     (MAX_TERMS_COUNT, POSITIVE),
     (HIDDEN, Kind::Flag),
+    ("index.mapping.total_fields.limit", COUNT),
     ("index.blocks.write", Kind::Flag),
     ("index.blocks.read_only", Kind::Flag),
     ("index.blocks.read_only_allow_delete", Kind::Flag),
@@ -56,6 +61,9 @@ const INERT: &[(&str, Kind)] = &[
     ("index.highlight.max_analyzed_offset", POSITIVE),
     ("index.indexing.slowlog.*", Kind::Any),
     ("index.load_fixed_bitset_filters_eagerly", Kind::Flag),
+    ("index.mapping.depth.limit", POSITIVE),
+    ("index.mapping.field_name_length.limit", POSITIVE),
+    ("index.mapping.nested_fields.limit", COUNT),
     ("index.max_adjacency_matrix_filters", COUNT),
     ("index.max_docvalue_fields_search", COUNT),
     ("index.max_inner_result_window", COUNT),
@@ -105,6 +113,7 @@ impl IndexSettings {
         defaults.set(REFRESH_INTERVAL, DEFAULT_REFRESH_INTERVAL);
         defaults.set(MAX_RESULT_WINDOW, unset.max_result_window());
         defaults.set(MAX_TERMS_COUNT, unset.max_terms_count());
+        defaults.set("index.mapping.total_fields.limit", MappingSettings::default().total_fields_limit);
         defaults.set(HIDDEN, unset.hidden());
         defaults
     }
@@ -150,6 +159,10 @@ impl IndexSettings {
 
     pub(crate) fn refresh_interval_millis(&self) -> Option<u64> {
         millis(self.0.text(REFRESH_INTERVAL).unwrap_or(DEFAULT_REFRESH_INTERVAL))
+    }
+
+    pub(crate) fn for_mapping(&self) -> Result<MappingSettings> {
+        MappingSettings::parse(self.0.0.iter().map(|(key, value)| (key.as_str(), value)))
     }
 
     pub(crate) fn time_field(&self) -> Option<&str> {

@@ -121,10 +121,13 @@ impl Coordinator {
                     let reason = format!("[require_alias] is true, but [{name}] is not an alias");
                     return Err(Error::new(ErrorKind::IndexNotFound, reason).in_index(&*name));
                 }
+                if change.verb() == Verb::Update && !index.definition.mapping.source_enabled() {
+                    return Err(Error::illegal_argument("documents cannot be updated while [_source] is disabled"));
+                }
                 if id.is_empty() {
                     return Err(Error::illegal_argument("if _id is specified it must not be empty"));
                 }
-                Ok((index, effective_routing(alias, routing.as_deref())?))
+                Ok((index, effective_routing(index, alias, routing.as_deref())?))
             });
             match routed {
                 Ok((index, routing)) => {

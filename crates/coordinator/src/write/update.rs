@@ -109,7 +109,7 @@ impl Update {
 fn merge<'a>(base: &mut Verbatim<'a>, patch: Verbatim<'a>) -> bool {
     match (base, patch) {
         (Verbatim::Object(members), Verbatim::Object(patches)) => {
-            let mut places: HashMap<String, usize> = members.iter().map(|(key, _)| key.clone()).zip(0..).collect();
+            let mut places: HashMap<_, usize> = members.iter().map(|(key, _)| key.clone()).zip(0..).collect();
             let mut changed = false;
             for (key, patch) in patches {
                 let place = *places.entry(key.clone()).or_insert(members.len());

@@ -156,7 +156,8 @@ impl Wanted {
             return Err(Error::new(ErrorKind::VersionConflict, reason).in_index(_index));
         }
         let metadata = DocumentMetadata { _version: version, _seq_no: seq_no, _primary_term: primary_term, _routing: routing };
-        let _source = self.source.apply(&source)?.map(RawValue::from_string).transpose()?;
+        let filter = if index.definition.mapping.source_enabled() { &self.source } else { &SourceFilter::Nothing };
+        let _source = filter.apply(&source)?.map(RawValue::from_string).transpose()?;
         Ok(Shown { _index, _id, metadata: Some(metadata), found: true, _source })
     }
 }

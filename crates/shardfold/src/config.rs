@@ -1,0 +1,81 @@
+//! A node's configuration. Flags override `SHARDFOLD_*` variables, which override the file.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use clap::Args;
+use clap::builder::BoolishValueParser;
+use serde::Deserialize;
+use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+
+const DEFAULT_DATA: &str = "shardfold-data";
+const DEFAULT_HTTP_PORT: u16 = 9200;
+const DEFAULT_GRPC_PORT: u16 = 9300;
+const MIN_MEMORY: ByteSize = ByteSize::mb(16);
+
+#[derive(Debug, Clone)]
+pub struct Config {
+    pub data: PathBuf,
+    pub http: SocketAddr,
+    pub grpc: SocketAddr,
+    pub memory_bytes: usize,
+    pub insecure: bool,
+}
+
+// Both the flags and the keys of the file.
+#[derive(Debug, Clone, Default, Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct ServeArgs {
+    /// The directory for indices and metadata [default: shardfold-data]
+    #[arg(long, env = "SHARDFOLD_DATA", value_name = "DIR")]
+    pub data: Option<PathBuf>,
+    /// The address of the API; port 0 picks a free one [default: 127.0.0.1:9200]
+    #[arg(long, env = "SHARDFOLD_HTTP", value_name = "IP:PORT")]
+    pub http: Option<SocketAddr>,
+    /// The address at which other nodes reach the shards [default: 127.0.0.1:9300]
+    #[arg(long, env = "SHARDFOLD_GRPC", value_name = "IP:PORT")]
+    pub grpc: Option<SocketAddr>,
+    /// What caches, requests and indexing share, such as 4GiB [default: half of the machine's or container's]
+    #[arg(long, env = "SHARDFOLD_MEMORY", value_name = "SIZE")]
+    pub memory: Option<ByteSize>,
+    /// Listen beyond loopback, where anyone who can connect may read and delete all data
+    #[arg(long, env = "SHARDFOLD_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub insecure: Option<bool>,
+    /// A TOML file whose keys are these flags
+    #[arg(long, env = "SHARDFOLD_CONFIG", value_name = "FILE")]
+    #[serde(skip)]
+    pub config: Option<PathBuf>,
+}
+
+impl ServeArgs {
+    /// Fills in what was not given from the file, and then from the defaults.
+    pub fn resolve(self) -> Result<Config> {
+        let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
+        let memory = self.memory.or(file.memory).unwrap_or_else(|| ByteSize(machine_memory() / 2));
+        ensure!(memory >= MIN_MEMORY, "{memory} of memory is too little; give --memory a size such as 512MiB");
+        Ok(Config {
+            data: self.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
+            http: self.http.or(file.http).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_HTTP_PORT).into()),
+            grpc: self.grpc.or(file.grpc).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_GRPC_PORT).into()),
+            memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
+            insecure: self.insecure.or(file.insecure).unwrap_or(false),
+        })
+    }
+}
+
+fn read_file(path: &Path) -> Result<ServeArgs> {
+    let context = || format!("cannot read the configuration in {}", path.display());
+    toml::from_str(&std::fs::read_to_string(path).with_context(context)?).with_context(context)
+}
+
+fn machine_memory() -> u64 {
+    let mut system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
+    let own_limits = sysinfo::get_current_pid().ok().and_then(|pid| {
+        system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
+        system.process(pid)?.cgroup_limits()
+    });
+    own_limits.map_or(system.total_memory(), |limits| limits.total_memory)
+}

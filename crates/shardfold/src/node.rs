@@ -1,0 +1,79 @@
+//! Wires the crates into one running node.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+use bytesize::ByteSize;
+use shardfold_agg_core::limits::MemoryPool;
+use shardfold_cluster::{MetadataFile, MetadataStore};
+use shardfold_coordinator::{Coordinator, SingleNode};
+use shardfold_shard::{LocalNode, NodeOptions};
+use tokio::net::TcpListener;
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::Config;
+
+/// How long requests in progress may delay a stop.
+const DRAIN_TIME: Duration = Duration::from_secs(10);
+
+pub struct Node {
+    pub http_address: SocketAddr,
+    pub grpc_address: SocketAddr,
+    shards: Arc<LocalNode>,
+    servers: JoinSet<Result<()>>,
+    stop: CancellationToken,
+}
+
+impl Node {
+    /// Returns once the shards are recovered and both addresses answer.
+    pub async fn start(config: Config) -> Result<Self> {
+        let http = listen("--http", config.http, config.insecure).await?;
+        let grpc = listen("--grpc", config.grpc, config.insecure).await?;
+        let (http_address, grpc_address) = (http.local_addr()?, grpc.local_addr()?);
+        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
+            tracing::warn!(%error, "cannot raise the limit on open files");
+        }
+
+        let request_bytes = config.memory_bytes / 5 * 2;
+        let request_memory = MemoryPool::new(request_bytes);
+        let options = NodeOptions { memory_bytes: config.memory_bytes - request_bytes, request_memory: request_memory.clone() };
+        let in_data = || format!("cannot use the data directory {}", config.data.display());
+        // This locks the directory, so it comes before the metadata.
+        let shards = LocalNode::open(&config.data, options).with_context(in_data)?;
+        let metadata = MetadataStore::open(MetadataFile::in_directory(&config.data)).await.with_context(in_data)?;
+        let coordinator = Coordinator::start(metadata, Arc::new(SingleNode(shards.clone())), request_memory).await?;
+
+        let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
+        let http = shardfold_http::serve(coordinator, http, stop.clone().cancelled_owned());
+        let grpc = shardfold_wire::serve(shards.clone(), grpc, stop.clone().cancelled_owned());
+        servers.spawn(async { Ok(http.await?) });
+        servers.spawn(async { Ok(grpc.await?) });
+        let (data, memory) = (config.data.display(), ByteSize(config.memory_bytes as u64));
+        tracing::info!(http = %http_address, grpc = %grpc_address, %data, %memory, "serving");
+        Ok(Self { http_address, grpc_address, shards, servers, stop })
+    }
+
+    /// Takes no more requests, gives those in progress some time, and flushes every shard.
+    pub async fn shutdown(self) -> Result<()> {
+        tracing::info!("stopping");
+        self.stop.cancel();
+        let drained = tokio::time::timeout(DRAIN_TIME, self.servers.join_all()).await.unwrap_or_else(|_| {
+            tracing::warn!("abandoning requests that are still running");
+            Vec::new()
+        });
+        self.shards.close().await.context("cannot flush the shards; their logs will be replayed at the next start")?;
+        drained.into_iter().collect()
+    }
+}
+
+async fn listen(flag: &str, address: SocketAddr, insecure: bool) -> Result<TcpListener> {
+    ensure!(
+        insecure || address.ip().to_canonical().is_loopback(),
+        "{flag} {address} is reachable from other machines, and there is no authentication; \
+         use a loopback address, or pass --insecure if the network is trusted"
+    );
+    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
+}
