@@ -38,9 +38,9 @@ impl MetadataBackend for MetadataFile {
     async fn load(&self) -> Result<Option<Metadata>> {
         let path = self.directory.join(FILE_NAME);
         match fs::read(&path) {
-            Ok(bytes) => decode(&bytes).map(Some).map_err(|error| {
-                Error::new(ErrorKind::Corrupt, format!("cannot read {}: {error}", path.display()))
-            }),
+            Ok(bytes) => decode(&bytes)
+                .map(Some)
+                .map_err(|error| Error::new(ErrorKind::Corrupt, format!("cannot read {}: {error}", path.display()))),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(error.into()),
         }
@@ -56,7 +56,10 @@ impl MetadataBackend for MetadataFile {
 fn decode(bytes: &[u8]) -> Result<Metadata> {
     let envelope: Envelope<&RawValue> = serde_json::from_slice(bytes)?;
     if envelope.format != FORMAT {
-        return Err(Error::illegal_argument(format!("its format is {}, and this build reads {FORMAT}", envelope.format)));
+        return Err(Error::illegal_argument(format!(
+            "its format is {}, and this build reads {FORMAT}",
+            envelope.format
+        )));
     }
     Ok(serde_json::from_str(envelope.metadata.get())?)
 }

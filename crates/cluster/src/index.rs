@@ -179,7 +179,8 @@ fn choose_time_field(settings: &IndexSettings, mapping: &Mapping) -> Result<Opti
     let is_usable = |field: &&Field| field.field_type == FieldType::Date && field.nested_path.is_none();
     let chosen = match settings.time_field().map(|name| mapping.field(name)) {
         Some(Some(field)) if !is_usable(&field) => {
-            let reason = format!("[index.time_field] names [{}], which must be a date outside nested objects", field.path);
+            let reason =
+                format!("[index.time_field] names [{}], which must be a date outside nested objects", field.path);
             return Err(Error::illegal_argument(reason));
         }
         Some(named) => named,

@@ -136,7 +136,8 @@ impl Metadata {
             return Ok(vec![(name, None)]);
         }
         if name.starts_with(['_', '<']) {
-            let reason = format!("Invalid index name [{name}], must not start with '_', and date math is not supported");
+            let reason =
+                format!("Invalid index name [{name}], must not start with '_', and date math is not supported");
             return Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
         }
         let members: Vec<_> = self.aliased(name).map(|(index, _)| (index.name(), Some(name))).collect();

@@ -162,7 +162,8 @@ impl Templates {
 
     fn layers_of<'a>(&'a self, template: &'a Template) -> Result<Vec<&'a IndexSpec>> {
         let component = |name| {
-            let missing = || Error::illegal_argument(format!("component template [{name}] does not exist; put it first"));
+            let missing =
+                || Error::illegal_argument(format!("component template [{name}] does not exist; put it first"));
             self.component.get(name).map(|component| &component.spec).ok_or_else(missing)
         };
         template.composed_of.iter().map(component).chain([Ok(&template.spec)]).collect()

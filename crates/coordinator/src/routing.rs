@@ -18,7 +18,11 @@ pub fn shard_id(index: &IndexMetadata, number: u32) -> ShardId {
 }
 
 /// The routing value of one document, which may be reached through an alias.
-pub(crate) fn effective_routing(index: &IndexMetadata, alias: Option<&Alias>, given: Option<&str>) -> Result<Option<String>> {
+pub(crate) fn effective_routing(
+    index: &IndexMetadata,
+    alias: Option<&Alias>,
+    given: Option<&str>,
+) -> Result<Option<String>> {
     match (alias.and_then(|alias| alias.index_routing.as_deref()), given.filter(|given| !given.is_empty())) {
         (Some(fixed), Some(given)) if fixed != given => Err(Error::illegal_argument(format!(
             "the alias routes by [{fixed}], but the request has the routing [{given}]; leave it out"

@@ -4,7 +4,6 @@ use axum::Router;
 use axum::extract::State;
 use axum::routing::get;
 use serde_json::{Value, json};
-use shardfold_model::Error;
 use shardfold_model::pattern::glob_matches;
 
 use crate::answer::{Answer, acknowledged, ok};
@@ -34,9 +33,6 @@ async fn grow(State(coordinator): Api, mut params: Params, body: Body) -> Answer
     let (expression, options) = (params.index(), params.indices_options()?);
     params.finish_administrative()?;
     let addition = body.required()?.json().await?;
-    if addition.get("_doc").is_some() {
-        return Err(Error::illegal_argument("types cannot be provided in put mapping requests; remove [_doc]").into());
-    }
     coordinator.put_mapping(&expression, options, &addition).await?;
     acknowledged()
 }

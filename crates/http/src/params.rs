@@ -60,7 +60,10 @@ impl Params {
 
     /// A flag without a value is true.
     pub(crate) fn optional_flag(&mut self, name: &'static str) -> Result<Option<bool>> {
-        self.read(name, |text| if text.is_empty() { Ok(true) } else { choose(text, &[("true", true), ("false", false)]) })
+        self.read(
+            name,
+            |text| if text.is_empty() { Ok(true) } else { choose(text, &[("true", true), ("false", false)]) },
+        )
     }
 
     pub(crate) fn flag(&mut self, name: &'static str) -> Result<bool> {
@@ -95,7 +98,8 @@ impl Params {
 
     /// Consumes `_source`, `_source_includes` and `_source_excludes`.
     pub(crate) fn source_filter(&mut self) -> Option<SourceFilter> {
-        let (source, includes, excludes) = (self.list("_source"), self.list("_source_includes"), self.list("_source_excludes"));
+        let (source, includes, excludes) =
+            (self.list("_source"), self.list("_source_includes"), self.list("_source_excludes"));
         let source = match source.as_deref() {
             Some([only]) if only == "false" => return Some(SourceFilter::Nothing),
             Some([only]) if only == "true" => Some(Vec::new()),
@@ -104,9 +108,10 @@ impl Params {
         match (includes.or(source), excludes) {
             (None, None) => None,
             (Some(includes), None) if includes.is_empty() => Some(SourceFilter::Everything),
-            (includes, excludes) => {
-                Some(SourceFilter::Paths { includes: includes.unwrap_or_default(), excludes: excludes.unwrap_or_default() })
-            }
+            (includes, excludes) => Some(SourceFilter::Paths {
+                includes: includes.unwrap_or_default(),
+                excludes: excludes.unwrap_or_default(),
+            }),
         }
     }
 

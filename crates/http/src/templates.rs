@@ -63,7 +63,9 @@ async fn read(kind: TemplateKind, State(coordinator): Api, mut params: Params) -
         (_, Some(name)) if is_missing => {
             return Err(Error::new(ErrorKind::NotFound, format!("{} matching [{name}] not found", kind.name())).into());
         }
-        _ => json!({format!("{key}s"): described.map(|(name, body)| json!({"name": name, &key: body})).collect::<Value>()}),
+        _ => {
+            json!({format!("{key}s"): described.map(|(name, body)| json!({"name": name, &key: body})).collect::<Value>()})
+        }
     };
     if is_missing { with_status(StatusCode::NOT_FOUND, &answer) } else { ok(&answer) }
 }

@@ -8,7 +8,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
-use sysinfo::{MemoryRefreshKind, RefreshKind, System};
+use sysinfo::{Process, ProcessesToUpdate, System};
 
 const DEFAULT_DATA: &str = "shardfold-data";
 const DEFAULT_HTTP_PORT: u16 = 9200;
@@ -54,7 +54,10 @@ impl ServeArgs {
     /// Fills in what was not given from the file, and then from the defaults.
     pub fn resolve(self) -> Result<Config> {
         let file = self.config.as_deref().map(read_file).transpose()?.unwrap_or_default();
-        let memory = self.memory.or(file.memory).unwrap_or_else(|| ByteSize(machine_memory() / 2));
+        let memory = match self.memory.or(file.memory) {
+            Some(given) => given,
+            None => ByteSize(machine_memory().context("cannot tell how much memory there is; give --memory")? / 2),
+        };
         ensure!(memory >= MIN_MEMORY, "{memory} of memory is too little; give --memory a size such as 512MiB");
         Ok(Config {
             data: self.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
@@ -71,11 +74,10 @@ fn read_file(path: &Path) -> Result<ServeArgs> {
     toml::from_str(&std::fs::read_to_string(path).with_context(context)?).with_context(context)
 }
 
-fn machine_memory() -> u64 {
-    let mut system = System::new_with_specifics(RefreshKind::nothing().with_memory(MemoryRefreshKind::everything()));
-    let own_limits = sysinfo::get_current_pid().ok().and_then(|pid| {
-        system.refresh_processes(sysinfo::ProcessesToUpdate::Some(&[pid]), false);
-        system.process(pid)?.cgroup_limits()
-    });
-    own_limits.map_or(system.total_memory(), |limits| limits.total_memory)
+fn machine_memory() -> Result<u64> {
+    let (mut system, pid) = (System::new()?, sysinfo::get_current_pid()?);
+    system.refresh_memory();
+    system.refresh_processes(ProcessesToUpdate::Some(&[pid]), false);
+    let limits = system.process(pid).and_then(Process::cgroup_limits);
+    Ok(limits.map_or(system.total_memory(), |limits| limits.total_memory))
 }

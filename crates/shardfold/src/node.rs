@@ -39,7 +39,8 @@ impl Node {
 
         let request_bytes = config.memory_bytes / 5 * 2;
         let request_memory = MemoryPool::new(request_bytes);
-        let options = NodeOptions { memory_bytes: config.memory_bytes - request_bytes, request_memory: request_memory.clone() };
+        let options =
+            NodeOptions { memory_bytes: config.memory_bytes - request_bytes, request_memory: request_memory.clone() };
         let in_data = || format!("cannot use the data directory {}", config.data.display());
         // This locks the directory, so it comes before the metadata.
         let shards = LocalNode::open(&config.data, options).with_context(in_data)?;

@@ -115,8 +115,11 @@ impl Settings {
     /// Refuses every setting that fits no rule, or whose value breaks the first one that it fits.
     fn check(&self, rules: &[&[(&str, Kind)]]) -> Result<()> {
         for (key, value) in self.0.iter().filter(|(key, value)| !(value.is_null() && key.contains('*'))) {
-            let Some((_, kind)) = rules.iter().copied().flatten().find(|(pattern, _)| glob_matches(pattern, key)) else {
-                return Err(Error::illegal_argument(format!("the setting [{key}] is unknown or not supported; remove it")));
+            let Some((_, kind)) = rules.iter().copied().flatten().find(|(pattern, _)| glob_matches(pattern, key))
+            else {
+                return Err(Error::illegal_argument(format!(
+                    "the setting [{key}] is unknown or not supported; remove it"
+                )));
             };
             if let Some(expected) = kind.unmet_by(value.as_str().unwrap_or_default()).filter(|_| !value.is_null()) {
                 let given = excerpt(value);

@@ -9,7 +9,8 @@ use base64::engine::GeneralPurpose;
 use base64::engine::general_purpose::NO_PAD;
 
 /// URL-safe Base64 with its digits in ASCII order, so that ids sort as their stamps do.
-const SORTABLE: GeneralPurpose = match Alphabet::new("-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz") {
+const SORTABLE: GeneralPurpose = match Alphabet::new("-0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZ_abcdefghijklmnopqrstuvwxyz")
+{
     Ok(alphabet) => GeneralPurpose::new(&alphabet, NO_PAD),
     Err(_) => panic!("the alphabet has 64 distinct digits"),
 };

@@ -57,9 +57,9 @@ type Scalar<'a> = Option<&'a RawValue>;
 
 pub(super) fn parse(body: &Bytes, defaults: &BulkDefaults) -> Result<Vec<WriteRequest>> {
     let mut start = 0;
-    let mut lines = memchr::memchr_iter(b'\n', body).zip(1..).map(|(end, number): (usize, usize)| {
-        (body[std::mem::replace(&mut start, end + 1)..end].trim_ascii(), number)
-    });
+    let mut lines = memchr::memchr_iter(b'\n', body)
+        .zip(1..)
+        .map(|(end, number): (usize, usize)| (body[std::mem::replace(&mut start, end + 1)..end].trim_ascii(), number));
     let mut requests = Vec::<WriteRequest>::new();
     while let Some((line, number)) = lines.next() {
         if !line.is_empty() {
@@ -83,7 +83,8 @@ fn read_action(
     defaults: &BulkDefaults,
     previous_index: Option<&Arc<str>>,
 ) -> Result<WriteRequest> {
-    let malformed = |error| Error::illegal_argument(format!(r#"expected an action such as {{"index": {{}}}}: {error}"#));
+    let malformed =
+        |error| Error::illegal_argument(format!(r#"expected an action such as {{"index": {{}}}}: {error}"#));
     let (verb, options) = match serde_json::from_slice(line).map_err(malformed)? {
         Action::Index(options) => match text(options.op_type)? {
             Some(op_type) => (choose(&op_type, &[("index", Verb::Index), ("create", Verb::Create)])?, options),
@@ -137,6 +138,7 @@ fn text(scalar: Scalar<'_>) -> Result<Option<Cow<'_, str>>> {
 }
 
 fn parsed<T: FromStr>(name: &str, scalar: Scalar) -> Result<Option<T>> {
-    let parse = |text: Cow<str>| text.parse().map_err(|_| Error::illegal_argument(format!("[{name}] cannot be [{text}]")));
+    let parse =
+        |text: Cow<str>| text.parse().map_err(|_| Error::illegal_argument(format!("[{name}] cannot be [{text}]")));
     text(scalar)?.map(parse).transpose()
 }

@@ -48,7 +48,8 @@ impl Coordinator {
         let parse = move |body: Bytes| {
             let writes = memchr::memchr_iter(b'\n', &body).count() / 2;
             reservation.add(body.len() + writes * BYTES_PER_WRITE).map_err(|error| {
-                let reason = "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
+                let reason =
+                    "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
                 Error::new(error.kind, reason)
             })?;
             Ok((bulk::parse(&body, &defaults)?, reservation))
@@ -139,7 +140,8 @@ impl Coordinator {
                     plan.queues[number].push(Pending { place, id, routing, arrival, precondition, change });
                 }
                 Err(error) => {
-                    plan.refused.push((place, WriteResult { verb: change.verb(), index: name, id, outcome: Err(error) }));
+                    plan.refused
+                        .push((place, WriteResult { verb: change.verb(), index: name, id, outcome: Err(error) }));
                 }
             }
         }

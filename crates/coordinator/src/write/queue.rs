@@ -87,7 +87,8 @@ impl ShardQueue {
                 self.refuse(|_| Some(error.clone()));
             }
         }
-        if refresh_last && let Err(error) = node.maintain(shard_id(&self.index, self.shard), Maintenance::Refresh).await {
+        if refresh_last && let Err(error) = node.maintain(shard_id(&self.index, self.shard), Maintenance::Refresh).await
+        {
             tracing::warn!(index = &*self.name, shard = self.shard, %error, "cannot refresh after a write");
         }
     }
@@ -104,7 +105,9 @@ impl ShardQueue {
         }
         let mut outcomes = match operations.is_empty() {
             true => Vec::new().into_iter(),
-            false => node.write(shard_id(&self.index, self.shard), WriteBatch { operations, refresh }).await?.into_iter(),
+            false => {
+                node.write(shard_id(&self.index, self.shard), WriteBatch { operations, refresh }).await?.into_iter()
+            }
         };
         let mut again = Vec::new();
         for step in steps {
@@ -138,7 +141,8 @@ impl ShardQueue {
         let bytes = documents.iter().flatten().map(|document| document.source.len()).sum::<usize>()
             + batch.iter().map(Pending::update_bytes).sum::<usize>();
         let mut documents = documents.into_iter();
-        let step = move |pending: Pending| pending.step(if pending.is_update() { documents.next().flatten() } else { None });
+        let step =
+            move |pending: Pending| pending.step(if pending.is_update() { documents.next().flatten() } else { None });
         offload(bytes, move || Ok(batch.into_iter().map(step).collect())).await
     }
 
@@ -153,7 +157,9 @@ impl ShardQueue {
                 self.unmapped.push((pending.place, source));
                 return Some(pending);
             }
-            (Err(error), Change::Update(update)) if error.kind == ErrorKind::VersionConflict && update.retries_left > 0 => {
+            (Err(error), Change::Update(update))
+                if error.kind == ErrorKind::VersionConflict && update.retries_left > 0 =>
+            {
                 update.retries_left -= 1;
                 return Some(pending);
             }
@@ -188,7 +194,9 @@ impl Pending {
             Change::Index(source) | Change::Create(source) if source.is_empty() => {
                 Step::Answer(Err(Error::new(ErrorKind::MapperParsing, "failed to parse: the document is empty")))
             }
-            Change::Index(source) | Change::Create(source) => Step::Send(Action::Index(source.clone()), self.precondition),
+            Change::Index(source) | Change::Create(source) => {
+                Step::Send(Action::Index(source.clone()), self.precondition)
+            }
             Change::Delete => Step::Send(Action::Delete, self.precondition),
             Change::Update(update) => match update.resolve(&self.id, current, self.precondition) {
                 Ok(Resolution::Write(source, precondition)) => Step::Send(Action::Index(source), precondition),

@@ -47,7 +47,8 @@ struct Body<'a> {
 impl Update {
     /// The body's own `_source` overrides `source`.
     pub fn parse(json: &Bytes, source: Option<SourceFilter>, retry_on_conflict: u32) -> Result<Self> {
-        let body: Body = serde_json::from_slice(json).map_err(|error| Error::parsing(format!("bad update: {error}")))?;
+        let body: Body =
+            serde_json::from_slice(json).map_err(|error| Error::parsing(format!("bad update: {error}")))?;
         if body.script.is_some() || flag("scripted_upsert", body.scripted_upsert, false)? {
             return Err(Error::illegal_argument("updates by [script] are not supported; send a partial [doc]"));
         }
@@ -85,7 +86,8 @@ impl Update {
         };
         let unchanged = Precondition::SeqNo { seq_no, primary_term };
         if asked != Precondition::None && asked != unchanged {
-            let reason = format!("[{id}]: version conflict, the document has seqNo [{seq_no}] and term [{primary_term}]");
+            let reason =
+                format!("[{id}]: version conflict, the document has seqNo [{seq_no}] and term [{primary_term}]");
             return Err(Error::new(ErrorKind::VersionConflict, reason));
         }
         let mut document = Verbatim::parse(source.as_bytes())?;

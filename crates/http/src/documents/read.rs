@@ -155,7 +155,8 @@ impl Wanted {
             let reason = format!("[{_id}]: version conflict, the current version [{version}] is not [{asked}]");
             return Err(Error::new(ErrorKind::VersionConflict, reason).in_index(_index));
         }
-        let metadata = DocumentMetadata { _version: version, _seq_no: seq_no, _primary_term: primary_term, _routing: routing };
+        let metadata =
+            DocumentMetadata { _version: version, _seq_no: seq_no, _primary_term: primary_term, _routing: routing };
         let filter = if index.definition.mapping.source_enabled() { &self.source } else { &SourceFilter::Nothing };
         let _source = filter.apply(&source)?.map(RawValue::from_string).transpose()?;
         Ok(Shown { _index, _id, metadata: Some(metadata), found: true, _source })

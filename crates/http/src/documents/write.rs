@@ -5,7 +5,9 @@ use std::time::Instant;
 
 use axum::extract::State;
 use axum::http::StatusCode;
-use shardfold_coordinator::{BulkDefaults, Change, Coordinator, Update, VersionType, Versioning, WriteRequest, offload};
+use shardfold_coordinator::{
+    BulkDefaults, Change, Coordinator, Update, VersionType, Versioning, WriteRequest, offload,
+};
 use shardfold_model::{Error, Result};
 use shardfold_wire::RefreshPolicy;
 
