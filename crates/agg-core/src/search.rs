@@ -9,7 +9,6 @@ use serde_json::{Map, Value};
 use shardfold_model::Result;
 use shardfold_model::mapping::Mapping;
 use shardfold_model::query::Query;
-use shardfold_model::source_filter::SourceFilter;
 
 use crate::data::ShardData;
 use crate::limits::Limits;
@@ -81,10 +80,36 @@ pub struct DocAddress {
     pub doc: u32,
 }
 
-/// What to load for a hit, from the top-level request or a `top_hits`.
-#[derive(Debug)]
-pub struct FetchOptions {
-    pub source: SourceFilter,
+#[path = "hits/fetch.rs"]
+mod fetch;
+pub use fetch::{FetchOptions, FieldRequest};
+
+/// The place of a hit in the order of a search.
+#[derive(Debug, Clone)]
+pub struct Cursor;
+
+impl ShardAnswer {
+    /// Whether merging and rendering this takes long enough to belong on a thread of its own.
+    pub fn is_large(&self) -> bool {
+        todo!()
+    }
+}
+
+impl SearchRequest {
+    /// The next page of a scroll: the hits after `cursor`, and no aggregations.
+    pub fn continued_after(&self, cursor: Cursor) -> Result<Self> {
+        todo!("{cursor:?}")
+    }
+}
+
+impl Reduction {
+    pub fn total_hits(&self) -> u64 {
+        todo!()
+    }
+
+    pub fn last_hit(&self) -> Option<Cursor> {
+        todo!()
+    }
 }
 
 pub struct Reduction;

@@ -5,18 +5,20 @@ mod health;
 mod indices;
 mod placement;
 mod routing;
+mod search;
 mod write;
 
 use std::sync::Arc;
 
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_cluster::MetadataStore;
-use shardfold_model::{Error, Result};
+use shardfold_model::Result;
 
 pub use get::{Fetched, GetRequest};
 pub use health::{Health, Status};
 pub use placement::{Placement, SingleNode};
 pub use routing::{shard_id, shard_number};
+pub use search::*;
 pub use write::*;
 
 pub struct Coordinator {
@@ -25,6 +27,7 @@ pub struct Coordinator {
     memory: Arc<MemoryPool>,
     placement: Arc<dyn Placement>,
     arrivals: Arrivals,
+    scrolls: Scrolls,
 }
 
 impl Coordinator {
@@ -34,7 +37,7 @@ impl Coordinator {
         placement: Arc<dyn Placement>,
         memory: Arc<MemoryPool>,
     ) -> Result<Arc<Self>> {
-        let coordinator = Arc::new(Self { metadata, memory, placement, arrivals: Arrivals::new() });
+        let coordinator = Arc::new(Self { metadata, memory, placement, arrivals: Arrivals::new(), scrolls: Scrolls::default() });
         coordinator.recover().await?;
         Ok(coordinator)
     }
@@ -46,5 +49,5 @@ pub async fn offload<T: Send + 'static>(bytes: usize, work: impl FnOnce() -> Res
     if bytes <= BRIEF_BYTES {
         return work();
     }
-    tokio::task::spawn_blocking(work).await.map_err(|error| Error::internal(error.to_string()))?
+    shardfold_wire::run_blocking(work).await
 }

@@ -11,6 +11,7 @@ mod indices;
 mod mappings;
 mod middleware;
 mod params;
+mod search;
 mod settings;
 mod templates;
 mod unsupported;
@@ -72,6 +73,7 @@ fn routes() -> Routes {
         .merge(documents::routes())
         .merge(indices::routes())
         .merge(mappings::routes())
+        .merge(search::routes())
         .merge(settings::routes())
         .merge(templates::routes())
         .merge(unsupported::routes())

@@ -65,6 +65,7 @@ error_kinds! {
     SearchContextMissing => 404 "search_context_missing_exception",
     VersionConflict => 409 "version_conflict_engine_exception",
     MemoryBudget => 429 "circuit_breaking_exception",
+    Rejected => 429 "rejected_execution_exception",
     Cancelled => 499 "task_cancelled_exception",
     Storage => 500 "i_o_exception",
     Corrupt => 500 "corrupt_index_exception",

@@ -5,6 +5,9 @@ use shardfold_model::json::Object;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::{Error, Result};
 
+/// Each pattern is tried on every field of every index.
+const MAX_PATTERNS: usize = 1024;
+
 /// What to load for a hit, from the top-level request or a `top_hits`.
 #[derive(Debug, Clone)]
 pub struct FetchOptions {
@@ -38,7 +41,12 @@ impl FetchOptions {
         }
         let source = options.optional::<&Value>("_source")?.map(SourceFilter::parse).transpose()?;
         let fields = FieldRequest::parse_list(options, "fields")?;
+        let docvalue_fields = FieldRequest::parse_list(options, "docvalue_fields")?;
         let stored = options.optional::<Vec<String>>("stored_fields")?;
+        if fields.len().max(docvalue_fields.len()).max(stored.iter().flatten().count()) > MAX_PATTERNS {
+            let reason = format!("a list of fields for hits may have at most {MAX_PATTERNS} items; use wildcards");
+            return Err(Error::illegal_argument(reason));
+        }
         let stores = |name: &str| stored.iter().flatten().any(|field| field == name);
 
         let identity = !stores("_none_");
@@ -53,7 +61,7 @@ impl FetchOptions {
         Ok(Self {
             source: source.unwrap_or(default_source),
             fields,
-            docvalue_fields: FieldRequest::parse_list(options, "docvalue_fields")?,
+            docvalue_fields,
             stored_fields: stored.filter(|_| identity).unwrap_or_default(),
             identity,
             version: options.or("version", false)?,

@@ -1,0 +1,102 @@
+//! Deletes what a query matches: a scroll, and for each hit a delete that holds only if the document is unchanged.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use serde_json::{Map, Value, json};
+use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::{Maintenance, Precondition, RefreshPolicy};
+
+use super::hit::Hit;
+use super::rounds::Rounds;
+use super::{Scope, Search};
+use crate::{Change, Coordinator, WriteRequest};
+
+/// Every batch runs the query again, so large ones are much faster.
+const DEFAULT_BATCH_SIZE: usize = 10_000;
+
+#[derive(Debug, Clone)]
+pub struct DeleteByQuery {
+    pub scope: Scope,
+    pub query: Value,
+    pub sort: Option<Value>,
+    pub batch_size: Option<usize>,
+    pub max_docs: Option<u64>,
+    /// Count documents that changed since the query ran, instead of stopping at them.
+    pub proceed_on_conflicts: bool,
+    pub refresh: bool,
+}
+
+#[derive(Debug, Default)]
+pub struct DeleteReport {
+    pub total: u64,
+    pub deleted: u64,
+    pub batches: u64,
+    pub version_conflicts: u64,
+    /// What stopped the deletion. Documents deleted until then stay deleted.
+    pub failures: Vec<DeleteFailure>,
+}
+
+#[derive(Debug)]
+pub struct DeleteFailure {
+    pub index: String,
+    pub id: String,
+    pub error: Error,
+}
+
+impl Coordinator {
+    pub async fn delete_by_query(self: &Arc<Self>, deletion: DeleteByQuery) -> Result<DeleteReport> {
+        let indices = self.indices(&deletion.scope.indices, deletion.scope.options)?;
+        let window = indices.iter().map(|index| index.settings.max_result_window());
+        let body = Map::from_iter([
+            ("query".to_owned(), deletion.query),
+            ("sort".to_owned(), deletion.sort.unwrap_or(json!("_doc"))),
+            ("size".to_owned(), deletion.batch_size.unwrap_or(window.fold(DEFAULT_BATCH_SIZE, usize::min)).into()),
+        ]);
+        let mut pages = self.pages(Search { scope: deletion.scope, body, ..Search::default() }).await?;
+        let max_docs = deletion.max_docs.unwrap_or(u64::MAX);
+        let mut report = DeleteReport::default();
+        let mut pending = Vec::new().into_iter();
+        while report.failures.is_empty() && report.deleted < max_docs {
+            if pending.len() == 0 {
+                let (request, memory) = (Arc::clone(&pages.request), Arc::clone(&self.memory));
+                let page = Rounds::new(&mut pages.session, request, memory, Instant::now()).gather().await?;
+                report.total = page.reduction.total_hits().min(max_docs);
+                if page.hits.is_empty() {
+                    break;
+                }
+                pages.turn(page.reduction.last_hit())?;
+                pending = page.hits.into_iter();
+            }
+            let wanted = usize::try_from(max_docs - report.deleted).unwrap_or(usize::MAX);
+            let deletes = pending.by_ref().take(wanted).map(delete_if_unchanged).collect();
+            report.batches += 1;
+            for result in self.write(deletes, RefreshPolicy::None).await? {
+                let Err(error) = result.outcome else {
+                    report.deleted += 1;
+                    continue;
+                };
+                let is_conflict = error.kind == ErrorKind::VersionConflict;
+                report.version_conflicts += u64::from(is_conflict);
+                if !(is_conflict && deletion.proceed_on_conflicts) {
+                    report.failures.push(DeleteFailure { index: result.index.to_string(), id: result.id, error });
+                }
+            }
+        }
+        if deletion.refresh {
+            self.maintain(&indices, Maintenance::Refresh).await?;
+        }
+        Ok(report)
+    }
+}
+
+fn delete_if_unchanged(Hit { index, document, .. }: Hit) -> WriteRequest {
+    WriteRequest {
+        index: index.name.as_str().into(),
+        id: Some(document.id),
+        routing: document.routing,
+        require_alias: false,
+        precondition: Precondition::SeqNo { seq_no: document.seq_no, primary_term: document.primary_term },
+        change: Change::Delete,
+    }
+}

@@ -1,0 +1,103 @@
+//! Searches, and what is built on them: counts, scrolls, deletes by query and field capabilities.
+
+mod delete_by_query;
+mod field_caps;
+mod field_format;
+mod fields;
+mod hit;
+mod nested;
+mod prepare;
+mod response;
+mod rounds;
+mod scroll;
+mod session;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::{Map, Value};
+use shardfold_agg_core::search::{Cursor, SearchRequest};
+use shardfold_cluster::{IndicesOptions, Target};
+use shardfold_model::Result;
+
+pub use delete_by_query::{DeleteByQuery, DeleteFailure, DeleteReport};
+pub use field_caps::{FieldCaps, FieldCapsRequest};
+pub use response::{CountResponse, SearchResponse, ShardFailure, ShardReport};
+pub(crate) use scroll::Scrolls;
+pub use shardfold_agg_core::search::RenderOptions;
+
+use crate::Coordinator;
+use rounds::{Gathered, Rounds};
+use session::Session;
+
+/// Which shards a request reads.
+#[derive(Debug, Clone, Default)]
+pub struct Scope {
+    /// An index expression such as `logs-*,-logs-old`; empty for all.
+    pub indices: String,
+    pub options: IndicesOptions,
+    /// Only the shards of these routing values, unless there are none.
+    pub routing: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Search {
+    pub scope: Scope,
+    /// The body of `_search`.
+    pub body: Map<String, Value>,
+    /// Answer without the shards that fail, and say which they are.
+    pub allow_partial: bool,
+    pub render: RenderOptions,
+    /// Opens a scroll, which may lie unused for this long.
+    pub scroll: Option<Duration>,
+}
+
+impl Coordinator {
+    /// Dropping the future stops the search on every shard.
+    pub async fn search(&self, search: Search) -> Result<SearchResponse> {
+        let start = Instant::now();
+        if let Some(keep_alive) = search.scroll {
+            return self.open_scroll(search, keep_alive, start).await;
+        }
+        let render = search.render;
+        let (mut session, request) = self.prepare(self.resolve(&search.scope)?, search).await?;
+        Ok(self.answer(&mut session, request, render, start).await?.0)
+    }
+
+    /// How many documents match the query of `search`.
+    pub async fn count(&self, search: Search) -> Result<CountResponse> {
+        self.count_in(self.resolve(&search.scope)?, search).await
+    }
+
+    async fn count_in(&self, indices: Vec<Target>, mut search: Search) -> Result<CountResponse> {
+        let start = Instant::now();
+        search.body.extend([("size".to_owned(), 0.into()), ("track_total_hits".to_owned(), true.into())]);
+        let (mut session, request) = self.prepare(indices, search).await?;
+        let gathered = Rounds::new(&mut session, request, Arc::clone(&self.memory), start).gather().await?;
+        Ok(CountResponse { count: gathered.reduction.total_hits(), shards: session.report()? })
+    }
+
+    fn resolve(&self, scope: &Scope) -> Result<Vec<Target>> {
+        self.metadata.snapshot().resolve(&scope.indices, scope.options)
+    }
+
+    /// Also gives the place of the last hit, from which a next page would go on.
+    async fn answer(
+        &self,
+        session: &mut Session,
+        request: Arc<SearchRequest>,
+        options: RenderOptions,
+        start: Instant,
+    ) -> Result<(SearchResponse, Option<Cursor>)> {
+        let mut rounds = Rounds::new(session, request, Arc::clone(&self.memory), start);
+        let Gathered { reduction, hits, mut memory } = rounds.gather().await?;
+        let last_hit = reduction.last_hit();
+        let render = move || reduction.render(hit::members_of_all(hits, &mut memory)?, options);
+        let rendered = rounds.compute(render).await?;
+        let is_large = rounds.is_large();
+        drop(rounds);
+        let shards = session.report()?;
+        let (took, timed_out) = (start.elapsed().as_millis(), shards.timed_out());
+        Ok((SearchResponse { scroll_id: None, took, timed_out, shards, rendered, is_large }, last_hit))
+    }
+}

@@ -1,0 +1,106 @@
+//! From a search as it was asked to a parsed request and the shards that it goes to.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde_json::Value;
+use shardfold_agg_core::search::{SearchOptions, SearchRequest};
+use shardfold_cluster::Target;
+use shardfold_model::date::now_millis;
+use shardfold_model::query::find_lookups;
+use shardfold_model::{Error, Result};
+use shardfold_wire::Visible;
+
+use super::Search;
+use super::session::{Session, ShardTarget};
+use crate::{Coordinator, GetRequest, offload, shard_id, shard_number};
+
+/// How long a shard waits for the next round before it takes its coordinator for dead.
+const CONTEXT_KEEP_ALIVE: Duration = Duration::from_mins(10);
+
+/// Each look-up may bring a whole document into the request.
+const MAX_LOOKUPS: usize = 64;
+
+impl Coordinator {
+    pub(super) async fn prepare(&self, indices: Vec<Target>, search: Search) -> Result<(Session, Arc<SearchRequest>)> {
+        let mut body = Value::Object(search.body);
+        self.fill_lookups(&mut body).await?;
+        let request = self.parse(body, &indices).await?;
+        let mut targets = Vec::new();
+        for target in indices {
+            let numbers = shard_numbers(&target, &search.scope.routing);
+            let visible = target.filter.map(Visible::parse).transpose()?.map(Arc::new);
+            targets.extend(numbers.into_iter().map(|number| ShardTarget {
+                node: self.placement.node(&target.index.definition, number),
+                shard: shard_id(&target.index, number),
+                visible: visible.clone(),
+            }));
+        }
+        let keep_alive = CONTEXT_KEEP_ALIVE.max(request.timeout.unwrap_or_default());
+        Ok((Session::new(targets, search.allow_partial, keep_alive), Arc::new(request)))
+    }
+
+    async fn parse(&self, mut body: Value, indices: &[Target]) -> Result<SearchRequest> {
+        let settings = || indices.iter().map(|target| &target.index.settings);
+        let options = SearchOptions {
+            now: now_millis(),
+            max_buckets: self.metadata.snapshot().settings.max_buckets(),
+            max_result_window: settings().map(|settings| settings.max_result_window()).min().unwrap_or(usize::MAX),
+        };
+        let mappings: Vec<_> = indices.iter().map(|target| Arc::clone(&target.index.definition.mapping)).collect();
+        if let Some(body) = body.as_object_mut().filter(|_| indices.is_empty()) {
+            // These need fields, and there are none.
+            body.retain(|key, _| !["aggs", "aggregations", "sort", "search_after"].contains(&key.as_str()));
+        }
+        let request = offload(rough_bytes(&body), move || SearchRequest::parse(body, &mappings, options)).await?;
+
+        let terms = request.query.longest_terms_list();
+        match settings().map(|settings| settings.max_terms_count()).min() {
+            Some(limit) if terms > limit => Err(Error::illegal_argument(format!(
+                "a [terms] query lists {terms} values, more than {limit}; list fewer or raise [index.max_terms_count]"
+            ))),
+            _ => Ok(request),
+        }
+    }
+
+    /// Puts the values that `terms` queries take from other documents in place of their look-ups.
+    async fn fill_lookups(&self, body: &mut Value) -> Result<()> {
+        let lookups = find_lookups(body)?;
+        if lookups.len() > MAX_LOOKUPS {
+            return Err(Error::illegal_argument(format!("a search may have at most {MAX_LOOKUPS} terms look-ups")));
+        }
+        for (lookup, slot) in lookups {
+            let get =
+                GetRequest { index: lookup.index.clone(), id: lookup.id.clone(), routing: lookup.routing.clone() };
+            let source = self.get(get).await?.document.map(|document| document.source);
+            let values = move |source: Option<String>| {
+                Ok(lookup.values(source.as_deref().map(serde_json::from_str).transpose()?.as_ref()))
+            };
+            *slot = offload(source.as_ref().map_or(0, String::len), move || values(source)).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Where both the request and an alias give routing values, only those that they share count.
+fn shard_numbers(target: &Target, routing: &[String]) -> BTreeSet<u32> {
+    let number = |value: &String| shard_number(&target.index, value);
+    match &target.routing {
+        None if routing.is_empty() => (0..target.index.definition.shards).collect(),
+        None => routing.iter().map(number).collect(),
+        Some(allowed) if routing.is_empty() => allowed.iter().map(number).collect(),
+        Some(allowed) => routing.iter().filter(|value| allowed.contains(*value)).map(number).collect(),
+    }
+}
+
+fn rough_bytes(value: &Value) -> usize {
+    const PER_VALUE: usize = 8;
+    PER_VALUE
+        + match value {
+            Value::Array(items) => items.iter().map(rough_bytes).sum(),
+            Value::Object(members) => members.values().map(rough_bytes).sum(),
+            Value::String(text) => text.len(),
+            _ => 0,
+        }
+}

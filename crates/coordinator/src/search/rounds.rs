@@ -1,0 +1,202 @@
+//! Scatter and gather: the first round, the refinement rounds, and the fetch.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::{Stream, StreamExt, stream};
+use shardfold_agg_core::limits::{Limits, MemoryPool, Reservation};
+use shardfold_agg_core::search::{Reduction, Refinement, SearchRequest, ShardAnswer};
+use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::{SearchStarted, StartSearch, run_blocking};
+
+use super::hit::Hit;
+use super::session::Session;
+
+/// How many shards one search asks at once.
+const MAX_CALLS_IN_FLIGHT: usize = 64;
+
+/// After a timeout, a search that may be partial gets as long again, and at least this, to finish its answer.
+const MIN_GRACE: Duration = Duration::from_secs(1);
+
+/// Building the hits of more source than this would hold up other requests.
+const LARGE_FETCH_BYTES: usize = 32 << 10;
+
+/// One run of a request on the shards of a session. Dropping it stops the work that it gave to other threads.
+pub struct Rounds<'a> {
+    session: &'a mut Session,
+    request: Arc<SearchRequest>,
+    limits: Limits,
+    /// When to stop waiting for first answers, and go on with those that came.
+    cutoff: Option<Instant>,
+    deadline: Option<Instant>,
+    is_large: bool,
+}
+
+/// A settled answer and the documents that it shows.
+pub struct Gathered {
+    pub reduction: Reduction,
+    /// In the order of [`Reduction::wanted_hits`].
+    pub hits: Vec<Hit>,
+    pub memory: Reservation,
+}
+
+impl<'a> Rounds<'a> {
+    pub fn new(session: &'a mut Session, request: Arc<SearchRequest>, pool: Arc<MemoryPool>, start: Instant) -> Self {
+        let expiry = request.timeout.and_then(|timeout| start.checked_add(timeout));
+        let (cutoff, deadline) = match (expiry, request.timeout) {
+            (Some(expiry), Some(timeout)) if session.allow_partial => {
+                (Some(expiry), expiry.checked_add(timeout.max(MIN_GRACE)))
+            }
+            _ => (None, expiry),
+        };
+        Self { session, request, limits: Limits::new(pool, deadline), cutoff, deadline, is_large: false }
+    }
+
+    pub async fn gather(&mut self) -> Result<Gathered> {
+        let deadline = self.deadline;
+        let attempts = async {
+            // What a lost shard added cannot be taken back, so the search starts again without it.
+            loop {
+                if let Some(gathered) = self.attempt().await? {
+                    return Ok(gathered);
+                }
+            }
+        };
+        until(deadline, attempts).await
+    }
+
+    pub fn is_large(&self) -> bool {
+        self.is_large
+    }
+
+    /// Runs `work` in place for a small search, which a trip to another thread would slow down.
+    pub async fn compute<T: Send + 'static>(&mut self, work: impl FnOnce() -> Result<T> + Send + 'static) -> Result<T> {
+        if self.is_large { run_blocking(work).await } else { work() }
+    }
+
+    /// `None` if a shard was lost after its first answer.
+    async fn attempt(&mut self) -> Result<Option<Gathered>> {
+        let mut reduction = self.first_round().await?;
+        let shards = self.session.active();
+        loop {
+            let refinement;
+            (refinement, reduction) = self.compute(move || Ok((reduction.next_round()?, reduction))).await?;
+            let Some(refinement) = refinement else { break };
+            reduction = self.later_round(reduction, Arc::new(refinement)).await?;
+            if self.session.active() != shards {
+                return Ok(None);
+            }
+        }
+        let mut memory = self.limits.reservation();
+        let hits = self.fetch(&reduction, &mut memory).await?;
+        Ok((self.session.active() == shards).then_some(Gathered { reduction, hits, memory }))
+    }
+
+    async fn first_round(&mut self) -> Result<Reduction> {
+        let (cutoff, deadline) = (self.cutoff.take(), self.deadline);
+        let calls = self.session.active().into_iter().map(|place| {
+            let target = self.session.target(place);
+            let (node, shard) = (Arc::clone(&target.node), target.shard.clone());
+            let mut search = StartSearch {
+                context: self.session.context(place),
+                request: Arc::clone(&self.request),
+                visible: target.visible.clone(),
+                shards_on_node: self.session.shards_on_node(place),
+                time_left: None,
+                keep_alive: self.session.keep_alive,
+                resume: self.session.pinned,
+            };
+            async move {
+                search.time_left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+                (place, until(cutoff, node.search(shard, search)).await)
+            }
+        });
+        let mut answers = scatter(calls.collect());
+        let mut reduction = Reduction::new(Arc::clone(&self.request), self.limits.clone());
+        while let Some((place, started)) = answers.next().await {
+            match started {
+                Ok(SearchStarted::Answered(answer)) => reduction = self.reduce(reduction, answer).await?,
+                Ok(SearchStarted::Skipped) => self.session.skip(place),
+                Err(error) => self.session.lose(place, error)?,
+            }
+        }
+        Ok(reduction)
+    }
+
+    async fn later_round(&mut self, mut reduction: Reduction, refinement: Arc<Refinement>) -> Result<Reduction> {
+        let calls = self.session.active().into_iter().map(|place| {
+            let (node, context) = (Arc::clone(&self.session.target(place).node), self.session.context(place));
+            let refinement = Arc::clone(&refinement);
+            async move { (place, node.refine(context, refinement).await) }
+        });
+        let mut answers = scatter(calls.collect());
+        while let Some((place, answer)) = answers.next().await {
+            match answer {
+                Ok(answer) => reduction = self.reduce(reduction, answer).await?,
+                Err(error) => self.session.lose(place, error)?,
+            }
+        }
+        Ok(reduction)
+    }
+
+    async fn reduce(&mut self, mut reduction: Reduction, answer: ShardAnswer) -> Result<Reduction> {
+        self.is_large |= answer.is_large();
+        self.compute(move || reduction.add(answer).map(|()| reduction)).await
+    }
+
+    /// Leaves out the hits of shards that are lost on the way.
+    fn fetch(&mut self, reduction: &Reduction, memory: &mut Reservation) -> impl Future<Output = Result<Vec<Hit>>> {
+        let wanted = reduction.wanted_hits();
+        async move {
+            let mut slots_by_shard: BTreeMap<u32, Vec<usize>> = BTreeMap::new();
+            for (slot, (address, _)) in wanted.iter().enumerate() {
+                slots_by_shard.entry(address.shard).or_default().push(slot);
+            }
+            let calls = slots_by_shard.into_iter().map(|(place, mut slots)| {
+                // Neighbours share a block of the document store.
+                slots.sort_unstable_by_key(|&slot| wanted[slot].0);
+                let docs = slots.iter().map(|&slot| (wanted[slot].0.segment, wanted[slot].0.doc)).collect();
+                let (node, context) = (Arc::clone(&self.session.target(place).node), self.session.context(place));
+                async move { (place, slots, node.fetch(context, docs).await) }
+            });
+            let mut answers = scatter(calls.collect());
+            let mut documents = vec![None; wanted.len()];
+            while let Some((place, slots, answer)) = answers.next().await {
+                match answer {
+                    Ok(answer) => {
+                        memory.add(answer.iter().map(|document| document.source.len()).sum())?;
+                        slots.into_iter().zip(answer).for_each(|(slot, document)| documents[slot] = Some(document));
+                    }
+                    Err(error) => self.session.lose(place, error)?,
+                }
+            }
+            self.is_large |= memory.bytes() > LARGE_FETCH_BYTES;
+            let hits = wanted.into_iter().zip(documents).filter_map(|((address, options), document)| {
+                let index = Arc::clone(&self.session.target(address.shard).shard.index);
+                Some(Hit { index, options, document: document? })
+            });
+            Ok(hits.collect())
+        }
+    }
+}
+
+impl Drop for Rounds<'_> {
+    fn drop(&mut self) {
+        self.limits.cancel();
+    }
+}
+
+fn scatter<F: Future>(calls: Vec<F>) -> impl Stream<Item = F::Output> + Unpin {
+    stream::iter(calls).buffer_unordered(MAX_CALLS_IN_FLIGHT)
+}
+
+/// Drops `call`, which cancels its work, if `deadline` comes first.
+async fn until<T>(deadline: Option<Instant>, call: impl Future<Output = Result<T>>) -> Result<T> {
+    let Some(deadline) = deadline else { return call.await };
+    let late = || Error::new(ErrorKind::Timeout, "the search passed its [timeout]; raise it or ask for less");
+    if Instant::now() >= deadline {
+        return Err(late());
+    }
+    tokio::time::timeout_at(deadline.into(), call).await.unwrap_or_else(|_| Err(late()))
+}

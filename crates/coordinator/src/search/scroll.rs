@@ -1,0 +1,171 @@
+//! Scrolls: the shards keep their views, and each page goes on after the last hit of the one before.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use shardfold_agg_core::search::{Cursor, RenderOptions, SearchRequest};
+use shardfold_model::json::FromJson;
+use shardfold_model::{Error, ErrorKind, Result};
+use uuid::Uuid;
+
+use super::session::Session;
+use super::{Search, SearchResponse};
+use crate::Coordinator;
+
+/// Shards keep a view this much longer than its scroll, so that it outlasts the slowest shard's part of a page.
+const KEEP_ALIVE_MARGIN: Duration = Duration::from_mins(1);
+
+/// The scrolls that this coordinator opened. Shards expire their contexts themselves, so lapsed scrolls hold nothing
+/// of weight here, and are swept out when another opens.
+#[derive(Default)]
+pub(crate) struct Scrolls(Mutex<HashMap<Uuid, Open>>);
+
+struct Open {
+    pages: Arc<tokio::sync::Mutex<Pages>>,
+    keep_alive: Duration,
+    last_used: Instant,
+}
+
+/// A search that is read a page at a time.
+pub(super) struct Pages {
+    pub session: Session,
+    /// The request for the next page.
+    pub request: Arc<SearchRequest>,
+}
+
+impl Coordinator {
+    /// The next page. `keep_alive` replaces the time for which the scroll may lie unused.
+    pub async fn scroll(
+        &self,
+        id: &str,
+        keep_alive: Option<Duration>,
+        render: RenderOptions,
+    ) -> Result<SearchResponse> {
+        let start = Instant::now();
+        let id = parse_id(id)?;
+        keep_alive.map(|keep_alive| self.check_keep_alive(keep_alive)).transpose()?;
+        let (pages, keep_alive) = self.scrolls.touch(id, keep_alive)?;
+        let response = self.page(&mut *pages.lock().await, id, keep_alive, render, start).await;
+        // The time that a page takes does not count as lying unused.
+        if let Some(open) = self.scrolls.0.lock().get_mut(&id) {
+            open.last_used = Instant::now();
+        }
+        response
+    }
+
+    /// Frees the scrolls with these ids, or all for `_all`, and counts those that were open.
+    pub fn clear_scrolls(&self, ids: &[String]) -> Result<usize> {
+        let all = ids.iter().any(|id| id == "_all");
+        let ids: Vec<Uuid> = ids.iter().filter(|_| !all).map(|id| parse_id(id)).collect::<Result<_>>()?;
+        let cleared: Vec<_> = self.scrolls.0.lock().extract_if(|id, _| all || ids.contains(id)).collect();
+        Ok(cleared.iter().filter(|(_, open)| open.is_alive()).count())
+    }
+
+    pub(super) async fn open_scroll(
+        &self,
+        search: Search,
+        keep_alive: Duration,
+        start: Instant,
+    ) -> Result<SearchResponse> {
+        self.check_keep_alive(keep_alive)?;
+        let limit = self.metadata.snapshot().settings.max_open_scrolls();
+        drop(self.scrolls.make_room(limit)?);
+        let (id, render) = (Uuid::new_v4(), search.render);
+        let mut pages = self.pages(search).await?;
+        let response = self.page(&mut pages, id, keep_alive, render, start).await?;
+        let open = Open { pages: Arc::new(pages.into()), keep_alive, last_used: Instant::now() };
+        // Others may have opened meanwhile.
+        self.scrolls.make_room(limit)?.insert(id, open);
+        Ok(response)
+    }
+
+    pub(super) async fn pages(&self, mut search: Search) -> Result<Pages> {
+        let refuse = |what: &str| Err(Error::new(ErrorKind::Validation, format!("{what} in a scroll context")));
+        let number = |key: &str| search.body.get(key).and_then(i64::from_json);
+        if number("size") == Some(0) {
+            return refuse("[size] cannot be [0]");
+        }
+        if number("from").is_some_and(|from| from > 0) {
+            return refuse("[from] is not allowed");
+        }
+        if search.body.contains_key("search_after") {
+            return refuse("[search_after] is not allowed");
+        }
+        if search.body.insert("track_total_hits".to_owned(), true.into()).is_some_and(|given| given == false) {
+            return refuse("[track_total_hits] cannot be turned off");
+        }
+        let (session, request) = self.prepare(self.resolve(&search.scope)?, search).await?;
+        Ok(Pages { session, request })
+    }
+
+    async fn page(
+        &self,
+        pages: &mut Pages,
+        id: Uuid,
+        keep_alive: Duration,
+        render: RenderOptions,
+        start: Instant,
+    ) -> Result<SearchResponse> {
+        pages.session.keep_alive = keep_alive.saturating_add(KEEP_ALIVE_MARGIN);
+        let (response, last_hit) = self.answer(&mut pages.session, Arc::clone(&pages.request), render, start).await?;
+        pages.turn(last_hit)?;
+        Ok(SearchResponse { scroll_id: Some(id.simple().to_string()), ..response })
+    }
+
+    fn check_keep_alive(&self, keep_alive: Duration) -> Result<()> {
+        let limit = self.metadata.snapshot().settings.max_keep_alive();
+        if keep_alive > limit {
+            return Err(Error::illegal_argument(format!(
+                "Keep alive for the scroll ({keep_alive:?}) is too large; [search.max_keep_alive] is {limit:?}"
+            )));
+        }
+        Ok(())
+    }
+}
+
+impl Pages {
+    /// Call once a page has succeeded, so that one which failed can be asked for again.
+    pub fn turn(&mut self, last_hit: Option<Cursor>) -> Result<()> {
+        self.session.pinned = true;
+        if let Some(cursor) = last_hit {
+            self.request = Arc::new(self.request.continued_after(cursor)?);
+        }
+        Ok(())
+    }
+}
+
+impl Scrolls {
+    fn make_room(&self, limit: usize) -> Result<parking_lot::MutexGuard<'_, HashMap<Uuid, Open>>> {
+        let mut scrolls = self.0.lock();
+        scrolls.retain(|_, open| open.is_alive());
+        if scrolls.len() >= limit {
+            let reason = format!("{limit} scrolls are open; clear some, or raise [search.max_open_scroll_context]");
+            return Err(Error::new(ErrorKind::Rejected, reason));
+        }
+        Ok(scrolls)
+    }
+
+    fn touch(&self, id: Uuid, keep_alive: Option<Duration>) -> Result<(Arc<tokio::sync::Mutex<Pages>>, Duration)> {
+        let mut scrolls = self.0.lock();
+        let Some(open) = scrolls.get_mut(&id).filter(|open| open.is_alive()) else {
+            let reason = format!("the scroll [{}] has expired or was cleared; start the search again", id.simple());
+            return Err(Error::new(ErrorKind::SearchContextMissing, reason));
+        };
+        open.keep_alive = keep_alive.unwrap_or(open.keep_alive);
+        open.last_used = Instant::now();
+        Ok((Arc::clone(&open.pages), open.keep_alive))
+    }
+}
+
+impl Open {
+    fn is_alive(&self) -> bool {
+        let is_being_read = Arc::strong_count(&self.pages) > 1;
+        is_being_read || self.last_used.elapsed() <= self.keep_alive
+    }
+}
+
+fn parse_id(id: &str) -> Result<Uuid> {
+    Uuid::try_parse(id).map_err(|_| Error::illegal_argument("Cannot parse scroll id; send the last [_scroll_id]"))
+}
