@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use hashbrown::HashMap;
-use shardfold_model::document::{self, Document, Parsed};
+use shardfold_model::document::{self, Parsed};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::mapping::{Analyzer, Field, FieldType};
 use shardfold_model::value::Stored;
@@ -132,7 +132,10 @@ impl Batch {
             let Parsed::Complete(document) = document::parse(&definition.mapping, &operation.id, json)? else {
                 return Err(Error::new(ErrorKind::MappingOutdated, "the document has fields that the mapping lacks"));
             };
-            check_join_routing(definition, operation, &document)?;
+            if document.is_child && operation.routing.is_none() {
+                let reason = "[routing] is missing for join field; give a child the routing of its parent";
+                return Err(Error::new(ErrorKind::MapperParsing, reason));
+            }
             let json = str::from_utf8(json).map_err(|error| {
                 Error::new(ErrorKind::MapperParsing, format!("the document must be UTF-8: {error}"))
             })?;
@@ -202,18 +205,6 @@ fn text_len(operation: &Operation) -> usize {
 fn check_name(what: &str, name: &str) -> Result<()> {
     if name.len() > MAX_NAME_BYTES {
         return Err(Error::illegal_argument(format!("{what} is longer than {MAX_NAME_BYTES} bytes; shorten it")));
-    }
-    Ok(())
-}
-
-fn check_join_routing(definition: &IndexDefinition, operation: &Operation, document: &Document) -> Result<()> {
-    for (field, value) in &document.values {
-        if let (FieldType::Join, Stored::Text(relation), None) = (field.field_type, value, &operation.routing)
-            && definition.mapping.join_parent(relation).is_some()
-        {
-            let reason = format!("[routing] is missing for join field [{}]; route a child as its parent", field.path);
-            return Err(Error::new(ErrorKind::MapperParsing, reason));
-        }
     }
     Ok(())
 }
