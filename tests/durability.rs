@@ -48,9 +48,11 @@ fn acknowledged_writes_survive_kills() {
 fn write_until_killed(client: &Client, round: u64, writer: u64, acknowledged: &Sender<Acknowledged>) {
     for batch in 0.. {
         let number = round * 1_000_000 + batch;
-        let id = |place| if place % 2 == 0 { format!("{writer}-{place}") } else { format!("{writer}-{place}-{number}") };
+        let id =
+            |place| if place % 2 == 0 { format!("{writer}-{place}") } else { format!("{writer}-{place}-{number}") };
         let source = json!({"number": number, format!("field_{round}_{}", batch / 4 % 20): "some text"});
-        let body: String = (0..BATCH_LEN).map(|place| format!("{}\n{source}\n", json!({"index": {"_id": id(place)}}))).collect();
+        let body: String =
+            (0..BATCH_LEN).map(|place| format!("{}\n{source}\n", json!({"index": {"_id": id(place)}}))).collect();
         let Ok(response) = client.try_request("POST", "/durable/_bulk", &body) else { return };
         assert!(response.is_success(), "{}", response.body);
         acknowledged.send((0..BATCH_LEN).map(|place| (id(place), number)).collect()).unwrap();

@@ -81,12 +81,6 @@ impl Catalog {
             .collect()
     }
 
-    /// The uuids of the indices on disk. Blocks.
-    pub fn stored_indices(&self) -> Result<Vec<String>> {
-        let names = fs::read_dir(&self.indices)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
-        Ok(names.collect::<Result<Vec<_>>>()?.into_iter().filter(|name| is_uuid(name)).collect())
-    }
-
     /// Blocks.
     pub fn delete_index(&self, uuid: &str) -> Result<()> {
         let folder = self.folder(uuid)?;

@@ -7,7 +7,6 @@ mod tests;
 mod timer;
 mod workers;
 
-use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -65,17 +64,6 @@ impl LocalNode {
         }
         let closed: Result<()> = closing.join_all().await.into_iter().collect();
         closed.and(self.catalog.unlock())
-    }
-
-    /// Deletes every index whose uuid is not among `uuids`.
-    pub async fn retain_indices(&self, uuids: &HashSet<String>) -> Result<()> {
-        for uuid in self.on_catalog(Catalog::stored_indices).await? {
-            if !uuids.contains(&uuid) {
-                tracing::info!(uuid, "removing the files of a deleted index");
-                self.delete_index(uuid).await?;
-            }
-        }
-        Ok(())
     }
 
     async fn shard(&self, id: ShardId) -> Result<Arc<Hosted>> {

@@ -76,17 +76,16 @@ async fn concurrent_writers_pass_through_a_small_buffer() {
 }
 
 #[tokio::test]
-async fn deleted_and_unknown_indices_are_gone_for_good() {
+async fn a_deleted_index_is_gone_for_good() {
     let folder = TempDir::new().unwrap();
     let node = open(&folder).unwrap();
     assert_eq!(node.stats(shard("a", None)).await.unwrap_err().kind, ErrorKind::ShardUnavailable);
-    for uuid in ["a", "b", "c"] {
+    for uuid in ["a", "c"] {
         node.create(shard(uuid, None)).await.unwrap();
     }
     node.delete_index("a".into()).await.unwrap();
-    node.retain_indices(&HashSet::from(["c".into()])).await.unwrap();
     assert_eq!(node.create(shard("a", None)).await.unwrap_err().kind, ErrorKind::IndexNotFound);
-    assert_eq!(node.catalog.stored_indices().unwrap(), ["c"]);
+    assert_eq!(["a", "c"].map(|uuid| folder.path().join("indices").join(uuid).exists()), [false, true]);
     for uuid in ["", "..", "c/0"] {
         assert_eq!(node.delete_index(uuid.into()).await.unwrap_err().kind, ErrorKind::IllegalArgument);
     }
