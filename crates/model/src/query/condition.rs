@@ -37,6 +37,8 @@ pub struct Bounds {
     pub upper: Bound<Value>,
     pub format: Option<String>,
     pub time_zone: Option<String>,
+    /// As [`Pattern::analyzed`].
+    pub analyzed: bool,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -63,6 +65,7 @@ pub struct TextMatch {
     pub mode: TextMode,
     pub analyzer: Option<String>,
     pub zero_terms: ZeroTerms,
+    pub ends_in_prefix: bool,
     /// For text that a date field reads.
     pub time_zone: Option<String>,
 }
@@ -85,7 +88,7 @@ pub enum ZeroTerms {
 
 impl Bounds {
     pub fn new(lower: Bound<Value>, upper: Bound<Value>, time_zone: Option<String>) -> Self {
-        Self { lower, upper, format: None, time_zone }
+        Self { lower, upper, format: None, time_zone, analyzed: false }
     }
 
     /// The instants within the bounds, on the date field `field`.

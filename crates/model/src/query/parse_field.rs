@@ -8,8 +8,23 @@ use super::parse::with_options;
 use super::{Bounds, Condition, MAX_TERMS, Pattern, Query, Syntax, TermsLookup};
 use crate::date::{DateFormat, Zone};
 use crate::geo::{BoundingBox, GeoPoint, parse_distance};
-use crate::json::{FromJson, Object, excerpt, single_entry};
+use crate::json::{FromJson, Object, choose, excerpt, single_entry};
 use crate::{Error, Result};
+
+const OPTIONAL_REGEXP_OPERATORS: &str = "~#<&@";
+/// The operators that each of the `flags` of `regexp` turns on.
+const REGEXP_FLAGS: &[(&str, &str)] = &[
+    ("ALL", OPTIONAL_REGEXP_OPERATORS),
+    ("", OPTIONAL_REGEXP_OPERATORS),
+    ("NONE", ""),
+    ("COMPLEMENT", "~"),
+    ("EMPTY", "#"),
+    ("INTERVAL", "<"),
+    ("INTERSECTION", "&"),
+    ("ANYSTRING", "@"),
+];
+/// The same as bits, which is how Java clients send them.
+const ALL_REGEXP_FLAGS: u32 = 0x2d;
 
 /// A string, a number or a boolean.
 pub(super) struct Scalar(pub Value);
@@ -51,7 +66,7 @@ pub(super) fn ids(options: &mut Object) -> Result<Query> {
 pub(super) fn term(field: &str, options: &mut Object) -> Result<Query> {
     let Scalar(value) = options.required("value")?;
     match options.or("case_insensitive", false)? {
-        true => pattern(field, Syntax::Literal, "value", options),
+        true => pattern(field, Syntax::Literal, options.required("value")?, options),
         false => Ok(Query::term(field, value)),
     }
 }
@@ -68,18 +83,31 @@ pub(super) fn terms(kind: &str, body: &Value) -> Result<Query> {
 }
 
 pub(super) fn prefix(field: &str, options: &mut Object) -> Result<Query> {
-    pattern(field, Syntax::Prefix, "value", options)
+    pattern(field, Syntax::Prefix, options.required("value")?, options)
 }
 
 pub(super) fn wildcard(field: &str, options: &mut Object) -> Result<Query> {
     let key = if options.optional::<&Value>("wildcard")?.is_some() { "wildcard" } else { "value" };
-    pattern(field, Syntax::Wildcard, key, options)
+    pattern(field, Syntax::Wildcard, options.required(key)?, options)
 }
 
 pub(super) fn regexp(field: &str, options: &mut Object) -> Result<Query> {
-    options.choice("flags", &[("ALL", ())])?;
-    options.ignore(&["max_determinized_states", "flags_value"]);
-    pattern(field, Syntax::Regexp, "value", options)
+    options.ignore(&["max_determinized_states"]);
+    let enabled = |flag| choose(flag, REGEXP_FLAGS);
+    let enabled: String = options.or("flags", "ALL")?.split('|').map(enabled).collect::<Result<_>>()?;
+    if options.or("flags_value", ALL_REGEXP_FLAGS)? & ALL_REGEXP_FLAGS != ALL_REGEXP_FLAGS {
+        return Err(Error::parsing("[regexp] supports [flags_value] only for all flags; name some in [flags]"));
+    }
+    let (mut text, mut is_escaped, mut is_quoted) = (String::new(), false, false);
+    for symbol in options.required::<String>("value")?.chars() {
+        if !is_escaped && !is_quoted && OPTIONAL_REGEXP_OPERATORS.contains(symbol) && !enabled.contains(symbol) {
+            text.push('\\');
+        }
+        text.push(symbol);
+        is_quoted ^= !is_escaped && symbol == '"';
+        is_escaped = !is_escaped && !is_quoted && symbol == '\\';
+    }
+    pattern(field, Syntax::Regexp, text, options)
 }
 
 pub(super) fn range(kind: &str, body: &Value) -> Result<Query> {
@@ -94,8 +122,11 @@ pub(super) fn range(kind: &str, body: &Value) -> Result<Query> {
             upper: bound(options, ["lte", "lt", "to", "include_upper"])?,
             format,
             time_zone: time_zone(options)?,
+            analyzed: false,
         };
-        Ok(Query::Field { field: field.to_owned(), condition: Condition::Range(Box::new(bounds)) })
+        let is_open = bounds.lower == Bound::Unbounded && bounds.upper == Bound::Unbounded;
+        let condition = if is_open { Condition::Exists } else { Condition::Range(Box::new(bounds)) };
+        Ok(Query::Field { field: field.to_owned(), condition })
     })
 }
 
@@ -160,10 +191,10 @@ fn scalars(kind: &str, values: Vec<&Value>) -> Result<Vec<Value>> {
         .collect()
 }
 
-fn pattern(field: &str, syntax: Syntax, key: &'static str, options: &mut Object) -> Result<Query> {
+fn pattern(field: &str, syntax: Syntax, text: String, options: &mut Object) -> Result<Query> {
     options.ignore(&["rewrite"]);
     let case_insensitive = options.or("case_insensitive", false)?;
-    let pattern = Pattern { syntax, text: options.required(key)?, case_insensitive, analyzed: false };
+    let pattern = Pattern { syntax, text, case_insensitive, analyzed: false };
     Ok(Query::Field { field: field.to_owned(), condition: Condition::Pattern(pattern) })
 }
 

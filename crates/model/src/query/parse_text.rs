@@ -25,9 +25,8 @@ const IDLE_OPTIONS: &[&str] = &[
 pub(super) struct StringOptions {
     pub fields: FieldList,
     pub requires_all: bool,
-    /// `lenient` as the request gave it, for fields that the string itself names.
-    pub lenient: Option<bool>,
-    pub analyzer: Option<String>,
+    analyzes_prefixes: bool,
+    analyzer: Option<String>,
     pub time_zone: Option<String>,
 }
 
@@ -84,7 +83,7 @@ pub(super) fn simple_query_string(options: &mut Object) -> Result<Query> {
 
 impl FieldList {
     /// A search of all fields is lenient unless it says otherwise.
-    pub(super) fn new(patterns: Vec<(String, f32)>, lenient: Option<bool>) -> Self {
+    fn new(patterns: Vec<(String, f32)>, lenient: Option<bool>) -> Self {
         let lenient = lenient.unwrap_or_else(|| patterns.iter().any(|(pattern, _)| pattern == "*"));
         Self { patterns: patterns.into(), lenient, tie_breaker: 0.0, cross_fields: false }
     }
@@ -93,26 +92,42 @@ impl FieldList {
 impl StringOptions {
     fn parse(options: &mut Object, default_field: Option<&str>) -> Result<Self> {
         options.ignore(IDLE_OPTIONS);
-        options.ignore(&["analyze_wildcard"]);
         Ok(Self {
             fields: field_list(options, default_field)?,
             requires_all: requires_all(options, "default_operator")?,
-            lenient: options.optional("lenient")?,
+            analyzes_prefixes: options.or("analyze_wildcard", false)?,
             analyzer: options.optional("analyzer")?,
             time_zone: None,
         })
     }
 
     pub(super) fn words(&self, text: String) -> Query {
-        self.text(text, if self.requires_all { TextMode::AllWords } else { TextMode::AnyWord(None) })
+        self.text(text, self.words_mode(), false)
     }
 
-    pub(super) fn text(&self, text: String, mode: TextMode) -> Query {
+    pub(super) fn phrase(&self, text: String, slop: u32) -> Query {
+        self.text(text, TextMode::Phrase { slop }, false)
+    }
+
+    pub(super) fn prefix(&self, stem: String) -> Query {
+        if self.analyzes_prefixes {
+            self.text(stem, self.words_mode(), true)
+        } else {
+            self.pattern(Syntax::Prefix, stem)
+        }
+    }
+
+    fn words_mode(&self) -> TextMode {
+        if self.requires_all { TextMode::AllWords } else { TextMode::AnyWord(None) }
+    }
+
+    fn text(&self, text: String, mode: TextMode, ends_in_prefix: bool) -> Query {
         self.leaf(Condition::Text(Box::new(TextMatch {
             text: Value::String(text),
             mode,
             analyzer: self.analyzer.clone(),
             zero_terms: ZeroTerms::Omit,
+            ends_in_prefix,
             time_zone: self.time_zone.clone(),
         })))
     }
@@ -155,6 +170,7 @@ fn text(options: &mut Object, mode: TextMode) -> Result<Condition> {
         mode,
         analyzer: options.optional("analyzer")?,
         zero_terms: zero_terms.unwrap_or(ZeroTerms::None),
+        ends_in_prefix: false,
         time_zone: None,
     })))
 }

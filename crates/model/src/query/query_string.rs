@@ -12,7 +12,7 @@ use winnow::token::{any, none_of, one_of, take_till, take_while};
 
 use super::parse::factor;
 use super::parse_text::StringOptions;
-use super::{Bool, Bounds, Condition, FieldList, Query, Syntax, TextMode, check_clauses, check_depth};
+use super::{Bool, Bounds, Condition, Query, Syntax, check_clauses, check_depth};
 use crate::json::excerpt;
 use crate::{Error, ErrorKind, Result};
 
@@ -108,7 +108,7 @@ impl<'a> Reader<'a> {
     /// Two or more words that no operator touches, which are analysed as one text.
     fn run_of_words(&mut self) -> Option<String> {
         let plain = |ahead: usize| match self.peek(ahead) {
-            Some(Token::Word(word)) if !has_wildcard(word) => Some(word),
+            Some(Token::Word(word)) if !has_wildcard(word) && !matches!(word, "+" | "-" | "!") => Some(word),
             _ => None,
         };
         let is_free = |ahead: usize| {
@@ -126,9 +126,9 @@ impl<'a> Reader<'a> {
         let mut query = match (self.peek(0), self.peek(1)) {
             (Some(Token::Word(name)), Some(Token::Colon)) => {
                 self.next += 2;
-                let named = FieldList::new(vec![(unescape(name), 1.0)], options.lenient);
-                let fields = FieldList { patterns: named.patterns, lenient: named.lenient, ..options.fields };
-                self.operand(&StringOptions { fields, ..options.clone() }, depth)?
+                let mut named = options.clone();
+                named.fields.patterns = [(unescape(name), 1.0)].into();
+                self.operand(&named, depth)?
             }
             _ => self.operand(options, depth)?,
         };
@@ -158,7 +158,7 @@ impl<'a> Reader<'a> {
                     self.next += 1;
                     slop = given.map_or(slop, |given| given as u32);
                 }
-                options.text(unescape(phrase), TextMode::Phrase { slop })
+                options.phrase(unescape(phrase), slop)
             }
             Some(Token::Word(word)) => self.word(word, options)?,
             Some(Token::Regexp(pattern)) => options.pattern(Syntax::Regexp, pattern.to_owned()),
@@ -180,6 +180,9 @@ impl<'a> Reader<'a> {
             return Err(self.refusal("a word starts with a wildcard, but [allow_leading_wildcard] is false"));
         }
         if has_wildcard(word) {
+            if let Some(stem) = word.strip_suffix('*').filter(|stem| !has_wildcard(stem)) {
+                return Ok(options.prefix(unescape(stem)));
+            }
             return Ok(options.pattern(Syntax::Wildcard, word.to_owned()));
         }
         let limit = |sign: char| {
@@ -225,7 +228,8 @@ fn combine(mut clauses: Vec<(Occur, Query)>) -> Query {
 
 fn range(lower: Bound<&str>, upper: Bound<&str>, options: &StringOptions) -> Query {
     let [lower, upper] = [lower, upper].map(|bound| bound.map(|text| Value::String(unescape(text))));
-    options.leaf(Condition::Range(Box::new(Bounds::new(lower, upper, options.time_zone.clone()))))
+    let bounds = Bounds { analyzed: true, ..Bounds::new(lower, upper, options.time_zone.clone()) };
+    options.leaf(Condition::Range(Box::new(bounds)))
 }
 
 fn is_only(options: &StringOptions, field: &str) -> bool {

@@ -2,7 +2,7 @@
 
 use super::parse_text::StringOptions;
 use super::query_string::characters;
-use super::{Bool, Query, Syntax, TextMode, check_clauses, check_depth};
+use super::{Bool, Query, check_clauses, check_depth};
 use crate::json::choose;
 use crate::{Error, Result};
 
@@ -115,7 +115,7 @@ impl Reader<'_> {
         if self.allows_slop && rest.first().is_some_and(|symbol| symbol.operator == Some('~')) {
             slop = spell(&take_word(rest)[1..]).parse().unwrap_or(0);
         }
-        (!phrase.is_empty()).then(|| self.options.text(phrase, TextMode::Phrase { slop }))
+        (!phrase.is_empty()).then(|| self.options.phrase(phrase, slop))
     }
 
     fn word(&self, rest: &mut &[Symbol]) -> Result<Query> {
@@ -126,9 +126,7 @@ impl Reader<'_> {
             ));
         }
         Ok(match word {
-            [stem @ .., last] if last.operator == Some('*') && !stem.is_empty() => {
-                self.options.pattern(Syntax::Prefix, spell(stem))
-            }
+            [stem @ .., last] if last.operator == Some('*') && !stem.is_empty() => self.options.prefix(spell(stem)),
             _ => self.options.words(spell(word)),
         })
     }

@@ -3,6 +3,8 @@
 mod columns;
 mod plan;
 mod run;
+#[cfg(test)]
+mod tests;
 mod view;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};

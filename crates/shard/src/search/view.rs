@@ -94,11 +94,10 @@ impl ShardData for ShardView {
 
     fn scores(&self, query: &Query) -> Result<Scores> {
         let plan = self.bind(query, None)?;
-        let mut scorer = Scorer::new(self);
-        if let Some(score) = scorer.constant(&plan)? {
+        if let Some(score) = plan.constant_score() {
             return Ok(Scores::Constant(score));
         }
-        let mut memory = self.limits().reservation();
+        let (mut scorer, mut memory) = (Scorer::new(self), self.limits().reservation());
         let mut segments = vec![Vec::new(); self.sizes.len()];
         for (segment, docs) in self.run(&plan, None)?.iter().enumerate().filter(|(_, docs)| !docs.is_empty()) {
             memory.grow(&mut segments[segment], self.sizes[segment] as usize, 0.0)?;

@@ -88,7 +88,11 @@ impl<'a> Binder<'a> {
             return Ok(None);
         }
         let asked = clauses.minimum_should_match.as_ref().map_or(0, |rule| rule.required(should.len()));
-        let minimum = asked.max(usize::from(must.is_empty() && filter.is_empty() && !should.is_empty()));
+        let minimum = match must.is_empty() && filter.is_empty() {
+            true if should.is_empty() => 0,
+            true => asked.max(1),
+            false => asked,
+        };
         Ok(Some(Plan::Bool(Clauses { must, filter, should, must_not, minimum })))
     }
 

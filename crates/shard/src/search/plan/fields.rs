@@ -8,7 +8,7 @@ use serde_json::Value;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::pattern::glob_matches;
-use shardfold_model::query::{Condition, FieldList};
+use shardfold_model::query::{Condition, FieldList, Pattern, Syntax};
 use shardfold_model::value::StoredKind;
 use shardfold_model::{Error, Result};
 
@@ -83,6 +83,7 @@ impl<'a> Binder<'a> {
         let has_terms = field.field_type.stored_kind() == StoredKind::Text;
         let plan = match condition {
             Condition::Exists => exists(field),
+            _ if !field.indexed && !field.doc_values => return Err(unfit(field, "searches, as it has [index: false]")),
             Condition::Term(value) => self.value(field, value, None)?,
             Condition::Terms(list) if field.path == INDEX => self.on_index_name(list),
             Condition::Terms(list) if has_terms => terms::any_of(field, list)?,
@@ -100,6 +101,13 @@ impl<'a> Binder<'a> {
                 if is_text(field) || (text.analyzer.is_some() && field.field_type == FieldType::Keyword) =>
             {
                 return self.words(&[(Cow::Borrowed(field), 1.0)], text, 0.0);
+            }
+            Condition::Text(text) if text.ends_in_prefix => {
+                let text = String::from_json(&text.text).unwrap_or_default();
+                terms::pattern(
+                    field,
+                    &Pattern { syntax: Syntax::Prefix, text, case_insensitive: false, analyzed: true },
+                )?
             }
             Condition::Text(text) => self.value(field, &text.text, text.time_zone.as_deref())?,
             Condition::GeoBox { area, .. } => values::in_box(field, *area)?,

@@ -11,7 +11,7 @@ use std::ops::RangeInclusive;
 
 use shardfold_agg_core::limits::Reservation;
 use shardfold_model::geo::{BoundingBox, GeoPoint};
-use shardfold_model::mapping::Field;
+use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::query::ScoreMode;
 
 pub(super) use bind::bind;
@@ -25,7 +25,7 @@ pub(super) enum Plan {
         field: Field,
         test: ValueTest,
     },
-    /// Unlike [`Plan::Terms`], scored by relevance.
+    /// Unlike [`Plan::Terms`], scored by relevance if the field is text.
     Term {
         field: Field,
         term: String,
@@ -92,6 +92,22 @@ impl Plan {
     /// Scores like `self`, and matches only where `filter` does.
     pub fn filtered(self, filter: Self) -> Self {
         Self::Bool(Clauses { must: vec![self], filter: vec![filter], ..Clauses::default() })
+    }
+
+    /// The score of every match, if they all have the same.
+    pub fn constant_score(&self) -> Option<f32> {
+        let sum = |plans: &[Self]| plans.iter().try_fold(0.0, |sum, plan| Some(sum + plan.constant_score()?));
+        match self {
+            Self::Term { field, .. } => (field.field_type != FieldType::Text).then_some(1.0),
+            Self::Nested { score_mode, .. } => (*score_mode == ScoreMode::None).then_some(0.0),
+            Self::Phrase(_) | Self::Joined(_) => None,
+            Self::Boost { plan, boost } => Some(plan.constant_score()? * boost),
+            Self::DisMax { plans, .. } => sum(plans).filter(|_| plans.len() <= 1),
+            Self::Bool(Clauses { must, should, minimum, .. }) => {
+                Some(sum(must)? + sum(should).filter(|sum| *sum == 0.0 || *minimum >= should.len())?)
+            }
+            _ => Some(1.0),
+        }
     }
 
     fn at_least(minimum: usize, should: Vec<Self>) -> Self {

@@ -3,12 +3,12 @@
 use std::ops::{Bound, RangeBounds};
 
 use serde_json::Value;
+use shardfold_model::Result;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Analyzer, Field, FieldType};
 use shardfold_model::pattern::TermPattern;
 use shardfold_model::query::{Bounds, Pattern, Syntax};
 use shardfold_model::value::{Stored, parse_ip_range};
-use shardfold_model::{Error, Result};
 
 use super::Plan;
 use super::fields::unfit;
@@ -43,8 +43,7 @@ pub(super) fn one(field: &Field, value: &Value) -> Result<Plan> {
     if let Some(network) = network(field, value)? {
         return Ok(network);
     }
-    let plan = Plan::Term { field: field.clone(), term: stored(field, value)? };
-    Ok(if field.field_type == FieldType::Ip || field.path.starts_with('_') { plan.constant() } else { plan })
+    Ok(Plan::Term { field: field.clone(), term: stored(field, value)? })
 }
 
 pub(super) fn any_of(field: &Field, values: &[Value]) -> Result<Plan> {
@@ -62,22 +61,21 @@ pub(super) fn any_of(field: &Field, values: &[Value]) -> Result<Plan> {
 }
 
 pub(super) fn range(field: &Field, bounds: &Bounds) -> Result<Plan> {
-    let edge = |bound: &Bound<Value>| {
-        Ok::<_, Error>(match bound {
-            Bound::Included(value) => Bound::Included(stored(field, value)?),
-            Bound::Excluded(value) => Bound::Excluded(stored(field, value)?),
-            Bound::Unbounded => Bound::Unbounded,
-        })
+    let term = |value| {
+        stored(field, value).map(|term| if lowercases(field, bounds.analyzed) { term.to_lowercase() } else { term })
     };
-    Ok(within(field, TermSet::Between(edge(&bounds.lower)?, edge(&bounds.upper)?)))
+    let edge = |bound| match bound {
+        Bound::Included(value) => term(value).map(Bound::Included),
+        Bound::Excluded(value) => term(value).map(Bound::Excluded),
+        Bound::Unbounded => Ok(Bound::Unbounded),
+    };
+    Ok(within(field, TermSet::Between(edge(bounds.lower.as_ref())?, edge(bounds.upper.as_ref())?)))
 }
 
 pub(super) fn pattern(field: &Field, pattern: &Pattern) -> Result<Plan> {
-    let is_analyzed = pattern.analyzed && field.field_type == FieldType::Text;
-    let lowercases =
-        field.lowercase || is_analyzed && matches!(field.search_analyzer, Analyzer::Standard | Analyzer::Simple);
+    let lowercases = lowercases(field, pattern.analyzed);
     let text = match field.field_type {
-        _ if lowercases && pattern.syntax == Syntax::Regexp => lowercase_unescaped(&pattern.text),
+        _ if (lowercases || field.lowercase) && pattern.syntax == Syntax::Regexp => lowercase_unescaped(&pattern.text),
         FieldType::Text if lowercases => pattern.text.to_lowercase(),
         FieldType::Text | FieldType::Keyword | FieldType::Join => field.normalize(&pattern.text).into_owned(),
         _ => return Err(unfit(field, "prefixes, wildcards, regular expressions or [case_insensitive]")),
@@ -91,6 +89,13 @@ pub(super) fn pattern(field: &Field, pattern: &Pattern) -> Result<Plan> {
         Syntax::Regexp => TermPattern::regexp(&text, is_caseless),
     }?;
     Ok(within(field, TermSet::Fitting { prefix: compiled.literal_prefix().to_owned(), pattern: Some(compiled) }))
+}
+
+/// Whether text that is `analyzed` without being split into words becomes lowercase.
+fn lowercases(field: &Field, analyzed: bool) -> bool {
+    analyzed
+        && field.field_type == FieldType::Text
+        && matches!(field.search_analyzer, Analyzer::Standard | Analyzer::Simple)
 }
 
 fn within(field: &Field, terms: TermSet) -> Plan {

@@ -8,7 +8,7 @@ use shardfold_model::query::{MAX_CLAUSES, TextMatch, TextMode, ZeroTerms};
 
 use super::bind::{Binder, Bound};
 use super::fields::unfit;
-use super::{Clauses, Phrase, Plan};
+use super::{Clauses, Phrase, Plan, TermSet};
 
 impl Binder<'_> {
     /// Looks for each word in the best of `fields`, which share an analyzer. A phrase must lie within one field.
@@ -23,9 +23,14 @@ impl Binder<'_> {
         });
         self.count_leaves(words.len().saturating_sub(1) * fields.len());
         self.check_size()?;
-        let in_any_field = |word: &String| {
+        let in_any_field = |(place, word): (usize, &String)| {
             let term = |(field, boost): &(Cow<Field>, f32)| {
-                Plan::Term { field: Field::clone(field), term: word.clone() }.boosted(*boost)
+                let (field, term) = (Field::clone(field), word.clone());
+                let plan = match text.ends_in_prefix && place + 1 == words.len() {
+                    true => Plan::Terms { field, terms: TermSet::Fitting { prefix: term, pattern: None } },
+                    false => Plan::Term { field, term },
+                };
+                plan.boosted(*boost)
             };
             match fields {
                 [only] => term(only),
@@ -38,13 +43,13 @@ impl Binder<'_> {
                 ZeroTerms::All => Plan::All,
                 ZeroTerms::Omit => return Ok(None),
             },
-            ([word], _) => in_any_field(word),
+            ([word], _) => in_any_field((0, word)),
             (_, TextMode::AnyWord(rule)) => {
                 let minimum = rule.as_ref().map_or(1, |rule| rule.required(words.len()).max(1));
-                Plan::at_least(minimum, words.iter().map(in_any_field).collect())
+                Plan::at_least(minimum, words.iter().enumerate().map(in_any_field).collect())
             }
             (_, TextMode::AllWords) => {
-                Plan::Bool(Clauses { must: words.iter().map(in_any_field).collect(), ..Clauses::default() })
+                Plan::Bool(Clauses { must: words.iter().enumerate().map(in_any_field).collect(), ..Clauses::default() })
             }
             (_, TextMode::Phrase { .. }) if first.field_type != FieldType::Text => return Err(unfit(first, "phrases")),
             (_, &TextMode::Phrase { slop }) => {

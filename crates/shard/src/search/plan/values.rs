@@ -14,9 +14,6 @@ use shardfold_model::{Error, Result};
 use super::fields::unfit;
 use super::{Plan, ValueTest};
 
-/// How far, relatively, a scaled float may lie from the decimal that it stands for.
-const SCALING_ERROR: f64 = 4.0 * f64::EPSILON;
-
 pub(super) fn any_of(field: &Field, values: &[Value], time_zone: Option<&str>, now: i64) -> Result<Plan> {
     let test = if field.field_type.stored_kind() == StoredKind::Float {
         ValueTest::Floats(merged(values.iter().map(|value| rounded(field, value).map(|number| number..=number)))?)
@@ -38,10 +35,6 @@ pub(super) fn range(field: &Field, bounds: &Bounds, now: i64) -> Result<Plan> {
 }
 
 pub(super) fn in_box(field: &Field, area: BoundingBox) -> Result<Plan> {
-    // The edges are rounded as points are, so that a point on an edge is inside.
-    let stored = |lat, lon| GeoPoint::unpack(GeoPoint { lat, lon }.pack());
-    let (top_left, bottom_right) = (stored(area.top, area.left), stored(area.bottom, area.right));
-    let area = BoundingBox { top: top_left.lat, left: top_left.lon, bottom: bottom_right.lat, right: bottom_right.lon };
     on_points(field, ValueTest::InBox(area))
 }
 
@@ -101,12 +94,12 @@ fn floats(field: &Field, bounds: &Bounds) -> Result<RangeInclusive<f64>> {
     Ok(edge(&bounds.lower, f64::NEG_INFINITY, f64::next_up)?..=edge(&bounds.upper, f64::INFINITY, f64::next_down)?)
 }
 
-/// A bound takes on the precision of a float, but is not moved to the next step of a scaled one.
+/// As in OpenSearch, a bound is rounded like the field's values, but to no fewer bits than a float has.
 fn threshold(field: &Field, value: &Value) -> Result<f64> {
-    let (given, rounded) = (number(field, value)?, rounded(field, value)?);
-    let is_between_steps =
-        field.field_type == FieldType::ScaledFloat && (given - rounded).abs() > given.abs() * SCALING_ERROR;
-    Ok(if is_between_steps { given } else { rounded })
+    match field.field_type {
+        FieldType::HalfFloat => number(field, value).map(|number| f64::from(number as f32)),
+        _ => rounded(field, value),
+    }
 }
 
 /// The number as the field would store it, or as it is if it lies beyond the field's range.

@@ -169,24 +169,24 @@ fn scan<T: Copy + PartialOrd>(items: &[T], first: T, last: T, rows: DocSet) -> V
     let (groups, rest) = items.as_chunks();
     clear_outside(&mut words, groups, first, last);
     if let Some(word) = words.get_mut(groups.len()) {
-        *word &= rest.iter().rfold(0, |bits, item| bits << 1 | u64::from((first..=last).contains(item)));
+        *word &= bits_between(rest, first, last);
     }
     words
 }
 
 #[multiversion(targets = "simd")]
 fn clear_outside<T: Copy + PartialOrd>(words: &mut [u64], groups: &[[T; 64]], first: T, last: T) {
-    /// Multiplying by this moves the lowest bit of each byte into the highest byte.
-    const GATHER_BITS: u64 = 0x0102_0408_1020_4080;
     for (word, group) in words.iter_mut().zip(groups).filter(|(word, _)| **word != 0) {
-        let mut flags = [0_u8; 64];
-        for (flag, item) in flags.iter_mut().zip(group) {
-            *flag = u8::from((first <= *item) & (*item <= last));
-        }
-        let mut bytes = [0_u8; 8];
-        for (byte, flags) in bytes.iter_mut().zip(flags.as_chunks().0) {
-            *byte = (u64::from_le_bytes(*flags).wrapping_mul(GATHER_BITS) >> 56) as u8;
-        }
-        *word &= u64::from_le_bytes(bytes);
+        *word &= bits_between(group, first, last);
     }
+}
+
+/// Free of branches, and inlined so that it is vectorised for its caller's instruction set.
+#[inline(always)]
+fn bits_between<T: Copy + PartialOrd>(items: &[T], first: T, last: T) -> u64 {
+    let mut bits = 0;
+    for (place, item) in items.iter().enumerate() {
+        bits |= u64::from((first <= *item) & (*item <= last)) << place;
+    }
+    bits
 }

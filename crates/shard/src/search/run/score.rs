@@ -3,7 +3,7 @@
 use hashbrown::HashMap;
 use shardfold_agg_core::data::{BLOCK_LEN, DocSet};
 use shardfold_model::Result;
-use shardfold_model::mapping::{Field, FieldType};
+use shardfold_model::mapping::Field;
 use shardfold_model::query::ScoreMode;
 use tantivy::DocSet as _;
 use tantivy::postings::Postings as _;
@@ -45,30 +45,10 @@ impl<'a> Scorer<'a> {
         Self { view, fields: HashMap::new(), rarities: HashMap::new() }
     }
 
-    /// The score of every match, if they all have the same.
-    pub fn constant(&mut self, plan: &'a Plan) -> Result<Option<f32>> {
-        Ok(match plan {
-            Plan::Term { field, term } if field.field_type != FieldType::Text => {
-                Some(self.rarity(field, term)? / (1.0 + K1))
-            }
-            Plan::Nested { score_mode: ScoreMode::None, .. } => Some(0.0),
-            Plan::Term { .. } | Plan::Phrase(_) | Plan::Nested { .. } | Plan::Joined(_) => None,
-            Plan::Boost { plan, boost } => self.constant(plan)?.map(|score| score * boost),
-            Plan::DisMax { plans, .. } if plans.len() <= 1 => self.constant_sum(plans)?,
-            Plan::DisMax { .. } => None,
-            Plan::Bool(clauses) => {
-                let optional = self.constant_sum(&clauses.should)?;
-                let optional = optional.filter(|sum| *sum == 0.0 || clauses.minimum >= clauses.should.len());
-                optional.zip(self.constant_sum(&clauses.must)?).map(|(optional, required)| optional + required)
-            }
-            _ => Some(1.0),
-        })
-    }
-
     /// The score of each of `docs`, which ascend and all match.
     pub fn scores(&mut self, run: SegmentRun<'a>, plan: &'a Plan, docs: &[u32]) -> Result<Vec<f32>> {
         let _memory = self.view.reserve(2 * size_of_val(docs))?;
-        let constant = self.constant(plan)?;
+        let constant = plan.constant_score();
         let mut scores = vec![constant.unwrap_or(0.0); docs.len()];
         let (Some(&first), Some(&last), None) = (docs.first(), docs.last(), constant) else { return Ok(scores) };
         match plan {
@@ -133,10 +113,6 @@ impl<'a> Scorer<'a> {
         Ok(scores)
     }
 
-    fn constant_sum(&mut self, plans: &'a [Plan]) -> Result<Option<f32>> {
-        plans.iter().try_fold(Some(0.0), |sum, plan| Ok(sum.zip(self.constant(plan)?).map(|(sum, score)| sum + score)))
-    }
-
     /// Gives `visit` the place and score of each of `docs` that matches.
     fn where_matching(
         &mut self,
@@ -196,10 +172,8 @@ impl<'a> Scorer<'a> {
             return Ok(statistics);
         }
         let (mut docs, mut words) = (0, 0);
-        for (place, view) in self.view.segments().iter().enumerate() {
-            if field.field_type != FieldType::Text {
-                docs += view.segment.max_doc() as usize;
-            } else if let Some(lengths) = self.view.columns.load_one(&lengths_of(field), place)? {
+        for place in 0..self.view.segments().len() {
+            if let Some(lengths) = self.view.columns.load_one(&lengths_of(field), place)? {
                 docs += lengths.values.len();
                 words += (0..lengths.values.len()).map(|row| lengths.values.int(row)).sum::<i64>();
             }

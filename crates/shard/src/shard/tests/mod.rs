@@ -43,7 +43,7 @@ pub(crate) fn index(id: &str, source: Value) -> Operation {
     Operation { action: Action::Index(source.to_string().into()), ..delete(id) }
 }
 
-fn delete(id: &str) -> Operation {
+pub(crate) fn delete(id: &str) -> Operation {
     Operation { id: id.into(), routing: None, arrival: 0, action: Action::Delete, precondition: Precondition::None }
 }
 
