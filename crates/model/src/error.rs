@@ -44,6 +44,7 @@ error_kinds! {
     IllegalArgument => 400 "illegal_argument_exception",
     Validation => 400 "action_request_validation_exception",
     QueryShard => 400 "query_shard_exception",
+    TooManyClauses => 400 "too_many_clauses",
     Script => 400 "script_exception",
     MapperParsing => 400 "mapper_parsing_exception",
     StrictMapping => 400 "strict_dynamic_mapping_exception",

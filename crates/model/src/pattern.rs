@@ -58,6 +58,10 @@ impl TermPattern {
         self.regex.is_match(term)
     }
 
+    pub fn heap_bytes(&self) -> usize {
+        self.regex.memory_usage()
+    }
+
     /// Text that every match starts with, to narrow the scan of a dictionary.
     pub fn literal_prefix(&self) -> &str {
         &self.literal_prefix

@@ -8,7 +8,7 @@ use super::{ShouldMatch, TermsLookup};
 use crate::Result;
 use crate::date::{DateFormat, DateMath, Zone};
 use crate::geo::{BoundingBox, GeoPoint};
-use crate::mapping::Field;
+use crate::mapping::{Analyzer, Field};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Condition {
@@ -35,8 +35,8 @@ pub enum Condition {
 pub struct Bounds {
     pub lower: Bound<Value>,
     pub upper: Bound<Value>,
-    pub format: Option<String>,
-    pub time_zone: Option<String>,
+    pub format: Option<DateFormat>,
+    pub time_zone: Zone,
     /// As [`Pattern::analyzed`].
     pub analyzed: bool,
 }
@@ -63,11 +63,11 @@ pub enum Syntax {
 pub struct TextMatch {
     pub text: Value,
     pub mode: TextMode,
-    pub analyzer: Option<String>,
+    pub analyzer: Option<Analyzer>,
     pub zero_terms: ZeroTerms,
     pub ends_in_prefix: bool,
     /// For text that a date field reads.
-    pub time_zone: Option<String>,
+    pub time_zone: Zone,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -86,16 +86,33 @@ pub enum ZeroTerms {
     Omit,
 }
 
+impl Condition {
+    /// About how much memory its values take.
+    pub fn heap_bytes(&self) -> usize {
+        let of = |value: &Value| size_of::<Value>() + value.as_str().map_or(0, str::len);
+        let of_bound = |bound: &Bound<Value>| match bound {
+            Bound::Included(value) | Bound::Excluded(value) => of(value),
+            Bound::Unbounded => 0,
+        };
+        match self {
+            Self::Term(value) => of(value),
+            Self::Terms(values) => values.iter().map(of).sum(),
+            Self::Range(bounds) => of_bound(&bounds.lower) + of_bound(&bounds.upper),
+            Self::Pattern(pattern) => pattern.text.len(),
+            Self::Text(text) => of(&text.text),
+            Self::Exists | Self::TermsLookup(_) | Self::GeoBox { .. } | Self::GeoDistance { .. } => 0,
+        }
+    }
+}
+
 impl Bounds {
-    pub fn new(lower: Bound<Value>, upper: Bound<Value>, time_zone: Option<String>) -> Self {
+    pub fn new(lower: Bound<Value>, upper: Bound<Value>, time_zone: Zone) -> Self {
         Self { lower, upper, format: None, time_zone, analyzed: false }
     }
 
     /// The instants within the bounds, on the date field `field`.
     pub fn millis(&self, field: &Field, now: i64) -> Result<RangeInclusive<i64>> {
-        let format = self.format.as_deref().map(DateFormat::parse).transpose()?;
-        let zone = self.time_zone.as_deref().map(Zone::parse).transpose()?.unwrap_or_default();
-        let math = DateMath { format: format.as_ref().unwrap_or(&field.date_format), zone: &zone, now };
+        let math = DateMath { format: self.format.as_ref().unwrap_or(&field.date_format), zone: &self.time_zone, now };
         let first = match &self.lower {
             Bound::Included(date) => math.resolve(date, false)?,
             Bound::Excluded(date) => math.resolve(date, true)?.saturating_add(1),

@@ -22,7 +22,7 @@ pub use should_match::ShouldMatch;
 
 use crate::mapping::Field;
 use crate::script::ScriptSource;
-use crate::{Error, Result};
+use crate::{Error, ErrorKind, Result};
 
 /// How deep queries may lie within each other.
 pub const MAX_DEPTH: usize = 64;
@@ -143,6 +143,11 @@ impl Query {
             Self::Field { field: name, condition: Condition::Range(bounds) } if *name == field.path => {
                 bounds.millis(field, now).unwrap_or(ALL_TIMES)
             }
+            Self::AnyField { fields, condition: Condition::Range(bounds) }
+                if fields.patterns.iter().all(|(name, _)| *name == field.path && !name.contains('*')) =>
+            {
+                bounds.millis(field, now).unwrap_or(ALL_TIMES)
+            }
             Self::ConstantScore(query) | Self::Boost { query, .. } => query.time_bounds(field, now),
             Self::DisMax { queries, .. } => hull(queries),
             Self::Bool(clauses) if clauses.must.is_empty() && clauses.filter.is_empty() => hull(&clauses.should),
@@ -191,9 +196,12 @@ pub fn check_clauses(clauses: usize) -> Result<()> {
     if clauses <= MAX_CLAUSES {
         return Ok(());
     }
-    Err(Error::illegal_argument(format!(
-        "the query has more than {MAX_CLAUSES} clauses; list values in a [terms] query, or search fewer fields"
-    )))
+    Err(Error::new(
+        ErrorKind::TooManyClauses,
+        format!(
+            "the query has more than {MAX_CLAUSES} clauses; list values in a [terms] query, or search fewer fields"
+        ),
+    ))
 }
 
 fn check_depth(depth: usize) -> Result<()> {

@@ -115,8 +115,7 @@ pub(super) fn range(kind: &str, body: &Value) -> Result<Query> {
     with_options(kind, options, |options| {
         // The relations differ only on fields that hold ranges.
         options.choice("relation", &[("intersects", ()), ("contains", ()), ("within", ())])?;
-        let format: Option<String> = options.optional("format")?;
-        format.as_deref().map(DateFormat::parse).transpose()?;
+        let format = options.optional("format")?.map(DateFormat::parse).transpose()?;
         let bounds = Bounds {
             lower: bound(options, ["gte", "gt", "from", "include_lower"])?,
             upper: bound(options, ["lte", "lt", "to", "include_upper"])?,
@@ -130,10 +129,8 @@ pub(super) fn range(kind: &str, body: &Value) -> Result<Query> {
     })
 }
 
-pub(super) fn time_zone(options: &mut Object) -> Result<Option<String>> {
-    let name: Option<String> = options.optional("time_zone")?;
-    name.as_deref().map(Zone::parse).transpose()?;
-    Ok(name)
+pub(super) fn time_zone(options: &mut Object) -> Result<Zone> {
+    options.optional("time_zone")?.map_or(Ok(Zone::UTC), Zone::parse)
 }
 
 pub(super) fn geo_bounding_box(kind: &str, body: &Value) -> Result<Query> {

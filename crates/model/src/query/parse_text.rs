@@ -5,8 +5,12 @@ use serde_json::Value;
 use super::parse::factor;
 use super::parse_field::{Scalar, time_zone};
 use super::{Condition, FieldList, Pattern, Query, Syntax, TextMatch, TextMode, ZeroTerms, check_clauses};
+use crate::date::Zone;
 use crate::json::Object;
+use crate::mapping::Analyzer;
 use crate::{Error, Result};
+
+const MAX_STRING_CHARS: usize = 32_000;
 
 /// Options that matter only with fuzziness, synonyms or position gaps, none of which a query can have.
 const IDLE_OPTIONS: &[&str] = &[
@@ -26,8 +30,8 @@ pub(super) struct StringOptions {
     pub fields: FieldList,
     pub requires_all: bool,
     analyzes_prefixes: bool,
-    analyzer: Option<String>,
-    pub time_zone: Option<String>,
+    analyzer: Option<Analyzer>,
+    pub time_zone: Zone,
 }
 
 pub(super) fn match_words(field: &str, options: &mut Object) -> Result<Query> {
@@ -69,7 +73,7 @@ pub(super) fn query_string(options: &mut Object) -> Result<Query> {
     if options.or("escape", false)? {
         return Err(Error::parsing("[query_string] does not support [escape]; use a [multi_match] query"));
     }
-    let query = grammar.parse(&options.required::<String>("query")?)?;
+    let query = grammar.parse(&string(options)?)?;
     with_minimum(query, options)
 }
 
@@ -77,7 +81,7 @@ pub(super) fn simple_query_string(options: &mut Object) -> Result<Query> {
     let mut shared = StringOptions::parse(options, None)?;
     shared.fields.tie_breaker = 1.0;
     let flags: String = options.or("flags", "ALL".to_owned())?;
-    let query = super::simple_query_string::parse(&options.required::<String>("query")?, &flags, &shared)?;
+    let query = super::simple_query_string::parse(&string(options)?, &flags, &shared)?;
     with_minimum(query, options)
 }
 
@@ -96,8 +100,8 @@ impl StringOptions {
             fields: field_list(options, default_field)?,
             requires_all: requires_all(options, "default_operator")?,
             analyzes_prefixes: options.or("analyze_wildcard", false)?,
-            analyzer: options.optional("analyzer")?,
-            time_zone: None,
+            analyzer: options.optional("analyzer")?.map(Analyzer::parse).transpose()?,
+            time_zone: Zone::UTC,
         })
     }
 
@@ -125,7 +129,7 @@ impl StringOptions {
         self.leaf(Condition::Text(Box::new(TextMatch {
             text: Value::String(text),
             mode,
-            analyzer: self.analyzer.clone(),
+            analyzer: self.analyzer,
             zero_terms: ZeroTerms::Omit,
             ends_in_prefix,
             time_zone: self.time_zone.clone(),
@@ -137,13 +141,19 @@ impl StringOptions {
     }
 
     pub(super) fn leaf(&self, condition: Condition) -> Query {
-        match &self.fields.patterns[..] {
-            [(field, boost)] if !self.fields.lenient && !field.contains('*') => {
-                Query::Field { field: field.clone(), condition }.boosted(*boost)
-            }
-            _ => Query::AnyField { fields: self.fields.clone(), condition },
-        }
+        Query::AnyField { fields: self.fields.clone(), condition }
     }
+}
+
+fn string(options: &mut Object) -> Result<String> {
+    let string: String = options.required("query")?;
+    if string.chars().nth(MAX_STRING_CHARS).is_none() {
+        return Ok(string);
+    }
+    let kind = options.name();
+    Err(Error::illegal_argument(format!(
+        "[{kind}] takes at most {MAX_STRING_CHARS} characters; list values in a [terms] query"
+    )))
 }
 
 /// Applies `minimum_should_match` to the outermost clauses of a query string.
@@ -151,8 +161,7 @@ fn with_minimum(mut query: Query, options: &mut Object) -> Result<Query> {
     let minimum = options.optional("minimum_should_match")?;
     match &mut query {
         Query::Bool(clauses) => clauses.minimum_should_match = minimum,
-        Query::Field { condition: Condition::Text(text), .. }
-        | Query::AnyField { condition: Condition::Text(text), .. } => {
+        Query::AnyField { condition: Condition::Text(text), .. } => {
             if let TextMode::AnyWord(of_words) = &mut text.mode {
                 *of_words = minimum;
             }
@@ -168,10 +177,10 @@ fn text(options: &mut Object, mode: TextMode) -> Result<Condition> {
     Ok(Condition::Text(Box::new(TextMatch {
         text: options.required::<Scalar>("query")?.0,
         mode,
-        analyzer: options.optional("analyzer")?,
+        analyzer: options.optional("analyzer")?.map(Analyzer::parse).transpose()?,
         zero_terms: zero_terms.unwrap_or(ZeroTerms::None),
         ends_in_prefix: false,
-        time_zone: None,
+        time_zone: Zone::UTC,
     })))
 }
 

@@ -12,12 +12,9 @@ use winnow::token::{any, none_of, one_of, take_till, take_while};
 
 use super::parse::factor;
 use super::parse_text::StringOptions;
-use super::{Bool, Bounds, Condition, Query, Syntax, check_clauses, check_depth};
+use super::{Bool, Bounds, Condition, Query, Syntax, check_depth};
 use crate::json::excerpt;
 use crate::{Error, ErrorKind, Result};
-
-/// As in `AND NOT field : "a b" ~2 ^3`.
-const MAX_TOKENS_PER_CLAUSE: usize = 7;
 
 pub(super) struct Grammar {
     pub options: StringOptions,
@@ -265,7 +262,6 @@ fn tokenize(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>> {
         let start = input.current_token_start();
         let problem = "this is unfinished or out of place; put a backslash before a special character to search for it";
         let (token, span) = token.with_span().parse_next(&mut input).map_err(|_| refusal(text, start, problem))?;
-        check_clauses(tokens.len() / MAX_TOKENS_PER_CLAUSE)?;
         tokens.push((token, span));
     }
     Ok(tokens)

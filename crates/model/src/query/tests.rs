@@ -28,7 +28,8 @@ fn refusals_name_what_is_wrong() {
         (string("a) b"), "closes nothing"),
         (string("roam~1"), "fuzzy"),
         (string(&"(".repeat(1000)), "levels deep"),
-        (string(&"a OR ".repeat(100_000)), "clauses"),
+        (string(&("a OR ".repeat(5_000) + "b")), "clauses"),
+        (string(&"a".repeat(40_000)), "characters"),
         (json!({"simple_query_string": {"query": "a + b | ".repeat(500)}}), "levels deep"),
     ] {
         let given = refusal(query);
@@ -59,6 +60,7 @@ fn time_bounds_hold_a_value_of_every_match() {
     let bounds = |query: Value| Query::parse(&query).unwrap().time_bounds(&Field::new("t", FieldType::Date), 0);
     let range = |from: i64, to: i64| json!({"range": {"t": {"gte": from, "lt": to, "format": "epoch_millis"}}});
     assert_eq!(bounds(range(10, 20)), 10..=19);
+    assert_eq!(bounds(string("a AND t:{1970-01-01T00:00:01 TO *]")), 2_000..=i64::MAX);
     assert_eq!(bounds(json!({"bool": {"filter": [range(0, 50), range(70, 80)]}})), 70..=79);
     assert_eq!(bounds(json!({"bool": {"should": [range(0, 50), range(70, 80)]}})), 0..=79);
     assert_eq!(bounds(json!({"bool": {"should": range(0, 50), "filter": {"match_all": {}}}})), ALL_TIMES);

@@ -64,10 +64,10 @@ impl ShardView {
         }
     }
 
-    fn bind(&self, query: &Query, level: Option<&str>) -> Result<Plan> {
-        let plan = plan::bind(self, query, level)?;
+    fn bind(&self, query: &Query, level: Option<&str>, memory: &mut Reservation) -> Result<Plan> {
+        let plan = plan::bind(self, query, level, memory)?;
         let Some(visible) = &self.visible else { return Ok(plan) };
-        let mut visible = plan::bind(self, visible.query(), None)?;
+        let mut visible = plan::bind(self, visible.query(), None, memory)?;
         if level.is_some() {
             visible = Plan::Inside(Box::new(visible));
         }
@@ -89,15 +89,17 @@ impl ShardData for ShardView {
     }
 
     fn matches(&self, query: &Query, nested_path: Option<&str>) -> Result<Vec<DocSet>> {
-        self.run(&self.bind(query, nested_path)?, nested_path)
+        let mut memory = self.limits().reservation();
+        self.run(&self.bind(query, nested_path, &mut memory)?, nested_path)
     }
 
     fn scores(&self, query: &Query) -> Result<Scores> {
-        let plan = self.bind(query, None)?;
+        let mut memory = self.limits().reservation();
+        let plan = self.bind(query, None, &mut memory)?;
         if let Some(score) = plan.constant_score() {
             return Ok(Scores::Constant(score));
         }
-        let (mut scorer, mut memory) = (Scorer::new(self), self.limits().reservation());
+        let mut scorer = Scorer::new(self);
         let mut segments = vec![Vec::new(); self.sizes.len()];
         for (segment, docs) in self.run(&plan, None)?.iter().enumerate().filter(|(_, docs)| !docs.is_empty()) {
             memory.grow(&mut segments[segment], self.sizes[segment] as usize, 0.0)?;

@@ -19,6 +19,8 @@ use crate::segment::{Segment, SegmentId};
 
 /// A dictionary smaller than this is not worth rebuilding, however many of its terms are dead.
 const MIN_REBUILT_TERMS: usize = 1 << 12;
+/// Eviction looks at every column, so it frees one part in this many beyond what is needed.
+const SPARE_ROOM_RATIO: usize = 32;
 /// What a dictionary needs for a term besides its text, with room in its hash table.
 const BYTES_PER_TERM: usize = 24;
 
@@ -74,7 +76,10 @@ impl ColumnCache {
                 self.forget(&field);
             }
         }
-        self.drop_empty_fields();
+        let is_unused =
+            |_: &_, field: &mut Arc<CachedField>| Arc::strong_count(field) == 1 && field.slots.lock().is_empty();
+        let unused: Vec<_> = self.fields.lock().extract_if(is_unused).collect();
+        drop(unused);
     }
 
     pub(super) fn find(&self, key: &FieldKey) -> Option<Arc<CachedField>> {
@@ -125,8 +130,14 @@ impl ColumnCache {
 
     fn reserve(&self, bytes: usize, request: &Limits, on_overflow: impl FnOnce()) -> Result<Reservation> {
         let mut memory = self.budget.reservation();
-        if memory.add(bytes).is_ok() || (bytes <= self.capacity && self.evict_until(|| memory.add(bytes).is_ok())) {
+        if memory.add(bytes).is_ok() {
             return Ok(memory);
+        }
+        if bytes <= self.capacity {
+            self.evict_until(|| memory.add(bytes + self.capacity / SPARE_ROOM_RATIO).is_ok());
+            if memory.set(bytes).is_ok() {
+                return Ok(memory);
+            }
         }
         on_overflow();
         let mut memory = request.reservation();
@@ -135,26 +146,22 @@ impl ColumnCache {
     }
 
     /// Drops the columns that no search holds, the least recently used first.
-    fn evict_until(&self, mut has_room: impl FnMut() -> bool) -> bool {
+    fn evict_until(&self, mut has_room: impl FnMut() -> bool) {
         let mut candidates = Vec::new();
         for field in self.fields.lock().values() {
             let slots = field.slots.lock();
             candidates.extend(slots.iter().map(|(id, slot)| (*slot.last_used.lock(), Arc::downgrade(field), *id)));
         }
         candidates.sort_unstable_by_key(|(last_used, ..)| *last_used);
-        candidates.into_iter().any(|(_, field, id)| {
-            if field.upgrade().is_some_and(|field| field.evict(id)) {
-                self.drop_empty_fields();
+        for (_, field, id) in candidates {
+            // Besides the cache, only this loop holds a field that no search uses.
+            if let Some(field) = field.upgrade().filter(|field| field.evict(id) && Arc::strong_count(field) == 2) {
+                self.forget(&field);
             }
-            has_room()
-        })
-    }
-
-    fn drop_empty_fields(&self) {
-        let is_unused =
-            |_: &FieldKey, field: &mut Arc<CachedField>| Arc::strong_count(field) == 1 && field.slots.lock().is_empty();
-        let unused: Vec<_> = self.fields.lock().extract_if(is_unused).collect();
-        drop(unused);
+            if has_room() {
+                break;
+            }
+        }
     }
 
     /// Leaves `field` to the searches that hold it. Later ones start a new dictionary.

@@ -1,5 +1,6 @@
 //! Binds the queries that hold other queries.
 
+use shardfold_agg_core::limits::Reservation;
 use shardfold_model::mapping::Mapping;
 use shardfold_model::query::{Bool, Query, Related, Relation, check_clauses};
 use shardfold_model::{Error, ErrorKind, Result};
@@ -12,19 +13,31 @@ pub(super) struct Binder<'a> {
     pub mapping: &'a Mapping,
     /// The path of the nested objects that are being matched.
     pub level: Option<&'a str>,
+    pub memory: &'a mut Reservation,
     leaves: usize,
 }
 
 /// `None` is a clause of a query string that has no word to search for, and so counts as not written.
 pub(super) type Bound = Result<Option<Plan>>;
 
-pub(in crate::search) fn bind(view: &ShardView, query: &Query, level: Option<&str>) -> Result<Plan> {
-    let mut binder = Binder { view, mapping: &view.index.mapping, level, leaves: 0 };
+/// Charges `memory` for the plan.
+pub(in crate::search) fn bind(
+    view: &ShardView,
+    query: &Query,
+    level: Option<&str>,
+    memory: &mut Reservation,
+) -> Result<Plan> {
+    let mut binder = Binder { view, mapping: &view.index.mapping, level, memory, leaves: 0 };
     binder.required(query).map_err(|error| error.in_index(&view.index.name))
 }
 
 pub(super) fn refusal(problem: impl std::fmt::Display) -> Error {
     Error::new(ErrorKind::QueryShard, format!("failed to create query: {problem}"))
+}
+
+/// Tells a condition that a field cannot take from a request that has passed its limits.
+pub(super) fn is_unfit(error: &Error) -> bool {
+    error.kind.http_status() == 400 && error.kind != ErrorKind::TooManyClauses
 }
 
 /// What a query on something that the mapping lacks comes to.
@@ -47,12 +60,12 @@ impl<'a> Binder<'a> {
         plan
     }
 
-    pub fn count_leaves(&mut self, count: usize) {
+    /// Call before binding `count` more conditions, each of which holds about `bytes`.
+    pub fn add_leaves(&mut self, count: usize, bytes: usize) -> Result<()> {
+        self.view.limits().check()?;
         self.leaves += count;
-    }
-
-    pub fn check_size(&self) -> Result<()> {
-        check_clauses(self.leaves)
+        check_clauses(self.leaves)?;
+        self.memory.add(count * (size_of::<Plan>() + bytes))
     }
 
     fn query(&mut self, query: &'a Query) -> Bound {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use serde_json::Value;
+use shardfold_model::date::Zone;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::pattern::glob_matches;
@@ -12,28 +13,30 @@ use shardfold_model::query::{Condition, FieldList, Pattern, Syntax};
 use shardfold_model::value::StoredKind;
 use shardfold_model::{Error, Result};
 
-use super::bind::{Binder, Bound, is_below, refusal, unmapped};
-use super::{Plan, terms, values};
+use super::bind::{Binder, Bound, is_below, is_unfit, refusal, unmapped};
+use super::{Plan, TermSet, terms, values};
 use crate::schema;
 
 const INDEX: &str = "_index";
 
 impl<'a> Binder<'a> {
     pub fn named_field(&mut self, name: &str, condition: &Condition) -> Bound {
-        let plan = match (self.find(name), condition) {
-            (Some(field), _) => self.condition(&field, condition).map_err(refusal)?,
+        self.add_leaves(1, condition.heap_bytes())?;
+        match (self.find(name), condition) {
+            (Some(field), _) => {
+                self.condition(&field, condition).map_err(|error| if is_unfit(&error) { refusal(error) } else { error })
+            }
             (None, Condition::Exists) => {
                 let is_named = |path: &str| is_below(path, name) || glob_matches(name, path);
-                let fields = self.searchable().filter(|field| is_named(&field.path));
-                Some(Plan::at_least(1, fields.map(exists).collect()).constant())
+                let plans: Vec<_> = self.searchable().filter(|field| is_named(&field.path)).map(exists).collect();
+                self.add_leaves(plans.len(), 0)?;
+                Ok(Some(Plan::at_least(1, plans).constant()))
             }
             (None, Condition::GeoBox { ignore_unmapped, .. } | Condition::GeoDistance { ignore_unmapped, .. }) => {
-                Some(unmapped(*ignore_unmapped, format!("geo_point field [{name}]"))?)
+                unmapped(*ignore_unmapped, format!("geo_point field [{name}]")).map(Some)
             }
-            (None, _) => Some(Plan::None),
-        };
-        self.check_size()?;
-        Ok(plan)
+            (None, _) => Ok(Some(Plan::None)),
+        }
     }
 
     pub fn any_field(&mut self, list: &FieldList, condition: &Condition) -> Bound {
@@ -41,11 +44,13 @@ impl<'a> Binder<'a> {
             return self.named_field(name, condition);
         }
         let mut fields = self.expand(list);
+        self.add_leaves(fields.len(), condition.heap_bytes())?;
         let (mut plans, mut has_omitted) = (Vec::new(), false);
         let mut add = |bound: Bound| {
             match bound {
                 Ok(Some(plan)) => plans.push(plan),
                 Ok(None) => has_omitted = true,
+                Err(error) if !is_unfit(&error) => return Err(error),
                 Err(_) if list.lenient => {}
                 Err(error) => return Err(refusal(error)),
             }
@@ -59,18 +64,16 @@ impl<'a> Binder<'a> {
                 let alike: Vec<_> =
                     fields.extract_if(.., |(field, _)| is_text(field) && field.search_analyzer == analyzer).collect();
                 add(self.words(&alike, text, list.tie_breaker))?;
-                self.check_size()?;
             }
         }
         for (field, boost) in &fields {
             add(self.condition(field, condition).map(|plan| plan.map(|plan| plan.boosted(*boost))))?;
-            self.check_size()?;
         }
         Ok((!plans.is_empty() || !has_omitted).then_some(Plan::DisMax { plans, tie_breaker: list.tie_breaker }))
     }
 
     /// One value, as a `term` query or a `match` query that has nothing to analyse looks for it.
-    pub fn value(&self, field: &Field, value: &Value, time_zone: Option<&str>) -> Result<Plan> {
+    fn value(&self, field: &Field, value: &Value, time_zone: &Zone) -> Result<Plan> {
         match field.field_type.stored_kind() {
             _ if field.path == INDEX => Ok(self.on_index_name(slice::from_ref(value))),
             StoredKind::Text => terms::one(field, value),
@@ -79,15 +82,15 @@ impl<'a> Binder<'a> {
     }
 
     fn condition(&mut self, field: &Field, condition: &Condition) -> Bound {
-        self.count_leaves(1);
+        self.view.limits().check()?;
         let has_terms = field.field_type.stored_kind() == StoredKind::Text;
         let plan = match condition {
             Condition::Exists => exists(field),
             _ if !field.indexed && !field.doc_values => return Err(unfit(field, "searches, as it has [index: false]")),
-            Condition::Term(value) => self.value(field, value, None)?,
+            Condition::Term(value) => self.value(field, value, &Zone::UTC)?,
             Condition::Terms(list) if field.path == INDEX => self.on_index_name(list),
             Condition::Terms(list) if has_terms => terms::any_of(field, list)?,
-            Condition::Terms(list) => values::any_of(field, list, None, self.view.now)?,
+            Condition::Terms(list) => values::any_of(field, list, &Zone::UTC, self.view.now)?,
             Condition::TermsLookup(lookup) => {
                 return Err(unfit(
                     field,
@@ -109,10 +112,13 @@ impl<'a> Binder<'a> {
                     &Pattern { syntax: Syntax::Prefix, text, case_insensitive: false, analyzed: true },
                 )?
             }
-            Condition::Text(text) => self.value(field, &text.text, text.time_zone.as_deref())?,
+            Condition::Text(text) => self.value(field, &text.text, &text.time_zone)?,
             Condition::GeoBox { area, .. } => values::in_box(field, *area)?,
             Condition::GeoDistance { origin, meters, .. } => values::near(field, *origin, *meters)?,
         };
+        if let Plan::Terms { terms: TermSet::Fitting { pattern: Some(pattern), .. }, .. } = &plan {
+            self.memory.add(pattern.heap_bytes())?;
+        }
         Ok(Some(match plan {
             Plan::Terms { field, terms } if field.path == INDEX => everything_if(terms.contains(&self.view.index.name)),
             plan => plan,

@@ -42,7 +42,7 @@ impl<'a> Binder<'a> {
         self.mapping.field(&path).cloned().ok_or_else(|| Error::internal(format!("the mapping lacks [{path}]")))
     }
 
-    fn joined(&self, key: Field, other_side: &Plan, count: &RangeInclusive<u32>, mode: ScoreMode) -> Result<Plan> {
+    fn joined(&mut self, key: Field, other_side: &Plan, count: &RangeInclusive<u32>, mode: ScoreMode) -> Result<Plan> {
         let matches = self.view.run(other_side, None)?;
         let wanted: Vec<usize> = (0..matches.len()).filter(|&segment| !matches[segment].is_empty()).collect();
         let keys = self.view.columns.load(&key, &wanted)?;
@@ -59,9 +59,9 @@ impl<'a> Binder<'a> {
                 column.rows_of(doc).for_each(|row| tallies[column.values.int(row) as usize].add(score, mode));
             }
         }
-        let memory = self.view.reserve(tallies.len() * size_of::<Option<f32>>())?;
+        self.memory.add(tallies.len() * size_of::<Option<f32>>())?;
         let found = tallies.iter().map(|tally| count.contains(&tally.count).then(|| tally.score(mode))).collect();
-        let plan = Plan::Joined(Joined { key, found, _memory: memory });
+        let plan = Plan::Joined(Joined { key, found });
         Ok(if mode == ScoreMode::None { plan.constant() } else { plan })
     }
 }

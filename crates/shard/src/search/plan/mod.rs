@@ -9,7 +9,6 @@ mod values;
 
 use std::ops::RangeInclusive;
 
-use shardfold_agg_core::limits::Reservation;
 use shardfold_model::geo::{BoundingBox, GeoPoint};
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::query::ScoreMode;
@@ -85,7 +84,6 @@ pub(super) struct Joined {
     pub key: Field,
     /// For each ordinal of `key`, the score that it gives, if it was found.
     pub found: Vec<Option<f32>>,
-    _memory: Reservation,
 }
 
 impl Plan {

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::ops::{Bound, RangeInclusive};
 
 use serde_json::Value;
+use shardfold_model::date::Zone;
 use shardfold_model::geo::{BoundingBox, GeoPoint};
 use shardfold_model::json::{FromJson, excerpt};
 use shardfold_model::mapping::{Field, FieldType};
@@ -14,13 +15,13 @@ use shardfold_model::{Error, Result};
 use super::fields::unfit;
 use super::{Plan, ValueTest};
 
-pub(super) fn any_of(field: &Field, values: &[Value], time_zone: Option<&str>, now: i64) -> Result<Plan> {
+pub(super) fn any_of(field: &Field, values: &[Value], time_zone: &Zone, now: i64) -> Result<Plan> {
     let test = if field.field_type.stored_kind() == StoredKind::Float {
         ValueTest::Floats(merged(values.iter().map(|value| rounded(field, value).map(|number| number..=number)))?)
     } else {
         ValueTest::Ints(merged(values.iter().map(|value| {
             let edge = Bound::Included(value.clone());
-            ints(field, &Bounds::new(edge.clone(), edge, time_zone.map(str::to_owned)), now)
+            ints(field, &Bounds::new(edge.clone(), edge, time_zone.clone()), now)
         }))?)
     };
     Ok(Plan::Values { field: field.clone(), test })

@@ -3,6 +3,7 @@ use std::collections::BTreeMap;
 use rand::prelude::*;
 use serde_json::json;
 use shardfold_agg_core::data::{DocSet, Scores, ShardData};
+use shardfold_model::ErrorKind;
 use shardfold_model::query::Query;
 
 use super::random::{Random, items, mapping};
@@ -84,6 +85,20 @@ fn what_is_not_visible_hides_its_nested_objects_too() {
         let shown = || documents.values().filter(|source| test(source));
         assert_eq!(count(None), shown().count(), "{visible}");
         assert_eq!(count(Some("parts")), shown().flat_map(|source| items(&source["parts"])).count(), "{visible}");
+    }
+}
+
+#[test]
+fn a_lenient_query_is_still_held_to_the_limits() {
+    let fixture = Fixture::new(mapping());
+    let view = fixture.view(&Arc::new(ColumnCache::new(PLENTY)), MemoryPool::new(4 << 20), None);
+    for (text, kind) in [
+        ("a OR ".repeat(1_000) + "b", ErrorKind::TooManyClauses),
+        ("a-".repeat(5_000), ErrorKind::TooManyClauses),
+        ("/.{500}/ ".repeat(100), ErrorKind::MemoryBudget),
+    ] {
+        let query = Query::parse(&json!({"query_string": {"query": text, "lenient": true}})).unwrap();
+        assert_eq!(view.matches(&query, None).unwrap_err().kind, kind);
     }
 }
 
