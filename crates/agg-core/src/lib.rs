@@ -1,5 +1,20 @@
 //! Aggregation requests, collectors, partial states and their reduction.
+//!
+//! A request is parsed into a tree ([`request`]). On each shard, collectors ([`engine`]) turn blocks of documents
+//! ([`data`], [`source`]) into partial states ([`state`]). The coordinator merges those, refines ranked buckets until
+//! they are exact ([`rank`]), and renders the answer ([`output`]). [`search`] drives all of it.
 
+mod bucket;
 pub mod data;
+mod engine;
+mod hits;
+mod key;
 pub mod limits;
+mod metric;
+mod output;
+mod rank;
+mod request;
 pub mod search;
+mod sketch;
+mod source;
+mod state;

@@ -25,8 +25,16 @@ pub struct Sparse {
 #[derive(Debug)]
 pub enum ColumnValues {
     /// Whole numbers or term ordinals, as distances above `min`.
-    Ints { min: i64, max: i64, offsets: Packed },
-    Floats { min: f64, max: f64, values: Vec<f64> },
+    Ints {
+        min: i64,
+        max: i64,
+        offsets: Packed,
+    },
+    Floats {
+        min: f64,
+        max: f64,
+        values: Vec<f64>,
+    },
 }
 
 #[derive(Debug)]
@@ -72,7 +80,8 @@ impl Column {
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let index = self.sparse.as_ref().map_or(0, |sparse| size_of_val(&*sparse.starts) + size_of_val(&*sparse.owners));
+        let index =
+            self.sparse.as_ref().map_or(0, |sparse| size_of_val(&*sparse.starts) + size_of_val(&*sparse.owners));
         index
             + match &self.values {
                 ColumnValues::Ints { offsets, .. } => with_packed!(offsets, offsets => size_of_val(&offsets[..])),

@@ -42,9 +42,10 @@ impl DocSet {
     pub fn span(&self) -> Range<u32> {
         let span = match self {
             Self::Range(range) => Some(range.clone()),
-            Self::Bits(words) => self.next_from(0).zip(words.iter().rposition(|&word| word != 0)).map(|(first, last)| {
-                first..last as u32 * 64 + 64 - words[last].leading_zeros()
-            }),
+            Self::Bits(words) => self
+                .next_from(0)
+                .zip(words.iter().rposition(|&word| word != 0))
+                .map(|(first, last)| first..last as u32 * 64 + 64 - words[last].leading_zeros()),
             Self::List(docs) => docs.first().zip(docs.last()).map(|(&first, &last)| first..last + 1),
         };
         span.unwrap_or(0..0)
@@ -76,6 +77,23 @@ impl DocSet {
             Self::Range(_) => 0,
             Self::Bits(words) => size_of_val(&words[..]),
             Self::List(docs) => size_of_val(&docs[..]),
+        }
+    }
+
+    /// The same set in a form whose [`Self::contains`] takes constant time.
+    pub fn into_probeable(self) -> Self {
+        let Self::List(docs) = &self else { return self };
+        let mut words = vec![0; self.probeable_bytes() / size_of::<u64>()];
+        for doc in docs {
+            words[*doc as usize / 64] |= 1 << (doc % 64);
+        }
+        Self::Bits(words)
+    }
+
+    pub fn probeable_bytes(&self) -> usize {
+        match self {
+            Self::List(_) => self.span().end.div_ceil(64) as usize * size_of::<u64>(),
+            probeable => probeable.heap_bytes(),
         }
     }
 
@@ -143,7 +161,9 @@ impl<'a> Docs<'a> {
 
     pub fn slice(self, places: Range<usize>) -> Self {
         match self {
-            Self::Range { start, .. } => Self::Range { start: start + places.start as u32, end: start + places.end as u32 },
+            Self::Range { start, .. } => {
+                Self::Range { start: start + places.start as u32, end: start + places.end as u32 }
+            }
             Self::List(docs) => Self::List(&docs[places]),
         }
     }
@@ -164,7 +184,12 @@ fn count_ones(words: &[u64]) -> usize {
 
 /// Consumes words from `places` until `block` is nearly full, and returns how many documents it wrote.
 #[multiversion::multiversion(targets = "simd")]
-fn unpack_bits(words: &[u64], places: &mut Range<usize>, within: &Range<u32>, block: &mut [u32; BLOCK_LEN + 64]) -> usize {
+fn unpack_bits(
+    words: &[u64],
+    places: &mut Range<usize>,
+    within: &Range<u32>,
+    block: &mut [u32; BLOCK_LEN + 64],
+) -> usize {
     let mut len = 0;
     while len < BLOCK_LEN - 63
         && let Some(place) = places.next()

@@ -11,6 +11,7 @@ use shardfold_model::mapping::{Field, Mapping};
 use shardfold_model::query::Query;
 
 pub use column::{Column, ColumnValues, Packed, Sparse};
+pub(crate) use dictionary::hash_term;
 pub use dictionary::{Dictionary, Terms};
 pub use doc_set::{BLOCK_LEN, DocSet, Docs};
 

@@ -1,0 +1,72 @@
+//! `date_histogram`: buckets of time on a zone's wall clock.
+
+mod keyer;
+mod timetable;
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use shardfold_model::Result;
+use shardfold_model::date::{DateFormat, Rounding};
+
+pub use keyer::DateKeyer;
+
+use super::axis::{Axis, Bounds};
+use crate::engine::{BucketCollector, Collector, Scope};
+use crate::key::Key;
+use crate::output::{Body, Members, Renderer};
+use crate::request::{Aggregation, Definition, Node, Parser, Shape};
+use crate::source::{ValueFormat, ValueSource, ValueType, read_date};
+use crate::state::State;
+
+struct DateHistogram {
+    source: ValueSource,
+    rounding: Rounding,
+    /// The keys inside `hard_bounds`.
+    allowed: Range<i64>,
+    axis: Axis,
+}
+
+pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
+    let mut options = definition.options()?;
+    let rounding = Rounding::parse(&mut options)?;
+    let source = ValueSource::parse_in_zone(&mut options, parser, ValueType::DATES, rounding.zone.clone())?;
+    let format = match &source.format {
+        ValueFormat::Date { format, .. } => format.clone(),
+        _ => DateFormat::default(),
+    };
+    let bounds = Bounds::parse_both(&mut options, |json| read_date(json, &format, &rounding.zone, parser.now))?;
+    let [extended, hard] = bounds.map(|bounds| bounds.map(|millis| rounding.round(millis)));
+    let allowed = hard.min.unwrap_or(i64::MIN)..hard.max.unwrap_or(i64::MAX);
+    let axis = Axis::parse(&mut options, definition.children, extended.map(Key::Int))?;
+    options.finish()?;
+    Ok(Box::new(DateHistogram { source, rounding, allowed, axis }))
+}
+
+/// A bucket's members, and its name in a keyed answer.
+pub fn describe(source: &ValueSource, key: &Key) -> (Members, String) {
+    let (millis, text) = (key.as_int().unwrap_or_default(), source.print(key));
+    let mut members = Members::default();
+    members.push_some("key_as_string", text.as_deref());
+    (members.with("key", millis), text.unwrap_or_else(|| millis.to_string()))
+}
+
+impl Aggregation for DateHistogram {
+    fn type_name(&self) -> &'static str {
+        "date_histogram"
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        Shape::AllBuckets
+    }
+
+    fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
+        let keyer = DateKeyer::new(&self.source, &self.rounding, self.allowed.clone(), scope)?;
+        Ok(BucketCollector::new(node, scope, keyer)?.showing_all(self.axis.shows_every_filled_bucket()))
+    }
+
+    fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
+        let next_key = |key: &Key| Key::Int(self.rounding.next_key(key.as_int().unwrap_or_default()));
+        self.axis.render(node, state, renderer, next_key, |key| describe(&self.source, key))
+    }
+}

@@ -1,0 +1,185 @@
+//! `range` and `date_range`: a bucket for each of a list of ranges, which may overlap.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use shardfold_model::date::Zone;
+use shardfold_model::json::{FromJson, Object, excerpt};
+use shardfold_model::{Error, Result};
+
+use crate::engine::{Block, BucketCollector, Collector, Emit, Keyer, NO_BUCKET, Scope, Sieve};
+use crate::key::Key;
+use crate::output::{Body, Members, Renderer};
+use crate::request::{Aggregation, Definition, Node, Parser, Shape};
+use crate::source::{Reader, ValueFormat, ValueSource, ValueType, read_date};
+use crate::state::{Bucket, State};
+
+/// Up to this many ranges, comparing a block with each beats a binary search for each value.
+const MAX_COMPARED_RANGES: usize = 24;
+
+struct RangeAggregation {
+    type_name: &'static str,
+    source: ValueSource,
+    ranges: Ranges,
+}
+
+/// Sorted by their edges; a bucket's key in states is its place here.
+pub struct Ranges {
+    ranges: Vec<NamedRange>,
+    is_keyed: bool,
+}
+
+struct NamedRange {
+    from: f64,
+    to: f64,
+    name: Option<String>,
+}
+
+/// Sorts numbers into [`Ranges`].
+pub struct RangeSorter {
+    /// Each layer holds ranges that do not overlap, ascending, so that it gives a value at most one code.
+    layers: Vec<Vec<(f64, f64, u32)>>,
+    codes: Vec<u32>,
+    sieve: Sieve,
+}
+
+struct RangeKeyer {
+    reader: Reader,
+    sorter: RangeSorter,
+}
+
+pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
+    let mut options = definition.options()?;
+    let (type_name, accepted, zone) = match definition.kind {
+        "date_range" => ("date_range", ValueType::DATES, options.optional("time_zone")?.map(Zone::parse).transpose()?),
+        _ => ("range", ValueType::NUMBERS, None),
+    };
+    let source = ValueSource::parse_in_zone(&mut options, parser, accepted, zone.unwrap_or_default())?;
+    let ranges = Ranges::parse(&mut options, |json| match &source.format {
+        ValueFormat::Date { format, zone } => read_date(json, format, zone, parser.now).map(|millis| millis as f64),
+        _ => Ranges::read_number(json),
+    })?;
+    options.finish()?;
+    Ok(Box::new(RangeAggregation { type_name, source, ranges }))
+}
+
+impl Ranges {
+    /// Consumes `ranges` and `keyed`.
+    pub fn parse(options: &mut Object, read_edge: impl Fn(&Value) -> Result<f64>) -> Result<Self> {
+        let mut ranges = Vec::new();
+        for json in options.required::<Vec<&Value>>("ranges")? {
+            let mut range = Object::new("ranges", json)?;
+            let from = range.optional("from")?.map_or(Ok(f64::NEG_INFINITY), &read_edge)?;
+            let to = range.optional("to")?.map_or(Ok(f64::INFINITY), &read_edge)?;
+            ranges.push(NamedRange { from, to, name: range.optional("key")? });
+            range.finish()?;
+        }
+        if ranges.is_empty() {
+            return Err(Error::illegal_argument(
+                r#"[ranges] must list at least one range, such as {"from": 1, "to": 5}"#,
+            ));
+        }
+        ranges.sort_by(|left, right| left.from.total_cmp(&right.from).then(left.to.total_cmp(&right.to)));
+        Ok(Self { ranges, is_keyed: options.or("keyed", false)? })
+    }
+
+    pub fn read_number(json: &Value) -> Result<f64> {
+        let not_a_number =
+            || Error::illegal_argument(format!("the edge of a range must be a number, not {}", excerpt(json)));
+        f64::from_json(json).filter(|edge| !edge.is_nan()).ok_or_else(not_a_number)
+    }
+
+    pub fn sorter(&self) -> RangeSorter {
+        let mut layers: Vec<Vec<(f64, f64, u32)>> = Vec::new();
+        for (code, range) in (0..).zip(&self.ranges).filter(|(_, range)| range.from < range.to) {
+            let entry = (range.from, range.to, code);
+            match layers.iter_mut().find(|layer| layer.last().is_some_and(|&(_, to, _)| to <= range.from)) {
+                Some(layer) => layer.push(entry),
+                None => layers.push(vec![entry]),
+            }
+        }
+        RangeSorter { layers, codes: Vec::new(), sieve: Sieve::default() }
+    }
+
+    pub fn render(&self, node: &Node, state: &State, renderer: &mut Renderer, format: &ValueFormat) -> Result<Body> {
+        let buckets = (0..).map(Key::Int).zip(&self.ranges).map(|(key, range)| {
+            let edge_label = |edge: f64| if edge.is_finite() { format.label(edge) } else { "*".to_owned() };
+            let label =
+                range.name.clone().unwrap_or_else(|| format!("{}-{}", edge_label(range.from), edge_label(range.to)));
+            let mut members = Members::default();
+            members.push_some("key", (!self.is_keyed).then_some(label.as_str()));
+            for (name, text_name, edge) in [("from", "from_as_string", range.from), ("to", "to_as_string", range.to)] {
+                if edge.is_finite() {
+                    members.push(name, edge);
+                    members.push_some(text_name, format.print(edge));
+                }
+            }
+            let bucket = renderer.bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)?;
+            Ok(bucket.labelled(label))
+        });
+        Ok(Body::Multi { head: Members::default(), buckets: buckets.collect::<Result<_>>()?, is_keyed: self.is_keyed })
+    }
+}
+
+impl Aggregation for RangeAggregation {
+    fn type_name(&self) -> &'static str {
+        self.type_name
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        Shape::AllBuckets
+    }
+
+    fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
+        let keyer = RangeKeyer { reader: Reader::new(&self.source, scope)?, sorter: self.ranges.sorter() };
+        Ok(BucketCollector::new(node, scope, keyer)?)
+    }
+
+    fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
+        self.ranges.render(node, state, renderer, &self.source.format)
+    }
+}
+
+impl RangeSorter {
+    pub fn width(&self) -> u32 {
+        self.layers.iter().flatten().map(|&(.., code)| code + 1).max().unwrap_or(0)
+    }
+
+    /// `values` go with the entries of `block`, and those of one document ascend.
+    pub fn emit(&mut self, block: Block, values: &[f64], may_repeat: bool, emit: &mut Emit) -> Result<()> {
+        for layer in &self.layers {
+            self.codes.clear();
+            if layer.len() <= MAX_COMPARED_RANGES {
+                self.codes.resize(values.len(), NO_BUCKET);
+                layer.iter().for_each(|&range| mark_inside(range, values, &mut self.codes));
+            } else {
+                self.codes.extend(values.iter().map(|&value| {
+                    let candidate = layer.get(layer.partition_point(|&(_, to, _)| to <= value));
+                    candidate.filter(|(from, ..)| *from <= value).map_or(NO_BUCKET, |&(.., code)| code)
+                }));
+            }
+            self.sieve.emit(block, &self.codes, may_repeat, emit)?;
+        }
+        Ok(())
+    }
+}
+
+impl Keyer for RangeKeyer {
+    fn width(&self) -> Option<u32> {
+        Some(self.sorter.width())
+    }
+
+    fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
+        let may_repeat = self.reader.is_multivalued();
+        let (block, values) = self.reader.floats(block)?;
+        self.sorter.emit(block, values, may_repeat, emit)
+    }
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn mark_inside(range: (f64, f64, u32), values: &[f64], codes: &mut [u32]) {
+    let (from, to, inside) = range;
+    for (code, &value) in codes.iter_mut().zip(values) {
+        *code = if (value >= from) & (value < to) { inside } else { *code };
+    }
+}

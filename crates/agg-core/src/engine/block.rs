@@ -1,0 +1,105 @@
+//! The unit of work: documents of one segment, each with its bucket.
+
+use std::ops::Range;
+
+use crate::data::Docs;
+
+/// A document may come several times, with different buckets.
+#[derive(Debug, Clone, Copy)]
+pub struct Block<'a> {
+    pub segment: usize,
+    pub docs: Docs<'a>,
+    pub buckets: Ids<'a>,
+}
+
+/// An id for each entry of a block.
+#[derive(Debug, Clone, Copy)]
+pub enum Ids<'a> {
+    One(u32),
+    Each(&'a [u32]),
+}
+
+/// Room for a block that is made of chosen entries of another.
+#[derive(Debug, Default)]
+pub struct Picker {
+    docs: Vec<u32>,
+    buckets: Vec<u32>,
+}
+
+impl Block<'_> {
+    pub fn len(self) -> usize {
+        self.docs.len()
+    }
+
+    pub fn is_empty(self) -> bool {
+        self.docs.is_empty()
+    }
+
+    pub fn slice(self, places: Range<usize>) -> Self {
+        Self { segment: self.segment, docs: self.docs.slice(places.clone()), buckets: self.buckets.slice(places) }
+    }
+
+    /// Whether the entry at `place` has the document and bucket of the one before: another value of one document.
+    #[inline]
+    pub fn continues(self, place: usize) -> bool {
+        place > 0
+            && self.docs.get(place) == self.docs.get(place - 1)
+            && self.buckets.get(place) == self.buckets.get(place - 1)
+    }
+}
+
+impl Ids<'_> {
+    #[inline]
+    pub fn get(self, place: usize) -> u32 {
+        match self {
+            Self::One(id) => id,
+            Self::Each(ids) => ids[place],
+        }
+    }
+
+    pub fn slice(self, places: Range<usize>) -> Self {
+        match self {
+            Self::One(id) => Self::One(id),
+            Self::Each(ids) => Self::Each(&ids[places]),
+        }
+    }
+
+    /// The ids at `places`, using `room` if they differ.
+    pub fn pick<'r>(self, places: impl Iterator<Item = u32>, room: &'r mut Vec<u32>) -> Ids<'r> {
+        match self {
+            Self::One(id) => Ids::One(id),
+            Self::Each(ids) => {
+                room.clear();
+                room.extend(places.map(|place| ids[place as usize]));
+                Ids::Each(room)
+            }
+        }
+    }
+}
+
+impl Picker {
+    /// The entries of `block` at `places`.
+    pub fn pick(&mut self, block: Block, places: &[u32]) -> Block<'_> {
+        self.docs.clear();
+        match block.docs {
+            Docs::Range { start, .. } => self.docs.extend(places.iter().map(|place| start + place)),
+            Docs::List(docs) => self.docs.extend(places.iter().map(|&place| docs[place as usize])),
+        }
+        let buckets = block.buckets.pick(places.iter().copied(), &mut self.buckets);
+        Block { segment: block.segment, docs: Docs::List(&self.docs), buckets }
+    }
+
+    /// Fills `places` with those of `0..len` that `keep` accepts, without a branch on its answer.
+    #[inline]
+    pub fn places_where(places: &mut Vec<u32>, len: usize, mut keep: impl FnMut(usize) -> bool) -> &[u32] {
+        if places.len() < len {
+            places.resize(len, 0);
+        }
+        let mut kept = 0;
+        for place in 0..len {
+            places[kept] = place as u32;
+            kept += usize::from(keep(place));
+        }
+        &places[..kept]
+    }
+}

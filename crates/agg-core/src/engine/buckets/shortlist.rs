@@ -1,0 +1,195 @@
+//! Chooses which of a parent's buckets a shard sends.
+
+use std::cmp::Ordering;
+
+use shardfold_model::Result;
+use shardfold_model::query::Query;
+
+use super::{BucketCollector, make_room};
+use crate::data::BLOCK_LEN;
+use crate::engine::{BucketIds, Ids};
+use crate::key::Key;
+use crate::rank::{Coverage, Cutoffs, Order, Ranking};
+
+/// Bucket ids in no particular order, with what the coordinator must know of the others.
+pub struct Shortlist {
+    pub buckets: Vec<u32>,
+    pub cutoffs: Option<Box<Cutoffs>>,
+}
+
+/// The best buckets in order, and the size of the field that they were chosen from.
+struct Best {
+    candidates: Vec<Candidate>,
+    total_docs: u64,
+}
+
+#[derive(Clone)]
+struct Candidate {
+    bucket: u32,
+    code: u32,
+    /// The merit by the order's first criterion, and by the others.
+    merit: f64,
+    tie_breakers: Vec<f64>,
+}
+
+impl BucketCollector {
+    pub(super) fn all(&self, parent: u32) -> Vec<u32> {
+        self.table.index.under(parent).iter().filter(|&bucket| self.table.counts.get(bucket) > 0).collect()
+    }
+
+    /// The first round's list.
+    pub(super) fn top(&mut self, parent: u32, ranking: &Ranking) -> Result<Shortlist> {
+        let len = ranking.first_round_len();
+        if ranking.shard_size.is_some() {
+            let best = self.best(parent, ranking, len)?;
+            let cutoff = best.candidates.get(len.saturating_sub(1)).map(|last| last.merit);
+            return Ok(self.shortlist(best, len, cutoff, &ranking.order));
+        }
+        // A few more buckets cost less than another round.
+        let best = self.best(parent, ranking, len.saturating_mul(2).saturating_add(1))?;
+        let len = if best.candidates.len() <= len.saturating_mul(2) { best.candidates.len() } else { len };
+        let cutoff = best.candidates.get(len).map(|next| next.merit);
+        Ok(self.shortlist(best, len, cutoff, &ranking.order))
+    }
+
+    /// The best `limit` of the buckets whose merit reaches `threshold`.
+    pub(super) fn beyond(&mut self, parent: u32, ranking: &Ranking, threshold: f64, limit: usize) -> Result<Shortlist> {
+        let best = self.best(parent, ranking, limit.saturating_add(1))?;
+        let len = best.candidates.partition_point(|candidate| candidate.merit >= threshold).min(limit);
+        let cutoff = best.candidates.get(len).map(|next| next.merit);
+        Ok(self.shortlist(best, len, cutoff, &ranking.order))
+    }
+
+    /// The next `limit` buckets in the order of keys. `after` is directed as that order is.
+    pub(super) fn page(&mut self, parent: u32, ranking: &Ranking, after: &Key, limit: usize) -> Result<Shortlist> {
+        let (order, index, keyer) = (&ranking.order, &self.table.index, &self.keyer);
+        if !self.pages.contains_key(&parent) {
+            self.memory.add(index.under(parent).len() * size_of::<u32>() * 2)?;
+            let mut buckets: Vec<u32> = index.under(parent).iter().filter(|&id| self.is_shown(id, ranking)).collect();
+            buckets.sort_by(|&left, &right| order.direct_keys(keyer.compare(index.code(left), index.code(right))));
+            self.pages.insert(parent, buckets);
+        }
+        let key_of = |bucket: u32| order.directed_key(keyer.key(index.code(bucket)));
+        let sorted = &self.pages[&parent];
+        let rest = &sorted[sorted.partition_point(|&bucket| key_of(bucket) <= *after)..];
+        let buckets = rest[..limit.min(rest.len())].to_vec();
+        let frontier = buckets.last().filter(|_| rest.len() > limit).map_or(Key::Last, |&last| key_of(last));
+        Ok(Shortlist { buckets, cutoffs: Some(Box::new(Cutoffs { frontier, ..Cutoffs::default() })) })
+    }
+
+    pub(super) fn is_shown(&self, bucket: u32, ranking: &Ranking) -> bool {
+        match self.table.counts.get(bucket) {
+            0 => {
+                self.all_codes.as_ref().is_some_and(|codes| codes.binary_search(&self.table.index.code(bucket)).is_ok())
+            }
+            count => count >= ranking.shard_min_doc_count,
+        }
+    }
+
+    /// For `min_doc_count: 0`, gives each parent a bucket for every key that a live document of the shard has.
+    pub(super) fn add_empty_buckets(&mut self, parents: impl Iterator<Item = u32>) -> Result<()> {
+        let codes = match self.all_codes.take() {
+            Some(codes) => codes,
+            None => self.find_all_codes()?,
+        };
+        let table = &mut self.table;
+        for parent in parents {
+            for codes in codes.chunks(BLOCK_LEN) {
+                self.scope.limits().check()?;
+                let (_, len) = table.index.assign(Ids::One(parent), Ids::Each(codes), codes.len())?;
+                make_room(len, &mut table.room, &mut table.counts, &mut table.subs)?;
+            }
+        }
+        self.all_codes = Some(codes);
+        Ok(())
+    }
+
+    fn find_all_codes(&mut self) -> Result<Vec<u32>> {
+        let (mut is_used, mut memory) = (Vec::new(), self.scope.limits().reservation());
+        let everything = self.scope.filter(&Query::MatchAll)?;
+        self.scope.over(&everything).for_each_block(&everything, |block| {
+            self.keyer.assign(block, &mut |block, codes| {
+                for code in (0..block.len()).map(|place| codes.get(place) as usize) {
+                    memory.grow(&mut is_used, code + 1, false)?;
+                    is_used[code] = true;
+                }
+                Ok(())
+            })
+        })?;
+        self.memory.add(is_used.len() * size_of::<u32>())?;
+        Ok((0..).zip(is_used).filter_map(|(code, is_used)| is_used.then_some(code)).collect())
+    }
+
+    fn shortlist(&self, best: Best, len: usize, cutoff: Option<f64>, order: &Order) -> Shortlist {
+        let sent = &best.candidates[..len.min(best.candidates.len())];
+        let last_key = cutoff.and(sent.last()).map(|last| order.directed_key(self.keyer.key(last.code)));
+        let cutoffs = Cutoffs {
+            total_docs: best.total_docs,
+            lists: 1,
+            filled_lists: u32::from(!best.candidates.is_empty()),
+            truncated: cutoff.map(Coverage::of_list).unwrap_or_default(),
+            highest: cutoff.unwrap_or(f64::NEG_INFINITY),
+            frontier: last_key.unwrap_or(Key::Last),
+        };
+        Shortlist { buckets: sent.iter().map(|candidate| candidate.bucket).collect(), cutoffs: Some(Box::new(cutoffs)) }
+    }
+
+    /// Scans a block of buckets at a time, keeping only those that beat the worst of the best `len` so far.
+    fn best(&mut self, parent: u32, ranking: &Ranking, len: usize) -> Result<Best> {
+        let order = &ranking.order;
+        let mut memory = self.scope.limits().reservation();
+        let (mut candidates, mut worst, mut total_docs) = (Vec::<Candidate>::new(), None::<Candidate>, 0u64);
+        let (mut listed, mut counts, mut merits) =
+            (Vec::new(), Vec::new(), vec![Vec::new(); order.criteria.len().max(1)]);
+        let total = self.table.index.under(parent).len();
+        for start in (0..total).step_by(BLOCK_LEN) {
+            let buckets = match self.table.index.under(parent).slice(start..total.min(start + BLOCK_LEN)) {
+                BucketIds::Range { start, end } => BucketIds::Range { start, end },
+                BucketIds::List(buckets) => {
+                    buckets.clone_into(&mut listed);
+                    BucketIds::List(&listed)
+                }
+            };
+            self.table.counts.read(buckets, &mut counts);
+            total_docs = counts.iter().fold(total_docs, |total, &count| total.wrapping_add(count));
+            merits.iter_mut().for_each(|merits| merits.resize(buckets.len(), 0.0));
+            for (criterion, merits) in order.criteria.iter().zip(&mut merits) {
+                match criterion.path().descend() {
+                    Some(_) => self.table.values(&self.node, criterion.path(), buckets, merits)?,
+                    None => merits.iter_mut().zip(&counts).for_each(|(merit, &count)| *merit = count as i64 as f64),
+                }
+                merits.iter_mut().for_each(|merit| *merit = criterion.merit(*merit));
+            }
+
+            let bar = worst.as_ref().map_or(f64::NEG_INFINITY, |worst| worst.merit);
+            let least_count = u64::from(self.all_codes.is_none());
+            for (place, (&merit, &count)) in merits[0].iter().zip(&counts).enumerate() {
+                let bucket = buckets.get(place);
+                if !((merit >= bar) & (count >= least_count) && self.is_shown(bucket, ranking)) {
+                    continue;
+                }
+                let tie_breakers = merits[1..].iter().map(|merits| merits[place]).collect();
+                let candidate = Candidate { bucket, code: self.table.index.code(bucket), merit, tie_breakers };
+                if worst.as_ref().is_none_or(|worst| self.rank(order, &candidate, worst).is_lt()) {
+                    candidates.push(candidate);
+                }
+            }
+            if candidates.len() / 2 >= len {
+                worst = Some(candidates.select_nth_unstable_by(len - 1, |a, b| self.rank(order, a, b)).1.clone());
+                candidates.truncate(len);
+            }
+            if start > 0 {
+                self.scope.limits().check()?;
+                memory.set(2 * (candidates.len() + BLOCK_LEN) * size_of::<Candidate>())?;
+            }
+        }
+        candidates.sort_unstable_by(|left, right| self.rank(order, left, right));
+        candidates.truncate(len);
+        Ok(Best { candidates, total_docs })
+    }
+
+    fn rank(&self, order: &Order, left: &Candidate, right: &Candidate) -> Ordering {
+        let by_merit = (right.merit, &right.tie_breakers).partial_cmp(&(left.merit, &left.tie_breakers));
+        by_merit.unwrap_or(Ordering::Equal).then_with(|| order.direct_keys(self.keyer.compare(left.code, right.code)))
+    }
+}

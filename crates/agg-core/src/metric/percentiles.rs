@@ -1,0 +1,178 @@
+//! `percentiles`.
+
+use std::sync::Arc;
+
+use serde_json::Value;
+use shardfold_model::json::Object;
+use shardfold_model::value::java_double;
+use shardfold_model::{Error, Result};
+
+use crate::engine::{Block, Collector, Ids, Metric, Scope};
+use crate::limits::Reservation;
+use crate::output::{Body, Json, Members, Renderer};
+use crate::rank::Bound;
+use crate::request::{Aggregation, Definition, Node, NumericMetric, Parser, Shape};
+use crate::sketch::QuantileBuilder;
+use crate::source::{Reader, ValueFormat, ValueSource, ValueType};
+use crate::state::State;
+
+const DEFAULT_PERCENTS: [f64; 7] = [1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0];
+
+struct Percentiles {
+    source: ValueSource,
+    percents: Vec<f64>,
+    is_keyed: bool,
+    method: Method,
+}
+
+/// Both use the one sketch, and differ only in the rank that a percent stands for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Method {
+    TDigest,
+    Hdr,
+}
+
+struct Sketches {
+    reader: Reader,
+    builders: Vec<QuantileBuilder>,
+    memory: Reservation,
+}
+
+pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
+    let mut options = definition.options()?;
+    let source = ValueSource::parse(&mut options, parser, ValueType::NUMBERS)?;
+    let mut percents: Vec<f64> = options.or("percents", DEFAULT_PERCENTS.to_vec())?;
+    if percents.is_empty() || percents.iter().any(|percent| !(0.0..=100.0).contains(percent)) {
+        return Err(Error::illegal_argument("[percents] must list at least one number, each from 0 to 100"));
+    }
+    percents.sort_by(f64::total_cmp);
+    percents.dedup();
+    let (is_keyed, method) = (options.or("keyed", true)?, Method::parse(&mut options)?);
+    options.finish()?;
+    Ok(Box::new(Percentiles { source, percents, is_keyed, method }))
+}
+
+/// The collector of every metric whose state is a [`crate::sketch::QuantileSketch`].
+pub fn sketch_collector(source: &ValueSource, scope: &Scope) -> Result<Box<dyn Collector>> {
+    let (reader, memory) = (Reader::new(source, scope)?, scope.limits().reservation());
+    Ok(Sketches { reader, builders: Vec::new(), memory }.into_collector(scope))
+}
+
+/// The `values` of an answer, from each key and its value.
+pub fn values_body(values: impl Iterator<Item = (f64, Option<f64>)>, is_keyed: bool, format: &ValueFormat) -> Body {
+    let (mut keyed, mut listed) = (Members::default(), Vec::new());
+    for (key, value) in values {
+        let text = value.and_then(|value| format.print(value));
+        if is_keyed {
+            keyed.push(java_double(key), value);
+            text.into_iter().for_each(|text| keyed.push(format!("{}_as_string", java_double(key)), text));
+        } else {
+            let mut item = Members::default().with("key", key).with("value", value);
+            item.push_some("value_as_string", text);
+            listed.push(item.into());
+        }
+    }
+    Body::Metric(Members::default().with("values", if is_keyed { Json::Object(keyed) } else { Json::Array(listed) }))
+}
+
+impl Method {
+    /// Consumes `tdigest` and `hdr`. Their options only trade accuracy for memory, which the sketch does itself.
+    pub fn parse(options: &mut Object) -> Result<Self> {
+        let mut is_given = |name: &'static str, knob: &'static str, most: f64| -> Result<bool> {
+            let Some(json) = options.optional::<&Value>(name)? else { return Ok(false) };
+            let mut knobs = Object::new(name, json)?;
+            if !(0.0..=most).contains(&knobs.or(knob, 0.0)?) {
+                return Err(Error::illegal_argument(format!("[{knob}] must be from 0 to {most}")));
+            }
+            knobs.finish().map(|()| true)
+        };
+        match (
+            is_given("tdigest", "compression", f64::INFINITY)?,
+            is_given("hdr", "number_of_significant_value_digits", 5.0)?,
+        ) {
+            (true, true) => Err(Error::parsing("give either [tdigest] or [hdr], not both")),
+            (_, true) => Ok(Self::Hdr),
+            _ => Ok(Self::TDigest),
+        }
+    }
+}
+
+impl Percentiles {
+    fn percentile(&self, state: &State, percent: f64) -> Option<f64> {
+        let State::Quantiles(sketch) = state else { return None };
+        let place = percent / 100.0 * sketch.count() as f64;
+        let rank = match self.method {
+            Method::TDigest => place,
+            Method::Hdr => place.ceil() - 1.0,
+        };
+        Some(sketch.value_at(rank as u64, self.source.value_type != ValueType::Double))
+    }
+
+    fn percent(&self, property: Option<&str>) -> Option<f64> {
+        match (property, &self.percents[..]) {
+            (None, &[only]) => Some(only),
+            (property, _) => property?.parse().ok().filter(|percent| (0.0..=100.0).contains(percent)),
+        }
+    }
+}
+
+impl Aggregation for Percentiles {
+    fn type_name(&self) -> &'static str {
+        match self.method {
+            Method::TDigest => "tdigest_percentiles",
+            Method::Hdr => "hdr_percentiles",
+        }
+    }
+
+    fn shape(&self) -> Shape<'_> {
+        Shape::Numeric(self)
+    }
+
+    fn collector(&self, _: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
+        sketch_collector(&self.source, scope)
+    }
+
+    fn render(&self, _: &Node, state: &State, _: &mut Renderer) -> Result<Body> {
+        let values = self.percents.iter().map(|&percent| (percent, self.percentile(state, percent)));
+        Ok(values_body(values, self.is_keyed, &self.source.format))
+    }
+}
+
+impl NumericMetric for Percentiles {
+    fn bound(&self, property: Option<&str>) -> Option<Bound> {
+        self.percent(property).map(|_| Bound::Unknown)
+    }
+
+    fn is_small(&self) -> bool {
+        false
+    }
+
+    fn value(&self, state: &State, property: Option<&str>) -> f64 {
+        self.percent(property).and_then(|percent| self.percentile(state, percent)).unwrap_or(f64::NAN)
+    }
+}
+
+impl Metric for Sketches {
+    fn grow(&mut self, buckets: usize) -> Result<()> {
+        self.memory.grow(&mut self.builders, buckets, QuantileBuilder::default())
+    }
+
+    fn collect(&mut self, block: Block) -> Result<()> {
+        let (block, values) = self.reader.floats(block)?;
+        let (builders, memory) = (&mut self.builders[..], &mut self.memory);
+        match block.buckets {
+            Ids::One(bucket) => {
+                let builder = &mut builders[bucket as usize];
+                values.iter().try_for_each(|&value| builder.add(value, memory))
+            }
+            Ids::Each(buckets) => buckets
+                .iter()
+                .zip(values)
+                .try_for_each(|(&bucket, &value)| builders[bucket as usize].add(value, memory)),
+        }
+    }
+
+    fn state(&mut self, bucket: u32) -> Result<State> {
+        Ok(self.builders[bucket as usize].sketch().map_or(State::Empty, |sketch| State::Quantiles(Box::new(sketch))))
+    }
+}

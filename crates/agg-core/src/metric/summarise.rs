@@ -1,0 +1,132 @@
+//! The collector behind every metric whose state is a [`Summary`].
+
+use shardfold_model::Result;
+use shardfold_model::value::load_unsigned;
+
+use super::cells::{Cell, Count, Extremes, Scalar, Spread, Stat, WholeSum};
+use crate::engine::{Block, BucketIds, Collector, Ids, Lanes, Metric, Scope};
+use crate::limits::Reservation;
+use crate::sketch::{FloatSum, Summary};
+use crate::source::{Reader, ValueSource, ValueType};
+use crate::state::State;
+
+/// Which parts of the summary an aggregation shows.
+#[derive(Debug, Clone, Copy)]
+pub enum Parts {
+    Just(Stat),
+    Stats,
+    ExtendedStats,
+}
+
+pub fn collector(source: &ValueSource, parts: Parts, scope: &Scope) -> Result<Box<dyn Collector>> {
+    let reader = Reader::new(source, scope)?;
+    let largest = reader.int_bounds().map(|bounds| bounds.start().unsigned_abs().max(bounds.end().unsigned_abs()));
+    let largest_sum = largest.zip(reader.most_values(scope)).and_then(|(value, count)| value.checked_mul(count));
+    Ok(match source.value_type {
+        ValueType::Double => with_sum::<f64, FloatSum>(reader, parts, scope),
+        ValueType::Unsigned => with_sum::<u64, WholeSum<i128>>(reader, parts, scope),
+        _ if largest_sum.is_some_and(|sum| i64::try_from(sum).is_ok()) => {
+            with_sum::<i64, WholeSum<i64>>(reader, parts, scope)
+        }
+        _ => with_sum::<i64, WholeSum<i128>>(reader, parts, scope),
+    })
+}
+
+pub fn summary_of(state: &State) -> std::borrow::Cow<'_, Summary> {
+    match state {
+        State::Summary(summary) => std::borrow::Cow::Borrowed(summary),
+        _ => std::borrow::Cow::Owned(Summary::default()),
+    }
+}
+
+fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
+    match parts {
+        Parts::Just(Stat::Sum) => Summariser::<V, Sum>::collector(reader, parts, scope),
+        Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, Extremes<V>>::collector(reader, parts, scope),
+        Parts::Just(Stat::Avg | Stat::Count) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
+        Parts::Stats => Summariser::<V, ((Count, Sum), Extremes<V>)>::collector(reader, parts, scope),
+        Parts::ExtendedStats => Summariser::<V, ((Count, Sum), (Extremes<V>, Spread))>::collector(reader, parts, scope),
+    }
+}
+
+trait Readable: Scalar {
+    fn read<'a>(reader: &'a mut Reader, block: Block<'a>, room: &'a mut Vec<Self>) -> Result<(Block<'a>, &'a [Self])>;
+}
+
+impl Readable for f64 {
+    fn read<'a>(reader: &'a mut Reader, block: Block<'a>, _: &mut Vec<Self>) -> Result<(Block<'a>, &'a [Self])> {
+        reader.floats(block)
+    }
+}
+
+impl Readable for i64 {
+    fn read<'a>(reader: &'a mut Reader, block: Block<'a>, _: &mut Vec<Self>) -> Result<(Block<'a>, &'a [Self])> {
+        reader.ints(block)
+    }
+}
+
+impl Readable for u64 {
+    fn read<'a>(reader: &'a mut Reader, block: Block<'a>, room: &'a mut Vec<Self>) -> Result<(Block<'a>, &'a [Self])> {
+        let (block, stored) = reader.ints(block)?;
+        room.clear();
+        room.extend(stored.iter().map(|&stored| load_unsigned(stored)));
+        Ok((block, room))
+    }
+}
+
+struct Summariser<V, C> {
+    reader: Reader,
+    room: Vec<V>,
+    parts: Parts,
+    lanes: Lanes,
+    cells: Vec<C>,
+    memory: Reservation,
+}
+
+impl<V: Readable, C: Cell<V>> Summariser<V, C> {
+    fn collector(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
+        let (lanes, memory) = (Lanes::new::<C>(scope.buckets), scope.limits().reservation());
+        Self { reader, room: Vec::new(), parts, lanes, cells: Vec::new(), memory }.into_collector(scope)
+    }
+}
+
+impl<V: Readable, C: Cell<V>> Metric for Summariser<V, C> {
+    fn grow(&mut self, buckets: usize) -> Result<()> {
+        self.memory.grow(&mut self.cells, self.lanes.slots(buckets), C::default())
+    }
+
+    fn collect(&mut self, block: Block) -> Result<()> {
+        let (block, values) = V::read(&mut self.reader, block, &mut self.room)?;
+        match block.buckets {
+            Ids::One(bucket) => self.cells[self.lanes.of(bucket).start].add_all(values),
+            Ids::Each(buckets) => self.lanes.scatter(&mut self.cells, buckets, values, C::add),
+        }
+        Ok(())
+    }
+
+    fn state(&mut self, bucket: u32) -> Result<State> {
+        let lanes = self.cells[self.lanes.of(bucket)].iter().map(|cell| {
+            let mut summary = Summary::default();
+            cell.write(&mut summary);
+            summary
+        });
+        let whole = lanes.reduce(|mut whole, lane| {
+            whole.merge(&lane);
+            whole
+        });
+        Ok(State::Summary(Box::new(whole.unwrap_or_default())))
+    }
+
+    fn quick_values(&self, property: Option<&str>, buckets: BucketIds, values: &mut [f64]) -> Option<()> {
+        let stat = match self.parts {
+            _ if !self.lanes.is_single() => return None,
+            Parts::Just(stat) => stat,
+            _ => Stat::named(property?)?,
+        };
+        let cells = buckets.iter().map(|bucket| &self.cells[bucket as usize]);
+        cells.zip(values).try_for_each(|(cell, value)| {
+            *value = if stat == Stat::Avg { cell.peek(Stat::Sum)? / cell.peek(Stat::Count)? } else { cell.peek(stat)? };
+            Some(())
+        })
+    }
+}

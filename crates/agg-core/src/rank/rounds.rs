@@ -1,0 +1,90 @@
+//! Walks the merged states for the contests that are still open. Parents settle before their children.
+
+use shardfold_model::Result;
+
+use super::{Ask, Contest, Ranking};
+use crate::request::{Level, Node, Shape};
+use crate::state::{Buckets, State};
+
+/// What the next round must ask of sibling aggregations, or `None` if they and all below them are settled.
+pub fn next_asks(level: &Level, states: &mut [State]) -> Option<Vec<Ask>> {
+    let mut asks = Vec::new();
+    for (place, (node, state)) in level.nodes.iter().zip(states).enumerate() {
+        if let Some(ask) = next_ask(node, state) {
+            asks.resize(level.nodes.len(), Ask::Skip);
+            asks[place] = ask;
+        }
+    }
+    (!asks.is_empty()).then_some(asks)
+}
+
+/// Takes in the merged answers to [`next_asks`].
+pub fn absorb_answers(level: &Level, states: &mut [State], asks: &[Ask], answers: Vec<State>) -> Result<()> {
+    let mut answers = answers.into_iter();
+    for ((node, state), ask) in level.nodes.iter().zip(states).zip(asks) {
+        let answer = match answers.next() {
+            Some(State::Buckets(answer)) => answer,
+            _ => Buckets::default(),
+        };
+        match (state, node.aggregation.shape(), ask) {
+            (_, _, Ask::Skip) => {}
+            (State::Contest(contest), Shape::RankedBuckets(ranking), ask) => contest.absorb(ask, answer, node, ranking),
+            (State::Buckets(buckets), _, Ask::Keys(keys)) => {
+                let mut answered = answer.entries.into_iter().peekable();
+                for (key, asks) in keys {
+                    let subs = answered.next_if(|bucket| bucket.key == *key).map(|bucket| bucket.subs);
+                    if let Ok(place) = buckets.entries.binary_search_by(|bucket| bucket.key.cmp(key)) {
+                        absorb_answers(
+                            &node.children,
+                            &mut buckets.entries[place].subs,
+                            asks,
+                            subs.unwrap_or_default(),
+                        )?;
+                    }
+                }
+            }
+            _ => {
+                return Err(shardfold_model::Error::internal(
+                    "a refinement round does not fit the state that it refines",
+                ));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn next_ask(node: &Node, state: &mut State) -> Option<Ask> {
+    if let Shape::RankedBuckets(ranking) = node.aggregation.shape() {
+        let contest = match std::mem::take(state) {
+            State::Contest(contest) => Some(contest),
+            State::Buckets(buckets) if !is_settled(&buckets, ranking) => {
+                Some(Box::new(Contest::new(buckets, node, ranking)))
+            }
+            settled => {
+                *state = settled;
+                None
+            }
+        };
+        if let Some(mut contest) = contest {
+            if let Some(ask) = contest.next_ask(node, ranking) {
+                *state = State::Contest(contest);
+                return Some(ask);
+            }
+            *state = State::Buckets(contest.into_winners(ranking));
+        }
+    }
+    let State::Buckets(buckets) = state else { return None };
+    let keys: Vec<_> = buckets
+        .entries
+        .iter_mut()
+        .filter_map(|bucket| next_asks(&node.children, &mut bucket.subs).map(|asks| (bucket.key.clone(), asks)))
+        .collect();
+    (!keys.is_empty()).then_some(Ask::Keys(keys))
+}
+
+fn is_settled(buckets: &Buckets, ranking: &Ranking) -> bool {
+    let is_complete = buckets.cutoffs.as_ref().is_none_or(|cutoffs| cutoffs.truncated.lists == 0);
+    (is_complete || ranking.shard_size.is_some())
+        && buckets.entries.len() <= ranking.size
+        && buckets.entries.iter().all(|bucket| bucket.doc_count >= ranking.min_doc_count)
+}

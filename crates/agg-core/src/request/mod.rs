@@ -1,0 +1,66 @@
+//! The tree of aggregations that a request asks for.
+
+mod fields;
+mod registry;
+mod tree;
+
+use std::sync::Arc;
+
+use shardfold_model::Result;
+
+pub use fields::{FieldSummary, Fields};
+pub use tree::{Definition, Level, Node, Parser};
+
+use crate::engine::{Collector, Scope};
+use crate::hits::HitsRequest;
+use crate::output::{Body, Renderer};
+use crate::rank::{Bound, Ranking};
+use crate::state::State;
+
+/// One kind of aggregation with its options: how to collect it, and how to show its state.
+pub trait Aggregation: Send + Sync {
+    /// The prefix of its name under `typed_keys`.
+    fn type_name(&self) -> &'static str;
+
+    fn shape(&self) -> Shape<'_>;
+
+    fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>>;
+
+    fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body>;
+
+    fn needs(&self) -> Needs {
+        Needs::default()
+    }
+}
+
+pub enum Shape<'a> {
+    /// A metric that buckets cannot be ordered by.
+    Opaque,
+    Numeric(&'a dyn NumericMetric),
+    Hits(&'a HitsRequest),
+    SingleBucket,
+    /// Shards send every bucket.
+    AllBuckets,
+    /// Shards send their best buckets, and the coordinator refines them.
+    RankedBuckets(&'a Ranking),
+}
+
+/// A metric that buckets can be ordered by. `property` is the `avg` of `stats.avg`.
+pub trait NumericMetric {
+    /// How the value relates to its parts on each shard, or `None` if there is no such value.
+    fn bound(&self, property: Option<&str>) -> Option<Bound>;
+
+    /// Whether a bucket's state is a few numbers rather than a sketch.
+    fn is_small(&self) -> bool;
+
+    /// NaN if the value is null.
+    fn value(&self, state: &State, property: Option<&str>) -> f64;
+}
+
+#[derive(Debug, Clone, Copy, Default)]
+pub struct Needs {
+    /// The states of a shard's slices do not add up to the shard's, so it must be collected in one piece.
+    pub unsliced_shards: bool,
+    /// Shards without a match still add to the answer.
+    pub every_shard: bool,
+}

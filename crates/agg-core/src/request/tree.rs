@@ -1,0 +1,149 @@
+//! Parses the `aggs` of a request.
+
+use std::sync::Arc;
+
+use compact_str::CompactString;
+use itertools::Itertools;
+use serde_json::Value;
+use shardfold_model::json::{Object, excerpt};
+use shardfold_model::{Error, Result};
+
+use super::registry::KINDS;
+use super::{Aggregation, Fields, Needs, Shape};
+
+const MAX_DEPTH: usize = 50;
+const MAX_AGGREGATIONS: usize = 10_000;
+
+/// Sibling aggregations, in the order of the request.
+#[derive(Default)]
+pub struct Level {
+    pub nodes: Vec<Arc<Node>>,
+}
+
+pub struct Node {
+    pub name: CompactString,
+    pub meta: Option<Box<Value>>,
+    pub aggregation: Box<dyn Aggregation>,
+    pub children: Level,
+}
+
+/// One aggregation as the request spells it, with its sub-aggregations already parsed.
+pub struct Definition<'a> {
+    pub kind: &'a str,
+    pub body: &'a Value,
+    pub children: &'a Level,
+    pub is_top_level: bool,
+}
+
+pub struct Parser {
+    pub now: i64,
+    pub fields: Fields,
+    aggregations: usize,
+}
+
+impl<'a> Definition<'a> {
+    pub fn options(&self) -> Result<Object<'a>> {
+        Object::new(self.kind, self.body)
+    }
+}
+
+impl Level {
+    pub fn needs(&self) -> Needs {
+        let each = self.nodes.iter().flat_map(|node| [node.aggregation.needs(), node.children.needs()]);
+        each.fold(Needs::default(), |all, one| Needs {
+            unsliced_shards: all.unsliced_shards || one.unsliced_shards,
+            every_shard: all.every_shard || one.every_shard,
+        })
+    }
+
+    pub fn find(&self, name: &str) -> Option<(usize, &Arc<Node>)> {
+        self.nodes.iter().find_position(|node| node.name == name)
+    }
+}
+
+impl Parser {
+    pub fn new(now: i64, fields: Fields) -> Self {
+        Self { now, fields, aggregations: 0 }
+    }
+
+    pub fn level(&mut self, json: &Value, depth: usize) -> Result<Level> {
+        if depth >= MAX_DEPTH {
+            return Err(Error::illegal_argument(format!("aggregations may be nested at most {MAX_DEPTH} deep")));
+        }
+        let named = json
+            .as_object()
+            .ok_or_else(|| Error::parsing(format!("[aggs] must be an object, but is {}", excerpt(json))))?;
+        let mut level = Level::default();
+        for (name, definition) in named {
+            let node = self.node(name, definition, depth);
+            let in_context = |error: Error| match depth {
+                0 => Error { reason: format!("in aggregation [{name}]: {error}"), ..error },
+                _ => error,
+            };
+            level.nodes.push(Arc::new(node.map_err(in_context)?));
+        }
+        Ok(level)
+    }
+
+    fn node(&mut self, name: &str, json: &Value, depth: usize) -> Result<Node> {
+        self.aggregations += 1;
+        if self.aggregations > MAX_AGGREGATIONS {
+            return Err(Error::illegal_argument(format!("a request may have at most {MAX_AGGREGATIONS} aggregations")));
+        }
+        if name.is_empty() || name.contains(['[', ']', '>']) {
+            return Err(Error::parsing(format!("the name [{name}] must not be empty or contain '[', ']' or '>'")));
+        }
+        let parts = Parts::split(name, json)?;
+        let Some((_, parse)) = KINDS.iter().find(|(kind, _)| *kind == parts.kind) else {
+            let kinds = KINDS.iter().map(|(kind, _)| kind).join(", ");
+            return Err(Error::parsing(format!(
+                "[{}] is not a supported aggregation; use one of [{kinds}]",
+                parts.kind
+            )));
+        };
+        let children = parts.children.map(|children| self.level(children, depth + 1)).transpose()?.unwrap_or_default();
+        let definition =
+            Definition { kind: parts.kind, body: parts.body, children: &children, is_top_level: depth == 0 };
+        let aggregation = parse(&definition, self)?;
+        if matches!(aggregation.shape(), Shape::Opaque | Shape::Numeric(_) | Shape::Hits(_))
+            && !children.nodes.is_empty()
+        {
+            let reason = format!("[{name}] is a [{}] metric, which cannot have sub-aggregations", parts.kind);
+            return Err(Error::illegal_argument(reason));
+        }
+        Ok(Node { name: name.into(), meta: parts.meta.cloned().map(Box::new), aggregation, children })
+    }
+}
+
+/// The members of `{"terms": {…}, "aggs": {…}, "meta": {…}}`.
+struct Parts<'a> {
+    kind: &'a str,
+    body: &'a Value,
+    children: Option<&'a Value>,
+    meta: Option<&'a Value>,
+}
+
+impl<'a> Parts<'a> {
+    fn split(name: &str, json: &'a Value) -> Result<Self> {
+        let (mut kind, mut children, mut meta) = (None, None, None);
+        for (key, value) in json.as_object().into_iter().flatten() {
+            let slot = match key.as_str() {
+                "aggs" | "aggregations" => &mut children,
+                "meta" => &mut meta,
+                _ => &mut kind,
+            };
+            if let Some((other, _)) = slot.replace((key, value)) {
+                return Err(Error::parsing(format!(
+                    "[{name}] has both [{other}] and [{key}]; give it one type, and put sub-aggregations under [aggs]"
+                )));
+            }
+            if !value.is_object() {
+                return Err(Error::parsing(format!("[{key}] of [{name}] must be an object, not {}", excerpt(value))));
+            }
+        }
+        let (kind, body) = kind.ok_or_else(|| {
+            Error::parsing(format!(r#"[{name}] needs a type, as in {{"{name}": {{"terms": {{"field": "…"}}}}}}"#))
+        })?;
+        Ok(Self { kind, body, children: children.map(|(_, json)| json), meta: meta.map(|(_, json)| json) })
+    }
+}

@@ -1,0 +1,110 @@
+//! The body of a `_search`.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use shardfold_model::date::parse_duration;
+use shardfold_model::json::{FromJson, Object, excerpt};
+use shardfold_model::mapping::Mapping;
+use shardfold_model::query::Query;
+use shardfold_model::{Error, Result};
+
+use crate::hits::{Cursor, HitsRequest};
+use crate::request::{Fields, Level, Parser};
+
+const DEFAULT_TOTAL_LIMIT: u64 = 10_000;
+
+pub struct SearchRequest {
+    pub query: Query,
+    pub now: i64,
+    pub timeout: Option<Duration>,
+    pub(crate) options: SearchOptions,
+    pub(crate) post_filter: Option<Query>,
+    pub(crate) hits: HitsRequest,
+    /// How far `hits.total` counts, if it is shown.
+    pub(crate) total_limit: Option<u64>,
+    pub(crate) aggregations: Level,
+    /// What a remote shard needs to parse the same request.
+    body: Value,
+    fields: Fields,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct SearchOptions {
+    pub now: i64,
+    pub max_buckets: usize,
+    pub max_result_window: usize,
+}
+
+impl SearchRequest {
+    /// Parses a `_search` body against the mappings of all the indices that it names.
+    pub fn parse(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {
+        Self::parse_with(body, Fields::new(mappings), options, None)
+    }
+
+    /// The next page of a scroll: the same hits after `cursor`, without aggregations.
+    pub fn continued_after(&self, cursor: Cursor) -> Result<Self> {
+        let mut body = self.body.clone();
+        if let Some(members) = body.as_object_mut() {
+            members.retain(|key, _| !matches!(key.as_str(), "aggs" | "aggregations" | "from" | "search_after"));
+        }
+        Self::parse_with(body, self.fields.clone(), self.options, Some(cursor))
+    }
+
+    /// False if shards that cannot match the query still add to the answer, as with `global` or `min_doc_count: 0`.
+    pub fn may_skip_shards(&self) -> bool {
+        !self.aggregations.needs().every_shard
+    }
+
+    pub fn encode(&self) -> Vec<u8> {
+        serde_json::json!([self.body, self.fields, self.options, self.hits.after]).to_string().into_bytes()
+    }
+
+    pub fn decode(bytes: &[u8]) -> Result<Self> {
+        let (body, fields, options, after) = serde_json::from_slice(bytes)?;
+        Self::parse_with(body, fields, options, after)
+    }
+
+    fn parse_with(body: Value, fields: Fields, options: SearchOptions, after: Option<Cursor>) -> Result<Self> {
+        let mut parser = Parser::new(options.now, fields);
+        let mut search = Object::new("search", &body)?;
+        let query = search.optional("query")?.map_or(Ok(Query::MatchAll), Query::parse)?;
+        let post_filter = search.optional("post_filter")?.map(Query::parse).transpose()?;
+        let aggregations = match (search.optional("aggs")?, search.optional("aggregations")?) {
+            (Some(_), Some(_)) => return Err(Error::parsing("give either [aggs] or [aggregations], not both")),
+            (short, long) => short.or(long).map(|json| parser.level(json, 0)).transpose()?.unwrap_or_default(),
+        };
+        let mut hits = HitsRequest::parse(&mut search, &mut parser, 10)?;
+        if hits.from.saturating_add(hits.size) > options.max_result_window {
+            return Err(Error::illegal_argument(format!(
+                "[from] + [size] must be at most {}; page with [search_after] or a scroll, \
+                 or raise the index setting [index.max_result_window]",
+                options.max_result_window
+            )));
+        }
+        let search_after = search.optional::<Vec<&Value>>("search_after")?;
+        hits.after =
+            after.map(Ok).or(search_after.map(|values| hits.cursor_after(&values, options.now))).transpose()?;
+        let total_limit =
+            search.optional("track_total_hits")?.map_or(Ok(Some(DEFAULT_TOTAL_LIMIT)), parse_total_limit)?;
+        let timeout = search.optional::<String>("timeout")?.filter(|timeout| timeout != "-1");
+        let timeout = timeout.map(|timeout| parse_duration(&timeout)).transpose()?;
+        let timeout = timeout.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis);
+        search.finish()?;
+        let (now, fields) = (options.now, parser.fields);
+        Ok(Self { query, now, timeout, options, post_filter, hits, total_limit, aggregations, body, fields })
+    }
+}
+
+fn parse_total_limit(json: &Value) -> Result<Option<u64>> {
+    match (bool::from_json(json), i64::from_json(json)) {
+        (Some(is_tracked), _) => Ok(is_tracked.then_some(u64::MAX)),
+        (_, Some(limit @ -1..)) => Ok(limit.try_into().ok()),
+        _ => Err(Error::illegal_argument(format!(
+            "[track_total_hits] must be true, false or a count, not {}",
+            excerpt(json)
+        ))),
+    }
+}

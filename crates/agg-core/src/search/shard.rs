@@ -1,0 +1,123 @@
+//! One shard's side of a search. A large shard is cut into slices, each collected on its own core; to the
+//! refinement rounds a slice is just another list.
+
+use std::sync::Arc;
+
+use rayon::prelude::*;
+use shardfold_model::Result;
+use shardfold_model::query::Query;
+
+use super::{Refinement, SearchRequest, ShardAnswer};
+use crate::data::{DocSet, ShardData};
+use crate::engine::{Block, Collector, Ids, Metric, Scope, ShardContext, Slice};
+use crate::hits::{HitsCollector, TopHits};
+use crate::limits::Limits;
+use crate::rank::Ask;
+use crate::state::State;
+
+/// Fewer documents than this are collected faster than a second core's states are merged.
+const MIN_SLICE_DOCS: usize = 1 << 17;
+/// How many documents are read forwards at a time when a segment is read from its end.
+const BACKWARD_STRIDE: u32 = 1 << 14;
+
+/// One shard's collected state, kept between rounds. Its methods block and use the current rayon pool.
+pub struct ShardSearch {
+    context: Arc<ShardContext>,
+    slices: Vec<Vec<Box<dyn Collector>>>,
+}
+
+impl ShardSearch {
+    /// `shard` is this shard's place among those of the search, and `threads` how many cores it should try to use.
+    pub fn start(
+        request: &Arc<SearchRequest>,
+        data: Arc<dyn ShardData>,
+        shard: u32,
+        threads: usize,
+        limits: Limits,
+    ) -> Result<(Self, ShardAnswer)> {
+        let context = ShardContext::new(request.clone(), data, shard, limits);
+        let matches = context.data.matches(&request.query, None)?;
+        let docs: usize = matches.iter().map(DocSet::len).sum();
+        let slices = if request.aggregations.needs().unsliced_shards { 1 } else { threads.min(docs / MIN_SLICE_DOCS) };
+        Self::collect(context, &matches, slices.max(1))
+    }
+
+    pub fn refine(&mut self, refinement: &Refinement) -> Result<ShardAnswer> {
+        self.context.release_answer();
+        merge_answers(
+            self.slices.par_iter_mut().map(|collectors| answer(collectors, &refinement.0)).collect::<Result<_>>()?,
+        )
+    }
+
+    pub(crate) fn collect(
+        context: Arc<ShardContext>,
+        matches: &[DocSet],
+        slices: usize,
+    ) -> Result<(Self, ShardAnswer)> {
+        let nodes = &context.request.aggregations.nodes;
+        // Collectors are built one after another, so that each column and filter is loaded once.
+        let build = |number: usize| {
+            let scope = Scope::new(context.clone(), Slice { number, of: slices }, matches);
+            let collectors = nodes.iter().map(|node| node.aggregation.collector(node, &scope));
+            Ok((collectors.collect::<Result<Vec<_>>>()?, scope))
+        };
+        let mut slices = (0..slices).filter(|_| !nodes.is_empty()).map(build).collect::<Result<Vec<_>>>()?;
+        let whole = vec![Ask::Whole; nodes.len()];
+        let answers = slices.par_iter_mut().map(|(collectors, scope)| {
+            collectors.iter_mut().try_for_each(|collector| collector.grow(1))?;
+            scope.for_each_block(matches, |block| {
+                collectors.iter_mut().try_for_each(|collector| collector.collect(block))
+            })?;
+            collectors.iter_mut().try_for_each(|collector| collector.finish())?;
+            answer(collectors, &whole)
+        });
+        let answer = merge_answers(answers.collect::<Result<_>>()?)?;
+        let answer = ShardAnswer { hits: collect_hits(&context, matches)?, ..answer };
+        Ok((Self { slices: slices.into_iter().map(|(collectors, _)| collectors).collect(), context }, answer))
+    }
+}
+
+fn answer(collectors: &mut [Box<dyn Collector>], asks: &[Ask]) -> Result<ShardAnswer> {
+    let states = collectors.iter_mut().zip(asks).map(|(collector, ask)| match ask {
+        Ask::Skip => Ok(State::Empty),
+        ask => Ok(collector.states(&[(0, ask)])?.pop().unwrap_or_default()),
+    });
+    Ok(ShardAnswer { aggregations: states.collect::<Result<_>>()?, ..ShardAnswer::default() })
+}
+
+fn merge_answers(answers: Vec<ShardAnswer>) -> Result<ShardAnswer> {
+    let merged = answers.into_par_iter().map(Ok).try_reduce_with(|mut ours, theirs| ours.merge(theirs).map(|()| ours));
+    merged.unwrap_or_else(|| Ok(ShardAnswer::default()))
+}
+
+fn collect_hits(context: &Arc<ShardContext>, matches: &[DocSet]) -> Result<State> {
+    let request = &context.request;
+    let filtered = request.post_filter.as_ref().map(|filter| Query::all_of([request.query.clone(), filter.clone()]));
+    let filtered = filtered.map(|query| context.data.matches(&query, None)).transpose()?;
+    let matches = filtered.as_deref().unwrap_or(matches);
+    let scope = Scope::new(context.clone(), Slice::WHOLE, matches);
+    if request.hits.window() == 0 || scope.docs == 0 {
+        return Ok(State::Hits(Box::new(TopHits::counted(scope.docs))));
+    }
+
+    let mut collector = HitsCollector::new(&request.hits, &scope)?;
+    collector.grow(1)?;
+    let mut segments: Vec<usize> = (0..matches.len()).collect();
+    if segments.iter().any(|&segment| collector.prefers_last(segment)) {
+        segments.reverse();
+    }
+    for segment in segments {
+        let span = scope.spans[segment].clone();
+        let mut starts: Vec<u32> = span.clone().step_by(BACKWARD_STRIDE as usize).collect();
+        if collector.prefers_last(segment) {
+            starts.reverse();
+        }
+        for start in starts {
+            context.limits.check()?;
+            let stride = start..span.end.min(start + BACKWARD_STRIDE);
+            matches[segment]
+                .for_each_block(stride, |docs| collector.collect(Block { segment, docs, buckets: Ids::One(0) }))?;
+        }
+    }
+    collector.state(0)
+}

@@ -1,0 +1,9 @@
+//! The mergeable states of metrics.
+
+mod distinct;
+mod quantiles;
+mod summary;
+
+pub use distinct::{DistinctBuilder, DistinctSketch, hash_number};
+pub use quantiles::{QuantileBuilder, QuantileSketch};
+pub use summary::{FloatSum, Number, Summary};

@@ -1,0 +1,191 @@
+//! A histogram whose bins are the top bits of a double. It drops low bits only while over 2,048 bins are occupied,
+//! so it is exact for that many distinct values, and it depends only on the values, never on their order.
+
+use foldhash::fast::RandomState;
+use hashbrown::HashMap;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use shardfold_model::Result;
+
+use crate::key::{float_to_ordered, ordered_to_float};
+use crate::limits::Reservation;
+
+const MAX_BINS: usize = 2048;
+/// Keeps 64 bins for each doubling, so the middle of a bin is within 0.8% of its values.
+const MAX_SHIFT: u32 = f64::MANTISSA_DIGITS - 1 - 6;
+const WINDOW_BINS: usize = 2 * MAX_BINS;
+const BYTES_PER_SPILLED_BIN: usize = 40;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct QuantileSketch {
+    /// How many low bits are dropped.
+    shift: u32,
+    /// The occupied bins, ascending, with their counts.
+    bins: Vec<(i64, u64)>,
+    min: f64,
+    max: f64,
+}
+
+/// One bucket's sketch while it is collected: a vector for the busiest stretch of bins, a table for the others.
+#[derive(Debug, Clone)]
+pub struct QuantileBuilder {
+    shift: u32,
+    window_start: i64,
+    window: Vec<u32>,
+    min: f64,
+    max: f64,
+    spilled: HashMap<i64, u64, RandomState>,
+    /// Values that missed the window since it was placed.
+    misses: usize,
+}
+
+impl QuantileSketch {
+    pub fn merge(&mut self, mut other: Self) {
+        let shift = self.shift.max(other.shift);
+        self.coarsen_to(shift);
+        other.coarsen_to(shift);
+        self.bins = add_up(std::mem::take(&mut self.bins).into_iter().merge(other.bins));
+        (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
+        self.fit();
+    }
+
+    pub fn count(&self) -> u64 {
+        self.bins.iter().map(|(_, count)| count).sum()
+    }
+
+    /// Each occupied bin's best guess at its values, with their number, ascending. With `is_whole`, guesses are
+    /// whole numbers.
+    pub fn values(&self, is_whole: bool) -> impl Iterator<Item = (f64, u64)> {
+        self.bins.iter().map(move |&(bin, count)| {
+            let [low, high] = [0, (1 << self.shift) - 1].map(|low_bits| ordered_to_float(bin << self.shift | low_bits));
+            let (low, high) = if is_whole { (low.ceil(), high.floor()) } else { (low, high) };
+            let middle = if low == 0.0 || high == 0.0 { 0.0 } else { low.max(self.min).midpoint(high.min(self.max)) };
+            (if is_whole { middle.round() } else { middle }, count)
+        })
+    }
+
+    /// The value at `rank`, counted from zero. The first and the last are always exact.
+    pub fn value_at(&self, rank: u64, is_whole: bool) -> f64 {
+        let mut seen = 0;
+        let holder = self.values(is_whole).find(|(_, count)| {
+            seen += count;
+            seen > rank
+        });
+        match holder {
+            _ if rank == 0 => self.min,
+            Some((value, _)) if rank + 1 < self.count() => value,
+            _ => self.max,
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        size_of::<Self>() + size_of_val(&self.bins[..])
+    }
+
+    fn fit(&mut self) {
+        if self.bins.len() <= MAX_BINS {
+            return;
+        }
+        // Two neighbours stay apart until the highest bit in which they differ is dropped.
+        let mut joined_by = [0; 65];
+        for ((left, _), (right, _)) in self.bins.iter().tuple_windows() {
+            joined_by[64 - (left ^ right).leading_zeros() as usize] += 1;
+        }
+        let (mut bins, mut dropped) = (self.bins.len(), 0);
+        while bins > MAX_BINS && self.shift + dropped < MAX_SHIFT {
+            dropped += 1;
+            bins -= joined_by[dropped as usize];
+        }
+        self.coarsen_to(self.shift + dropped);
+    }
+
+    fn coarsen_to(&mut self, shift: u32) {
+        if shift > self.shift {
+            self.bins = add_up(self.bins.iter().map(|&(bin, count)| (bin >> (shift - self.shift), count)));
+            self.shift = shift;
+        }
+    }
+}
+
+impl Default for QuantileBuilder {
+    fn default() -> Self {
+        let (min, max, spilled) = (f64::INFINITY, f64::NEG_INFINITY, HashMap::default());
+        Self { shift: 0, window_start: 0, window: Vec::new(), min, max, spilled, misses: 0 }
+    }
+}
+
+impl QuantileBuilder {
+    #[inline(always)]
+    pub fn add(&mut self, value: f64, memory: &mut Reservation) -> Result<()> {
+        if !(value >= self.min && value <= self.max) {
+            if value.is_nan() {
+                return Ok(());
+            }
+            (self.min, self.max) = (self.min.min(value), self.max.max(value));
+        }
+        let bin = float_to_ordered(value) >> self.shift;
+        match self.window.get_mut(bin.wrapping_sub(self.window_start) as usize) {
+            Some(count) => *count += 1,
+            None => self.spill(bin, memory)?,
+        }
+        Ok(())
+    }
+
+    /// `None` if nothing was added.
+    pub fn sketch(&self) -> Option<QuantileSketch> {
+        let in_window = (self.window_start..).zip(&self.window).filter(|(_, count)| **count > 0);
+        let spilled = self.spilled.iter().map(|(&bin, &count)| (bin, count)).sorted_unstable();
+        let bins: Vec<_> = spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count)))).collect();
+        let mut sketch =
+            QuantileSketch { shift: self.shift, bins: add_up(bins.into_iter()), min: self.min, max: self.max };
+        sketch.fit();
+        (!sketch.bins.is_empty()).then_some(sketch)
+    }
+
+    #[inline(never)]
+    fn spill(&mut self, bin: i64, memory: &mut Reservation) -> Result<()> {
+        if self.spilled.len() == self.spilled.capacity() {
+            memory.add(self.spilled.len().max(4) * BYTES_PER_SPILLED_BIN / 2)?;
+        }
+        *self.spilled.entry(bin).or_default() += 1;
+        self.misses += 1;
+        // Rebuilding costs in proportion to the bins, so it waits for as many misses.
+        let has_outgrown = self.spilled.len() > MAX_BINS + MAX_BINS / 2 && self.misses > self.spilled.len() / 2;
+        if has_outgrown && (self.shift < MAX_SHIFT || self.window.is_empty()) {
+            self.rebuild(memory)?;
+        }
+        Ok(())
+    }
+
+    /// Coarsens as far as the values so far require, and moves the window to where most of them are.
+    fn rebuild(&mut self, memory: &mut Reservation) -> Result<()> {
+        let Some(sketch) = self.sketch() else { return Ok(()) };
+        let (mut best, mut first, mut held) = ((0, 0), 0, 0);
+        for &(last, count) in &sketch.bins {
+            held += count;
+            while last.abs_diff(sketch.bins[first].0) >= (WINDOW_BINS - WINDOW_BINS / 8) as u64 {
+                held -= sketch.bins[first].1;
+                first += 1;
+            }
+            best = best.max((held, sketch.bins[first].0.midpoint(last)));
+        }
+        self.window.clear();
+        memory.grow(&mut self.window, WINDOW_BINS, 0)?;
+        self.spilled.clear();
+        (self.shift, self.misses) = (sketch.shift, 0);
+        self.window_start = best.1.saturating_sub(WINDOW_BINS as i64 / 2).min(i64::MAX - 2 * WINDOW_BINS as i64);
+        for (bin, count) in sketch.bins {
+            match self.window.get_mut(bin.wrapping_sub(self.window_start) as usize).zip(u32::try_from(count).ok()) {
+                Some((slot, count)) => *slot = count,
+                None => _ = self.spilled.insert(bin, count),
+            }
+        }
+        Ok(())
+    }
+}
+
+fn add_up(ascending: impl Iterator<Item = (i64, u64)>) -> Vec<(i64, u64)> {
+    ascending
+        .coalesce(|left, right| if left.0 == right.0 { Ok((left.0, left.1 + right.1)) } else { Err((left, right)) })
+        .collect()
+}

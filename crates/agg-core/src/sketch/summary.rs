@@ -1,0 +1,108 @@
+//! The count, sum, extremes and spread of some numbers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::output::Json;
+
+/// A collector fills in only the parts that its aggregation shows.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub count: u64,
+    /// The sum is kept in two parts, so that whole numbers stay exact.
+    pub whole_sum: i128,
+    pub float_sum: FloatSum,
+    pub min: Option<Number>,
+    pub max: Option<Number>,
+    pub squares: FloatSum,
+    /// The sum of squared distances from the mean.
+    pub deviations: f64,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub enum Number {
+    Whole(i128),
+    Float(f64),
+}
+
+/// A sum that carries its own rounding error, so that the order of its terms hardly matters.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct FloatSum {
+    pub rounded: f64,
+    pub error: f64,
+}
+
+impl Summary {
+    pub fn merge(&mut self, other: &Self) {
+        if self.count > 0 && other.count > 0 {
+            let (ours, theirs) = (self.count as f64, other.count as f64);
+            self.deviations += (self.mean() - other.mean()).powi(2) * (ours * theirs / (ours + theirs));
+        }
+        self.deviations += other.deviations;
+        self.count = self.count.saturating_add(other.count);
+        self.whole_sum = self.whole_sum.saturating_add(other.whole_sum);
+        self.float_sum.merge(other.float_sum);
+        self.squares.merge(other.squares);
+        self.min = self.min.into_iter().chain(other.min).min_by(Number::compare);
+        self.max = self.max.into_iter().chain(other.max).max_by(Number::compare);
+    }
+
+    pub fn sum(&self) -> Number {
+        match self.float_sum.value() {
+            0.0 => Number::Whole(self.whole_sum),
+            floats => Number::Float(floats + self.whole_sum as f64),
+        }
+    }
+
+    /// NaN if there are no numbers.
+    pub fn mean(&self) -> f64 {
+        self.sum().as_float() / self.count as f64
+    }
+}
+
+impl Number {
+    pub fn as_float(self) -> f64 {
+        match self {
+            Self::Whole(value) => value as f64,
+            Self::Float(value) => value,
+        }
+    }
+
+    fn compare(&self, other: &Self) -> std::cmp::Ordering {
+        match (self, other) {
+            (Self::Whole(ours), Self::Whole(theirs)) => ours.cmp(theirs),
+            _ => self.as_float().total_cmp(&other.as_float()),
+        }
+    }
+}
+
+/// Metrics print as doubles, except for whole numbers that a double would round.
+impl From<Number> for Json {
+    fn from(number: Number) -> Self {
+        match number {
+            Number::Whole(value) if value.unsigned_abs() > 1 << f64::MANTISSA_DIGITS => Self::Int(value),
+            number => Self::Float(number.as_float()),
+        }
+    }
+}
+
+impl FloatSum {
+    /// Knuth's two-sum: no branch, and only one addition waits for the previous call.
+    #[inline(always)]
+    pub fn add(&mut self, value: f64) {
+        let rounded = self.rounded + value;
+        let taken = rounded - self.rounded;
+        self.error += (self.rounded - (rounded - taken)) + (value - taken);
+        self.rounded = rounded;
+    }
+
+    #[inline(always)]
+    pub fn merge(&mut self, other: Self) {
+        self.add(other.rounded);
+        self.error += other.error;
+    }
+
+    #[inline]
+    pub fn value(self) -> f64 {
+        if self.rounded.is_finite() { self.rounded + self.error } else { self.rounded }
+    }
+}

@@ -1,0 +1,218 @@
+//! Where an aggregation's values come from, and how they are read a block at a time.
+
+mod align;
+mod coder;
+mod format;
+mod reader;
+
+use std::borrow::Cow;
+
+use itertools::Itertools;
+use serde_json::Value;
+use shardfold_model::date::{DateFormat, DateMath, Zone};
+use shardfold_model::json::{FromJson, Object, excerpt};
+use shardfold_model::mapping::{Field, FieldType, Mapping};
+use shardfold_model::value::Stored;
+use shardfold_model::{Error, Result};
+
+pub use coder::{Codebook, Coder};
+pub use format::ValueFormat;
+pub use reader::Reader;
+
+use crate::key::Key;
+use crate::request::{FieldSummary, Parser};
+
+/// The `field`, `missing` and `format` of an aggregation.
+#[derive(Debug, Clone)]
+pub struct ValueSource {
+    pub field: String,
+    pub value_type: ValueType,
+    pub missing: Option<Key>,
+    pub format: ValueFormat,
+}
+
+/// What a field's values are taken as, the same on every shard whatever its own index calls the field.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ValueType {
+    Keyword,
+    Ip,
+    Boolean,
+    Long,
+    Unsigned,
+    Double,
+    Date,
+    GeoPoint,
+}
+
+/// The types that an aggregation works on. The first is assumed where no index maps the field.
+pub type Accepted = &'static [ValueType];
+
+/// A mapped field, or one of the few that every index has.
+pub fn find_field<'a>(mapping: &'a Mapping, path: &str) -> Option<Cow<'a, Field>> {
+    match path {
+        "_id" | "_index" | "_routing" => Some(Cow::Owned(Field::new(path, FieldType::Keyword))),
+        "_seq_no" => Some(Cow::Owned(Field::new(path, FieldType::Long))),
+        _ => mapping.field(path).map(Cow::Borrowed),
+    }
+}
+
+impl ValueType {
+    pub const NUMBERS: Accepted = &[Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean];
+    pub const DATES: Accepted = &[Self::Date, Self::Long, Self::Double, Self::Boolean];
+    pub const TERMS: Accepted =
+        &[Self::Keyword, Self::Ip, Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean];
+    pub const ANY: Accepted =
+        &[Self::Keyword, Self::Ip, Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean, Self::GeoPoint];
+
+    /// The one type that holds the values of every index, or `None` if no index maps the field.
+    pub fn of_field(path: &str, summary: &FieldSummary) -> Result<Option<Self>> {
+        let mut common = None;
+        for &field_type in &summary.types {
+            let own = match field_type {
+                FieldType::Text => {
+                    return Err(Error::illegal_argument(format!(
+                        "[{path}] is a [text] field, which is for full-text search; \
+                         aggregate and sort on a keyword field instead, such as [{path}.keyword]"
+                    )));
+                }
+                FieldType::Keyword | FieldType::Join => Self::Keyword,
+                FieldType::Ip => Self::Ip,
+                FieldType::Boolean => Self::Boolean,
+                FieldType::Byte | FieldType::Short | FieldType::Integer | FieldType::Long => Self::Long,
+                FieldType::UnsignedLong => Self::Unsigned,
+                FieldType::HalfFloat | FieldType::Float | FieldType::Double | FieldType::ScaledFloat => Self::Double,
+                FieldType::Date => Self::Date,
+                FieldType::GeoPoint => Self::GeoPoint,
+            };
+            common = Some(common.map_or(Some(own), |common: Self| common.join(own)).ok_or_else(|| {
+                let types = summary.types.iter().map(|field_type| field_type.name()).join(", ");
+                Error::illegal_argument(format!(
+                    "[{path}] has the types [{types}] in different indices; search only indices that agree on it"
+                ))
+            })?);
+        }
+        Ok(common)
+    }
+
+    pub fn is_text(self) -> bool {
+        matches!(self, Self::Keyword | Self::Ip)
+    }
+
+    /// Whether values are whole numbers that are stored as themselves.
+    pub fn is_signed(self) -> bool {
+        matches!(self, Self::Boolean | Self::Long | Self::Date)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.field_type().name()
+    }
+
+    fn join(self, other: Self) -> Option<Self> {
+        if self == other {
+            Some(self)
+        } else if self.is_signed() && other.is_signed() {
+            Some(Self::Long)
+        } else {
+            (Self::NUMBERS.contains(&self) && Self::NUMBERS.contains(&other)).then_some(Self::Double)
+        }
+    }
+
+    fn field_type(self) -> FieldType {
+        match self {
+            Self::Keyword => FieldType::Keyword,
+            Self::Ip => FieldType::Ip,
+            Self::Boolean => FieldType::Boolean,
+            Self::Long => FieldType::Long,
+            Self::Unsigned => FieldType::UnsignedLong,
+            Self::Double => FieldType::Double,
+            Self::Date => FieldType::Date,
+            Self::GeoPoint => FieldType::GeoPoint,
+        }
+    }
+}
+
+const VALUE_TYPE_HINTS: &[(&str, ValueType)] = &[
+    ("string", ValueType::Keyword),
+    ("ip", ValueType::Ip),
+    ("boolean", ValueType::Boolean),
+    ("byte", ValueType::Long),
+    ("short", ValueType::Long),
+    ("integer", ValueType::Long),
+    ("long", ValueType::Long),
+    ("unsigned_long", ValueType::Unsigned),
+    ("float", ValueType::Double),
+    ("double", ValueType::Double),
+    ("number", ValueType::Double),
+    ("numeric", ValueType::Double),
+    ("date", ValueType::Date),
+    ("geo_point", ValueType::GeoPoint),
+];
+
+impl ValueSource {
+    pub fn of_field(field: &str, value_type: ValueType, format: ValueFormat) -> Self {
+        Self { field: field.to_owned(), value_type, missing: None, format }
+    }
+
+    /// Consumes `field`, `missing`, `value_type` and `format`.
+    pub fn parse(options: &mut Object, parser: &mut Parser, accepted: Accepted) -> Result<Self> {
+        Self::parse_in_zone(options, parser, accepted, Zone::default())
+    }
+
+    /// `zone` is the one in which dates are read and printed.
+    pub fn parse_in_zone(options: &mut Object, parser: &mut Parser, accepted: Accepted, zone: Zone) -> Result<Self> {
+        let field: String = options.required("field")?;
+        let hint = options.choice("value_type", VALUE_TYPE_HINTS)?;
+        let missing = options.optional::<&Value>("missing")?;
+        let summary = parser.fields.get(&field).clone();
+        let mut value_type = match (ValueType::of_field(&field, &summary)?, hint) {
+            (Some(ValueType::Long), Some(hint @ (ValueType::Date | ValueType::Boolean))) | (None, Some(hint)) => hint,
+            (Some(mapped), _) => mapped,
+            (None, None) => accepted[0],
+        };
+        if !accepted.contains(&value_type) {
+            let actual = summary.types.first().map_or(value_type.name(), |field_type| field_type.name());
+            let accepted = accepted.iter().map(|accepted| accepted.name()).join(", ");
+            return Err(Error::illegal_argument(format!(
+                "[{}] cannot use [{field}], a field of type [{actual}]; it needs one like [{accepted}]",
+                options.name()
+            )));
+        }
+        let is_fraction = |missing: &Value| f64::from_json(missing).is_some_and(|number| number.fract() != 0.0);
+        if matches!(value_type, ValueType::Long | ValueType::Unsigned) && missing.is_some_and(is_fraction) {
+            value_type = ValueType::Double;
+        }
+        let format = ValueFormat::new(value_type, options.optional("format")?, summary.date_pattern.as_deref(), zone)?;
+        let mut source = Self::of_field(&field, value_type, format);
+        source.missing = missing.map(|missing| source.key_of("missing", missing, parser.now)).transpose()?;
+        Ok(source)
+    }
+
+    /// The key that a value in the request, under the name `option`, stands for.
+    pub fn key_of(&self, option: &str, value: &Value, now: i64) -> Result<Key> {
+        let key = match &self.format {
+            ValueFormat::Date { format, zone } => read_date(value, format, zone, now).map(Key::Int),
+            _ => Field::new(&self.field, self.value_type.field_type()).coerce(value).map(|stored| match stored {
+                Stored::Int(value) => Key::Int(value),
+                Stored::Float(value) => Key::float(value),
+                Stored::Text(text) => Key::Text(text.into()),
+            }),
+        };
+        key.or_else(|error| match (self.value_type, value.as_i64()) {
+            (ValueType::Boolean, Some(flag @ (0 | 1))) => Ok(Key::Int(flag)),
+            _ => Err(Error::illegal_argument(format!(
+                "[{option}] is {}, which does not fit the [{}] field [{}]: {error}",
+                excerpt(value),
+                self.value_type.name(),
+                self.field
+            ))),
+        })
+    }
+}
+
+/// In aggregations a number is always epoch milliseconds, whatever the format.
+pub fn read_date(value: &Value, format: &DateFormat, zone: &Zone, now: i64) -> Result<i64> {
+    match value.as_i64().or(value.as_f64().map(|millis| millis as i64)) {
+        Some(millis) => Ok(millis),
+        None => DateMath { format, zone, now }.resolve(value, false),
+    }
+}

@@ -1,0 +1,271 @@
+//! Reads a block's values into a plain slice of the type that a collector works in.
+
+use std::ops::RangeInclusive;
+use std::sync::Arc;
+
+use shardfold_model::Result;
+use shardfold_model::mapping::FieldType;
+use shardfold_model::value::load_unsigned;
+
+use super::align::{Aligner, GAP, Rows};
+use super::{ValueSource, find_field};
+use crate::data::{Column, ColumnValues, Docs, Packed, Terms};
+use crate::engine::{Block, Scope};
+use crate::key::Key;
+use crate::with_packed;
+
+/// Each read returns the block again with one entry for each value: documents without one are gone, and those with
+/// several are repeated.
+pub struct Reader {
+    columns: Vec<Option<Arc<Column>>>,
+    terms: Terms,
+    /// Whether this shard's index stores the field as `unsigned_long`.
+    is_unsigned: bool,
+    missing: Option<Missing>,
+    int_bounds: Option<RangeInclusive<i64>>,
+    aligner: Aligner,
+    ints: Vec<i64>,
+    floats: Vec<f64>,
+    offsets: Vec<u32>,
+}
+
+/// What stands in for a missing value. A term that the dictionary lacks gets the ordinal just past it.
+#[derive(Debug, Clone, Copy)]
+struct Missing {
+    int: i64,
+    float: f64,
+}
+
+impl Reader {
+    pub fn new(source: &ValueSource, scope: &Scope) -> Result<Self> {
+        let mut reader = Self::of_field(&source.field, scope)?;
+        reader.missing = source.missing.as_ref().map(|key| match key {
+            Key::Text(term) => {
+                Missing { int: reader.terms.ordinal(term).unwrap_or(reader.terms.len()).into(), float: 0.0 }
+            }
+            Key::Int(stored) if source.value_type == super::ValueType::Unsigned => {
+                Missing { int: *stored, float: load_unsigned(*stored) as f64 }
+            }
+            key => {
+                let float = key.as_float().unwrap_or_default();
+                Missing { int: key.as_int().unwrap_or(float as i64), float }
+            }
+        });
+        if let Some(Missing { int, .. }) = reader.missing {
+            reader.int_bounds = Some(cover(reader.int_bounds.take(), int..=int));
+        }
+        Ok(reader)
+    }
+
+    pub fn of_field(path: &str, scope: &Scope) -> Result<Self> {
+        let data = &scope.shard.data;
+        let field = find_field(data.mapping(), path);
+        let wanted: Vec<usize> = (0..scope.spans.len()).filter(|&segment| !scope.spans[segment].is_empty()).collect();
+        let loaded = field.as_ref().filter(|_| !wanted.is_empty()).map(|field| data.columns(field, &wanted));
+        let mut loaded = loaded.transpose()?.unwrap_or_default();
+        loaded.segments.resize(scope.spans.len(), None);
+        let bounds =
+            wanted.iter().filter_map(|&segment| int_bounds(loaded.segments[segment].as_ref()?, &scope.spans[segment]));
+        Ok(Self {
+            int_bounds: bounds.fold(None, |all, one| Some(cover(all, one))),
+            columns: loaded.segments,
+            terms: loaded.terms,
+            is_unsigned: field.is_some_and(|field| field.field_type == FieldType::UnsignedLong),
+            missing: None,
+            aligner: Aligner::new(scope.limits()),
+            ints: Vec::new(),
+            floats: Vec::new(),
+            offsets: Vec::new(),
+        })
+    }
+
+    pub fn terms(&self) -> &Terms {
+        &self.terms
+    }
+
+    pub fn column(&self, segment: usize) -> Option<&Column> {
+        self.columns[segment].as_deref()
+    }
+
+    pub fn is_unsigned(&self) -> bool {
+        self.is_unsigned
+    }
+
+    pub fn has_values(&self) -> bool {
+        self.stored().next().is_some()
+    }
+
+    pub fn is_multivalued(&self) -> bool {
+        self.stored().any(Column::is_multivalued)
+    }
+
+    /// A range that holds everything that [`Self::ints`] gives, or `None` if that is not known beforehand.
+    pub fn int_bounds(&self) -> Option<RangeInclusive<i64>> {
+        Some(self.int_bounds.clone().unwrap_or(0..=0))
+    }
+
+    /// Likewise for [`Self::floats`].
+    pub fn float_bounds(&self) -> Option<RangeInclusive<f64>> {
+        let edges = self.stored().flat_map(|column| match column.values {
+            ColumnValues::Floats { min, max, .. } => [min, max],
+            ColumnValues::Ints { min, max, .. } => [min, max].map(|edge| int_to_float(edge, self.is_unsigned)),
+        });
+        let edges = edges.chain(self.missing.map(|missing| missing.float)).map(|edge| (edge, edge));
+        let (low, high) = edges.reduce(|(low, high), (edge, _)| (low.min(edge), high.max(edge))).unwrap_or_default();
+        Some(low..=high)
+    }
+
+    /// The most values that one bucket can get, or `None` if that is not known beforehand.
+    pub fn most_values(&self, scope: &Scope) -> Option<u64> {
+        let docs: u64 = scope.spans.iter().map(|span| span.len() as u64).sum();
+        Some(
+            docs + self
+                .stored()
+                .filter(|column| column.is_multivalued())
+                .map(|column| column.values.len() as u64)
+                .sum::<u64>(),
+        )
+    }
+
+    /// Whole numbers as they are stored, or ordinals.
+    pub fn ints<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [i64])> {
+        let column = self.columns[block.segment].as_deref();
+        let (block, rows) = self.aligner.align(column, block, self.missing.is_some())?;
+        let gap = self.missing.map_or(0, |missing| missing.int);
+        match column.map(|column| &column.values) {
+            Some(ColumnValues::Ints { min, offsets, .. }) => {
+                let min = *min;
+                with_packed!(offsets, all => gather(all, rows, gap, &mut self.ints, |offset| min.wrapping_add(widen(offset))));
+            }
+            Some(ColumnValues::Floats { values, .. }) => {
+                gather(values, rows, gap, &mut self.ints, |value| value as i64)
+            }
+            None => fill(&mut self.ints, block.len(), gap),
+        }
+        Ok((block, &self.ints))
+    }
+
+    pub fn floats<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [f64])> {
+        let column = self.columns[block.segment].as_deref();
+        let (block, rows) = self.aligner.align(column, block, self.missing.is_some())?;
+        let (gap, out) = (self.missing.map_or(0.0, |missing| missing.float), &mut self.floats);
+        match (column.map(|column| &column.values), rows) {
+            (Some(ColumnValues::Floats { values, .. }), Rows::Stored(Docs::Range { start, end })) => {
+                return Ok((block, &values[start as usize..end as usize]));
+            }
+            (Some(ColumnValues::Floats { values, .. }), _) => gather(values, rows, gap, out, |value| value),
+            (Some(ColumnValues::Ints { min, offsets, .. }), _) => {
+                let (min, is_unsigned) = (*min, self.is_unsigned);
+                let convert = |offset: i64| int_to_float(min.wrapping_add(offset), is_unsigned);
+                with_packed!(offsets, all => gather(all, rows, gap, out, |offset| convert(widen(offset))));
+            }
+            (None, _) => fill(out, block.len(), gap),
+        }
+        Ok((block, out))
+    }
+
+    /// What [`Self::ints`] gives, as distances above `base`, which must all fit.
+    pub fn offsets<'a>(&'a mut self, block: Block<'a>, base: i64) -> Result<(Block<'a>, &'a [u32])> {
+        let column = self.columns[block.segment].as_deref();
+        let (block, rows) = self.aligner.align(column, block, self.missing.is_some())?;
+        let (gap, out) = (self.missing.map_or(0, |missing| missing.int.wrapping_sub(base) as u32), &mut self.offsets);
+        match (column.map(|column| &column.values), rows) {
+            (
+                Some(ColumnValues::Ints { min, offsets: Packed::U32(all), .. }),
+                Rows::Stored(Docs::Range { start, end }),
+            ) if *min == base => {
+                return Ok((block, &all[start as usize..end as usize]));
+            }
+            (Some(ColumnValues::Ints { min, offsets, .. }), _) => {
+                let shift = min.wrapping_sub(base) as u32;
+                with_packed!(offsets, all => gather(all, rows, gap, out, |offset| shift.wrapping_add(widen(offset) as u32)));
+            }
+            (Some(ColumnValues::Floats { values, .. }), _) => {
+                gather(values, rows, gap, out, |value| (value as i64).wrapping_sub(base) as u32);
+            }
+            (None, _) => fill(out, block.len(), gap),
+        }
+        Ok((block, out))
+    }
+
+    /// The block with one entry for each value, without reading them.
+    pub fn entries<'a>(&'a mut self, block: Block<'a>) -> Result<Block<'a>> {
+        Ok(self.aligner.align(self.columns[block.segment].as_deref(), block, self.missing.is_some())?.0)
+    }
+
+    /// If the block's values ascend, one for each document, the column and their rows in it.
+    pub fn ascending<'a>(&'a mut self, block: Block<'a>) -> Result<Option<(Block<'a>, &'a ColumnValues, Docs<'a>)>> {
+        let Some(column) = self.columns[block.segment].as_deref().filter(|column| column.is_sorted) else {
+            return Ok(None);
+        };
+        let docs_ascend = match block.docs {
+            Docs::Range { .. } => true,
+            Docs::List(docs) => docs.is_sorted(),
+        };
+        if column.is_multivalued() || !docs_ascend {
+            return Ok(None);
+        }
+        Ok(match self.aligner.align(Some(column), block, self.missing.is_some())? {
+            (block, Rows::Stored(rows)) => Some((block, &column.values, rows)),
+            (_, Rows::WithGaps(_)) => None,
+        })
+    }
+
+    fn stored(&self) -> impl Iterator<Item = &Column> {
+        self.columns.iter().flatten().map(|column| &**column).filter(|column| !column.values.is_empty())
+    }
+}
+
+/// A sorted column's bounds shrink to those of the documents in `span`.
+fn int_bounds(column: &Column, span: &std::ops::Range<u32>) -> Option<RangeInclusive<i64>> {
+    let rows = column.rows_of(span.start).start..column.rows_of(span.end - 1).end;
+    (!rows.is_empty()).then(|| match column.values {
+        _ if column.is_sorted => column.values.int(rows.start)..=column.values.int(rows.end - 1),
+        ColumnValues::Ints { min, max, .. } => min..=max,
+        ColumnValues::Floats { min, max, .. } => min as i64..=max as i64,
+    })
+}
+
+fn cover(all: Option<RangeInclusive<i64>>, one: RangeInclusive<i64>) -> RangeInclusive<i64> {
+    all.map_or(one.clone(), |all| *all.start().min(one.start())..=*all.end().max(one.end()))
+}
+
+#[inline(always)]
+fn widen(offset: impl Into<u64>) -> i64 {
+    offset.into().cast_signed()
+}
+
+#[inline(always)]
+fn int_to_float(stored: i64, is_unsigned: bool) -> f64 {
+    if is_unsigned { load_unsigned(stored) as f64 } else { stored as f64 }
+}
+
+fn fill<T: Copy>(out: &mut Vec<T>, len: usize, value: T) {
+    out.clear();
+    out.resize(len, value);
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn gather<In: Copy, Out: Copy, F: Fn(In) -> Out>(all: &[In], rows: Rows, gap: Out, out: &mut Vec<Out>, convert: F) {
+    match rows {
+        Rows::Stored(Docs::Range { start, end }) => {
+            let stored = &all[start as usize..end as usize];
+            out.resize(stored.len(), gap);
+            for (slot, &value) in out.iter_mut().zip(stored) {
+                *slot = convert(value);
+            }
+        }
+        Rows::Stored(Docs::List(rows)) => {
+            out.resize(rows.len(), gap);
+            for (slot, &row) in out.iter_mut().zip(rows) {
+                *slot = convert(all[row as usize]);
+            }
+        }
+        Rows::WithGaps(rows) => {
+            out.resize(rows.len(), gap);
+            for (slot, &row) in out.iter_mut().zip(rows) {
+                *slot = if row == GAP { gap } else { convert(all[row as usize]) };
+            }
+        }
+    }
+}
