@@ -2,4 +2,6 @@
 
 pub mod support;
 
+mod demo;
+mod import;
 mod scenarios;

@@ -26,6 +26,8 @@ pub enum Error {
     BrokenQuotes(Place),
     #[error("{0} brings the file past {limit} different fields", limit = crate::schema::MAX_FIELDS)]
     TooManyFields(Place),
+    #[error("{0} has a field whose full name is longer than {limit} bytes", limit = crate::schema::MAX_PATH_BYTES)]
+    NameTooLong(Place),
     #[error("the file is the body of a bulk request; send it to the server's /_bulk endpoint as it is")]
     BulkBody,
     #[error("both {0:?} and {1:?} split the file into equal rows; choose one with --delimiter")]

@@ -59,7 +59,7 @@ impl Datum<'_> {
     }
 }
 
-/// Makes a name one that a mapping accepts: no blank part between dots, and no metadata field's name at the top.
+/// Makes a name one that a mapping accepts: no blank or too deep part between dots, and no metadata name at the top.
 pub fn field_name(name: Cow<'_, str>, depth: usize) -> Cow<'_, str> {
     const METADATA: &str = "_id _index _source _routing _type _version _seq_no _primary_term _ignored _field_names \
                             _nested_path _data_stream_timestamp";
@@ -67,7 +67,7 @@ pub fn field_name(name: Cow<'_, str>, depth: usize) -> Cow<'_, str> {
         format!("{name}_").into()
     } else if name.trim().is_empty() {
         "_".into()
-    } else if name.split('.').any(|part| part.trim().is_empty()) {
+    } else if (depth..).zip(name.split('.')).any(|(level, part)| level >= MAX_DEPTH || part.trim().is_empty()) {
         name.replace('.', "_").into()
     } else {
         name

@@ -1,5 +1,8 @@
 //! The command line.
 
+mod demo;
+mod import;
+
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
@@ -24,6 +27,10 @@ struct Cli {
 enum Command {
     /// Run a node
     Serve(ServeArgs),
+    /// Run a node that holds generated web logs, and show a first aggregation
+    Demo(demo::DemoArgs),
+    /// Load a CSV, JSON or Parquet file into an index
+    Import(import::ImportArgs),
 }
 
 fn main() -> ExitCode {
@@ -39,6 +46,8 @@ fn run(command: Command) -> Result<ExitCode> {
     logger.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
     match command {
         Command::Serve(args) => block_on(serve(args)),
+        Command::Demo(args) => block_on(demo::run(args)),
+        Command::Import(args) => import::run(args),
     }
 }
 

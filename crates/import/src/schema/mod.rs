@@ -15,6 +15,7 @@ pub use existing::Existing;
 pub use survey::Survey;
 
 pub const MAX_FIELDS: usize = 10_000;
+pub const MAX_PATH_BYTES: usize = 4096;
 
 pub struct Schema {
     /// Of the fields that the index lacks.

@@ -2,8 +2,8 @@
 
 use foldhash::HashMap;
 
-use super::MAX_FIELDS;
 use super::profile::Profile;
+use super::{MAX_FIELDS, MAX_PATH_BYTES};
 use crate::row::{Datum, Member, Row, descend};
 use crate::spelling::is_total_label;
 use crate::spelling::missing::Missing;
@@ -67,6 +67,9 @@ impl<'a> Survey<'a> {
         let position = self.profiles.len();
         if position == MAX_FIELDS {
             return Err(Error::TooManyFields(place));
+        }
+        if path.len() > MAX_PATH_BYTES {
+            return Err(Error::NameTooLong(place));
         }
         self.positions.insert(path.to_owned(), position);
         self.profiles.push((path.to_owned(), Profile::default()));

@@ -69,15 +69,23 @@ impl Index {
         self.call(Method::PUT, "", definition, "create the index").map(drop)
     }
 
-    pub fn search(&self, request: &Value) -> Result<Value> {
-        self.call(Method::POST, "/_search", request, "search")
+    /// `parameters` is a query string, already escaped.
+    pub fn search(&self, parameters: &str, request: &Value) -> Result<Value> {
+        self.call(Method::POST, &format!("/_search?{parameters}"), request, "search")
+    }
+
+    /// Counts every stored document, searchable yet or not.
+    pub fn count(&self) -> Result<u64> {
+        self.refresh()?;
+        let answer: Value = self.parse(self.send(Method::GET, "/_count", b"")?, "count the documents")?;
+        answer["count"].as_u64().ok_or_else(|| self.unexpected_answer())
     }
 
     pub(crate) fn extend_mapping(&self, mapping: &Value) -> Result<()> {
         self.call(Method::PUT, "/_mapping", mapping, "add the file's new fields").map(drop)
     }
 
-    pub fn refresh(&self) -> Result<()> {
+    fn refresh(&self) -> Result<()> {
         self.parse::<Value>(self.send(Method::POST, "/_refresh", b"")?, "refresh the index").map(drop)
     }
 

@@ -58,6 +58,7 @@ fn a_malformed_row_does_not_stop_the_rest() {
 #[test]
 fn files_that_are_no_tables_are_refused() {
     assert_refused(".json", "{\"index\":{\"_id\":\"1\"}}\n{\"a\":1}\n", &["_bulk"]);
+    assert_refused(".json", json!({"a.".repeat(100_000) + "b": 1}).to_string(), &["line 1", "4096 bytes"]);
     let keys: String = (0..10_001).map(|key| format!("{{\"k{key}\":1}}\n")).collect();
     assert_refused(".json", keys, &["line 10001", "10000 different fields"]);
 }
