@@ -3,5 +3,6 @@
 pub mod support;
 
 mod demo;
+mod durability;
 mod import;
 mod scenarios;
