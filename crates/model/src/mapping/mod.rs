@@ -109,10 +109,6 @@ impl Mapping {
         found
     }
 
-    pub fn has_join(&self) -> bool {
-        self.layout.join.is_some()
-    }
-
     /// The join field, and the name of the parent of the relation `child`.
     pub fn join_parent(&self, child: &str) -> Option<(&Field, &str)> {
         let join = self.layout.join.as_ref()?;
