@@ -1,8 +1,9 @@
-//! Every integration test, linked as one binary. Each runs the real `shardfold` executable.
+//! Every integration test, linked as one binary. Most run the real `shardfold` executable.
 
 pub mod support;
 
 mod demo;
 mod durability;
 mod import;
+mod remote_shards;
 mod scenarios;

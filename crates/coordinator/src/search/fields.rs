@@ -10,6 +10,7 @@ use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType, Mapping};
 use shardfold_model::pattern::glob_matches;
+use shardfold_model::value::Stored;
 use shardfold_model::{Error, Result};
 use shardfold_wire::StoredDocument;
 
@@ -24,6 +25,7 @@ pub struct FieldPlan<'a> {
     /// As columns hold them.
     columns: BTreeMap<&'a str, FieldFormat<'a>>,
     metadata: Vec<(&'static str, ReadMetadata)>,
+    ignores_malformed: bool,
 }
 
 struct Written<'a> {
@@ -43,7 +45,8 @@ const METADATA_COLUMNS: &[(&str, ReadMetadata)] = &[
 
 impl<'a> FieldPlan<'a> {
     pub fn new(mapping: &'a Mapping, options: &FetchOptions) -> Result<Self> {
-        let mut plan = Self::default();
+        let mut plan =
+            Self { ignores_malformed: mapping.fields().any(|field| field.ignore_malformed), ..Self::default() };
         for FieldRequest { pattern, format } in &options.docvalue_fields {
             plan.metadata.extend(METADATA_COLUMNS.iter().filter(|(name, _)| name == pattern));
             for (name, field) in matching(mapping, pattern) {
@@ -70,6 +73,19 @@ impl<'a> FieldPlan<'a> {
             }
         }
         Ok(plan)
+    }
+
+    /// The `_ignored` member: the fields whose values were malformed, if there are any.
+    pub fn ignored(&self, mapping: &Mapping, id: &str, source: &str) -> Result<Option<Vec<String>>> {
+        if !self.ignores_malformed {
+            return Ok(None);
+        }
+        let names =
+            parse_accepted(mapping, id, source.as_bytes())?.values.into_iter().filter_map(|value| match value {
+                (field, Stored::Text(name)) if field.path == "_ignored" => Some(name.into_owned()),
+                _ => None,
+            });
+        Ok(Some(names.collect::<Vec<_>>()).filter(|names| !names.is_empty()))
     }
 
     /// The fields that have values. For a nested object, `source` is its isolated document.

@@ -57,6 +57,7 @@ fn members(
     push(&mut members, "_seq_no", options.seq_no_primary_term.then_some(document.seq_no))?;
     push(&mut members, "_primary_term", options.seq_no_primary_term.then_some(document.primary_term))?;
     push(&mut members, "_routing", document.routing.as_ref().filter(|_| options.identity && place.path().is_none()))?;
+    push(&mut members, "_ignored", plan.ignored(&index.mapping, &document.id, &source)?)?;
 
     let fields = plan.values(index, document, &source)?;
     let fields = (!fields.is_empty()).then(|| to_raw_value(&fields)).transpose()?;

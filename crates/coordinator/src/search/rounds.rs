@@ -164,6 +164,9 @@ impl<'a> Rounds<'a> {
             let mut documents = vec![None; wanted.len()];
             while let Some((place, slots, answer)) = answers.next().await {
                 match answer {
+                    Ok(answer) if answer.len() != slots.len() => {
+                        return Err(Error::internal("a shard fetched other documents than it was asked for"));
+                    }
                     Ok(answer) => {
                         memory.add(answer.iter().map(|document| document.source.len()).sum())?;
                         slots.into_iter().zip(answer).for_each(|(slot, document)| documents[slot] = Some(document));

@@ -7,12 +7,14 @@ mod options;
 mod scroll;
 mod single;
 
+use axum::http::StatusCode;
 use axum::routing::{get, post};
 use serde::Serialize;
-use shardfold_coordinator::offload;
-use shardfold_model::{Error, Result};
+use shardfold_coordinator::{SearchResponse, offload};
+use shardfold_model::Result;
 
 use crate::Routes;
+use crate::answer::{Answer, encoded};
 
 pub(crate) fn routes() -> Routes {
     let scroll = get(scroll::next).post(scroll::next).delete(scroll::clear);
@@ -31,8 +33,19 @@ pub(crate) fn routes() -> Routes {
     routes
 }
 
-/// The JSON of an answer, written off tokio's workers if it is large.
-async fn write(answer: impl Serialize + Send + 'static, is_large: bool) -> Result<Vec<u8>> {
-    let write = move || serde_json::to_vec(&answer).map_err(|error| Error::internal(error.to_string()));
-    offload(if is_large { usize::MAX } else { 0 }, write).await
+async fn respond(response: SearchResponse) -> Answer {
+    Ok(encoded(StatusCode::OK, write(response, None).await?))
+}
+
+/// The JSON of a response, written off tokio's workers if it is large. Only those of `_msearch` have a `status`.
+async fn write(response: SearchResponse, status: Option<u16>) -> Result<Vec<u8>> {
+    #[derive(Serialize)]
+    struct Shape {
+        #[serde(flatten)]
+        response: SearchResponse,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        status: Option<u16>,
+    }
+    let weight = if response.is_large { usize::MAX } else { 0 };
+    offload(weight, move || Ok(serde_json::to_vec(&Shape { response, status })?)).await
 }

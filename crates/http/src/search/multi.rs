@@ -6,9 +6,8 @@ use std::time::Instant;
 use axum::extract::State;
 use axum::http::StatusCode;
 use futures::{StreamExt, stream};
-use serde::Serialize;
 use serde_json::{Value, json};
-use shardfold_coordinator::{Coordinator, Search, SearchResponse, offload};
+use shardfold_coordinator::{Coordinator, Search, offload};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
 
@@ -23,13 +22,6 @@ const MAX_CONCURRENT_SEARCHES: usize = 16;
 
 /// The answers wait in memory for the last of them.
 const MAX_ANSWER_BYTES: usize = 512 << 20;
-
-#[derive(Serialize)]
-struct Success {
-    #[serde(flatten)]
-    response: SearchResponse,
-    status: u16,
-}
 
 pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
     let start = Instant::now();
@@ -61,11 +53,8 @@ pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
 
 async fn answer_one(api: &Coordinator, search: Search) -> Result<Vec<u8>> {
     match api.search(search).await {
-        Ok(response) => {
-            let is_large = response.is_large;
-            write(Success { response, status: 200 }, is_large).await
-        }
-        Err(error) => write(Failure(error), false).await,
+        Ok(response) => write(response, Some(StatusCode::OK.as_u16())).await,
+        Err(error) => Ok(serde_json::to_vec(&Failure(error))?),
     }
 }
 

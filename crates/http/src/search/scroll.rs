@@ -9,9 +9,9 @@ use shardfold_model::date::parse_duration;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind};
 
-use super::{options, write};
+use super::{options, respond};
 use crate::Api;
-use crate::answer::{Answer, encoded, with_status};
+use crate::answer::{Answer, with_status};
 use crate::body::Body;
 use crate::params::Params;
 
@@ -26,8 +26,7 @@ pub async fn next(State(api): Api, mut params: Params, body: Body) -> Answer {
     body.finish()?;
     params.finish()?;
     let response = api.scroll(&id.ok_or_else(missing_id)?, keep_alive, render).await?;
-    let is_large = response.is_large;
-    Ok(encoded(StatusCode::OK, write(response, is_large).await?))
+    respond(response).await
 }
 
 pub async fn clear(State(api): Api, mut params: Params, body: Body) -> Answer {

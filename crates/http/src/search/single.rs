@@ -1,14 +1,13 @@
 //! `_search` and `_count`.
 
 use axum::extract::State;
-use axum::http::StatusCode;
 use serde_json::Value;
 use shardfold_coordinator::Search;
 use shardfold_model::json::Object;
 
-use super::{options, write};
+use super::{options, respond};
 use crate::Api;
-use crate::answer::{Answer, encoded, ok};
+use crate::answer::{Answer, ok};
 use crate::body::Body;
 use crate::params::Params;
 
@@ -24,8 +23,7 @@ pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
     options::finish_body(&mut search.body, search.render)?;
     params.finish()?;
     let response = api.search(search).await?;
-    let is_large = response.is_large;
-    Ok(encoded(StatusCode::OK, write(response, is_large).await?))
+    respond(response).await
 }
 
 pub async fn count(State(api): Api, mut params: Params, body: Body) -> Answer {

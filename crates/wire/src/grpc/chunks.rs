@@ -24,13 +24,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
     postcard::from_bytes(bytes).map_err(|error| Error::internal(format!("cannot decode another node's state: {error}")))
 }
 
-pub async fn split(value: impl Serialize + Send + 'static) -> Result<BoxStream<'static, Result<AnswerChunk, Status>>> {
-    // Most answers fit one chunk, and those are not worth a trip to another thread.
-    let mut small = vec![0; CHUNK_BYTES];
-    let mut rest = match postcard::to_slice(&value, &mut small) {
-        Ok(used) => Bytes::copy_from_slice(used),
-        Err(_) => crate::run_blocking(move || encode(&value)).await?,
-    };
+pub async fn split(
+    is_large: bool,
+    value: impl Serialize + Send + 'static,
+) -> Result<BoxStream<'static, Result<AnswerChunk, Status>>> {
+    let mut rest = if is_large { crate::run_blocking(move || encode(&value)).await? } else { encode(&value)? };
     let chunks = iter::from_fn(move || (!rest.is_empty()).then(|| rest.split_to(rest.len().min(CHUNK_BYTES))));
     Ok(stream::iter(chunks.map(|data| Ok(AnswerChunk { data }))).boxed())
 }

@@ -22,7 +22,7 @@ use super::status::to_status;
 use super::{
     CONNECTION_WINDOW_BYTES, MAX_MESSAGE_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION, STREAM_WINDOW_BYTES, chunks,
 };
-use crate::{Operation, ShardNode, WriteBatch};
+use crate::{Operation, SearchStarted, ShardNode, WriteBatch};
 
 /// Pings find a coordinator that vanished without closing its connection, and so cancel its calls.
 const PING_INTERVAL: Duration = Duration::from_secs(30);
@@ -130,7 +130,8 @@ impl shard_node_server::ShardNode for Service {
         reply(async {
             let mut request = request.into_inner();
             let shard = self.definitions.decode(request.shard.take())?;
-            chunks::split(self.node.search(shard, request.try_into()?).await?).await
+            let started = self.node.search(shard, request.try_into()?).await?;
+            chunks::split(matches!(&started, SearchStarted::Answered(answer) if answer.is_large()), started).await
         })
         .await
     }
@@ -139,7 +140,8 @@ impl shard_node_server::ShardNode for Service {
         reply(async {
             let request = request.into_inner();
             let refinement: Arc<Refinement> = chunks::decode(&request.refinement)?;
-            chunks::split(self.node.refine(required(request.context, "context")?.into(), refinement).await?).await
+            let answer = self.node.refine(required(request.context, "context")?.into(), refinement).await?;
+            chunks::split(answer.is_large(), answer).await
         })
         .await
     }
