@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use rayon::prelude::*;
 use shardfold_agg_core::data::{DocSet, FieldColumns, Scores, ShardData};
 use shardfold_agg_core::limits::{Limits, Reservation};
@@ -26,6 +27,8 @@ pub(super) struct ShardView {
     visible: Option<Arc<Visible>>,
     sizes: Vec<u32>,
     is_parallel: bool,
+    /// Pays for the scores that were handed out, which the search keeps as long as this view.
+    scores_memory: Mutex<Reservation>,
 }
 
 impl ShardView {
@@ -38,7 +41,8 @@ impl ShardView {
     ) -> Self {
         let sizes: Vec<u32> = columns.snapshot.segments.iter().map(|view| view.segment.max_doc()).collect();
         let is_parallel = threads > 1 && sizes.iter().copied().map(u64::from).sum::<u64>() >= MIN_PARALLEL_DOCS;
-        Self { index, columns, now, visible, sizes, is_parallel }
+        let scores_memory = Mutex::new(columns.limits.reservation());
+        Self { index, columns, now, visible, sizes, is_parallel, scores_memory }
     }
 
     pub fn segments(&self) -> &[SegmentView] {
@@ -102,7 +106,7 @@ impl ShardData for ShardView {
         let mut scorer = Scorer::new(self);
         let mut segments = vec![Vec::new(); self.sizes.len()];
         for (segment, docs) in self.run(&plan, None)?.iter().enumerate().filter(|(_, docs)| !docs.is_empty()) {
-            memory.grow(&mut segments[segment], self.sizes[segment] as usize, 0.0)?;
+            self.scores_memory.lock().grow(&mut segments[segment], self.sizes[segment] as usize, 0.0)?;
             let docs = to_list(docs, &mut memory)?;
             for (&doc, score) in docs.iter().zip(scorer.scores(SegmentRun::new(self, segment, None), &plan, &docs)?) {
                 segments[segment][doc as usize] = score;

@@ -1,4 +1,5 @@
 mod cache;
+mod contexts;
 mod matching;
 mod random;
 
