@@ -7,3 +7,6 @@ mod durability;
 mod import;
 mod remote_shards;
 mod scenarios;
+mod serve;
+mod transport;
+mod writes;

@@ -118,7 +118,8 @@ impl IndexMetadata {
         self.check_blocks(&["index.blocks.write", READ_ONLY, "index.blocks.read_only_allow_delete"])
     }
 
-    pub(crate) fn check_deletable(&self) -> Result<()> {
+    /// Whether the index may be deleted or its mapping changed.
+    pub fn check_alterable(&self) -> Result<()> {
         self.check_blocks(&[READ_ONLY])
     }
 

@@ -32,7 +32,7 @@ impl Metadata {
     }
 
     pub fn remove_index(&mut self, name: &str) -> Result<()> {
-        self.index(name)?.check_deletable()?;
+        self.index(name)?.check_alterable()?;
         let removed = self.indices.remove(name);
         self.tombstones.extend(removed.map(|index| index.definition.uuid.clone()));
         Ok(())

@@ -48,7 +48,10 @@ impl Coordinator {
     }
 
     pub async fn put_mapping(&self, expression: &str, options: IndicesOptions, addition: &Value) -> Result<()> {
-        let merge = |index: &mut IndexMetadata| index.set_mapping(index.definition.mapping.merged(addition)?);
+        let merge = |index: &mut IndexMetadata| {
+            index.check_alterable()?;
+            index.set_mapping(index.definition.mapping.merged(addition)?)
+        };
         self.change_indices(expression, options, merge).await
     }
 

@@ -41,3 +41,31 @@ fn slot(routing: &str, slots: u32) -> u32 {
     let hash = murmur3::murmur3_32(&mut utf16.as_slice(), 0).expect("reading a slice cannot fail");
     hash.cast_signed().rem_euclid(slots.cast_signed()).cast_unsigned()
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use shardfold_cluster::{IndexSettings, IndexSpec, Metadata};
+
+    use super::*;
+
+    /// The expected shards are from OpenSearch 3.5's `_search_shards`.
+    #[test]
+    fn documents_go_where_opensearch_puts_them() {
+        let ids = ["1", "2", "3", "42", "a", "user-17", "héllo", "日本語", "😀", &"x".repeat(100)];
+        for (shards, routing_shards, expected) in [
+            (2, None, [0, 0, 0, 0, 0, 1, 0, 0, 1, 0]),
+            (3, None, [2, 1, 1, 0, 0, 2, 2, 2, 0, 0]),
+            (5, None, [4, 3, 0, 0, 1, 4, 1, 2, 2, 3]),
+            (5, Some(5), [3, 2, 4, 1, 4, 0, 4, 1, 3, 1]),
+            (7, None, [0, 3, 2, 4, 4, 3, 4, 2, 6, 0]),
+            (12, Some(24), [5, 1, 1, 9, 1, 1, 5, 6, 4, 0]),
+            (16, None, [0, 1, 3, 5, 4, 11, 4, 0, 8, 1]),
+        ] {
+            let settings = json!({"number_of_shards": shards, "number_of_routing_shards": routing_shards});
+            let settings = IndexSettings::parse(settings.as_object().unwrap()).unwrap();
+            let index = Metadata::default().add_index("a", &IndexSpec { settings, ..IndexSpec::default() }).unwrap();
+            assert_eq!(ids.map(|id| shard_number(&index, id)), expected, "{shards} shards");
+        }
+    }
+}
