@@ -35,7 +35,7 @@ pub(super) struct FieldKey {
     index_uuid: String,
     shard: u32,
     path: String,
-    /// A text field has both terms and lengths.
+    /// A keyword's column may also be read as plain numbers.
     has_terms: bool,
 }
 

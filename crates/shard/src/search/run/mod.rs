@@ -12,6 +12,7 @@ use std::ops::Range;
 use shardfold_agg_core::data::DocSet;
 use shardfold_model::Result;
 use shardfold_model::mapping::{Field, FieldType};
+use shardfold_model::value::StoredKind;
 
 use super::plan::{Joined, Plan, TermSet, ValueTest};
 use super::view::ShardView;
@@ -132,9 +133,12 @@ impl<'a> SegmentRun<'a> {
     }
 
     fn exists(self, field: &Field, within: DocSet) -> Result<DocSet> {
-        let column = match field.field_type {
-            FieldType::Text => self.view.columns.load_one(&lengths_of(field), self.place)?,
-            _ => self.view.columns.load_one(field, self.place)?,
+        let column = match self.cached_column(field) {
+            Some((column, _)) => Some(column),
+            None if field.field_type.stored_kind() == StoredKind::Text => {
+                self.view.columns.load_one(&without_terms(field), self.place)?
+            }
+            None => self.view.columns.load_one(field, self.place)?,
         };
         Ok(column.map_or(DocSet::EMPTY, |column| scan::has_value(&column, within)))
     }
@@ -210,7 +214,7 @@ fn flatten<'a>(plan: &'a Plan, steps: &mut Vec<Step<'a>>) {
     }
 }
 
-/// The column of a text field holds each document's number of words.
-fn lengths_of(text: &Field) -> Field {
-    Field::new(&text.path, FieldType::Long)
+/// Names the column as it is stored, which needs no dictionary: for text, each document's number of words.
+fn without_terms(field: &Field) -> Field {
+    Field::new(&field.path, FieldType::Long)
 }

@@ -123,7 +123,7 @@ impl SegmentRun<'_> {
         })
     }
 
-    fn cached_column(self, field: &Field) -> Option<(Arc<Column>, Terms)> {
+    pub(super) fn cached_column(self, field: &Field) -> Option<(Arc<Column>, Terms)> {
         (field.field_type != FieldType::Text).then(|| self.view.columns.if_cached(field, self.place)).flatten()
     }
 }

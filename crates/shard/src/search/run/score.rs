@@ -12,7 +12,7 @@ use tantivy::schema::IndexRecordOption;
 use super::nested::next_bit;
 use super::phrase::PhraseCursor;
 use super::postings::{Postings, doc_freq};
-use super::{SegmentRun, lengths_of, to_list};
+use super::{SegmentRun, to_list, without_terms};
 use crate::search::plan::Plan;
 use crate::search::view::ShardView;
 
@@ -141,7 +141,7 @@ impl<'a> Scorer<'a> {
         scores: &mut [f32],
         mut frequency: impl FnMut(u32) -> u32,
     ) -> Result<()> {
-        let Some(lengths) = self.view.columns.load_one(&lengths_of(field), run.place)? else { return Ok(()) };
+        let Some(lengths) = self.view.columns.load_one(&without_terms(field), run.place)? else { return Ok(()) };
         let mean_length = self.statistics(field)?.mean_length;
         for (docs, scores) in docs.chunks(BLOCK_LEN).zip(scores.chunks_mut(BLOCK_LEN)) {
             self.view.limits().check()?;
@@ -173,7 +173,7 @@ impl<'a> Scorer<'a> {
         }
         let (mut docs, mut words) = (0, 0);
         for place in 0..self.view.segments().len() {
-            if let Some(lengths) = self.view.columns.load_one(&lengths_of(field), place)? {
+            if let Some(lengths) = self.view.columns.load_one(&without_terms(field), place)? {
                 docs += lengths.values.len();
                 words += (0..lengths.values.len()).map(|row| lengths.values.int(row)).sum::<i64>();
             }

@@ -47,7 +47,7 @@ fn addresses(matches: &[DocSet]) -> Vec<(usize, u32)> {
 fn queries_match_what_a_naive_test_does() {
     let mut random = Random(StdRng::seed_from_u64(1));
     let (fixture, documents) = random_shard(&mut random);
-    // Without room in the cache, keywords are always read from postings.
+    // Keywords are read from postings, unless the cache has room for their columns and they were loaded.
     let caches = [0, PLENTY].map(|bytes| Arc::new(ColumnCache::new(bytes)));
     for round in 0..400 {
         let (json, test) = random.query(round % 3);
@@ -56,6 +56,12 @@ fn queries_match_what_a_naive_test_does() {
             documents.iter().filter(|(_, source)| test(source)).map(|(address, _)| *address).collect();
         for cache in &caches {
             let view = fixture.view(cache, MemoryPool::new(PLENTY), None);
+            if round == 40 {
+                for name in ["kind", "user", "tags"] {
+                    view.columns(view.mapping().field(name).unwrap(), &Vec::from_iter(0..view.segments().len()))
+                        .unwrap();
+                }
+            }
             let matches = view.matches(&query, None).unwrap();
             assert!(addresses(&matches) == expected, "{json}");
             assert_eq!(matches.iter().map(DocSet::len).sum::<usize>(), expected.len(), "{json}");
