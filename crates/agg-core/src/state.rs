@@ -6,6 +6,7 @@ use shardfold_model::{Error, Result};
 
 use crate::hits::TopHits;
 use crate::key::Key;
+use crate::metric::scripted_metric::ScriptStates;
 use crate::rank::{Contest, Coverage, Cutoffs};
 use crate::sketch::{DistinctSketch, QuantileSketch, Summary};
 
@@ -20,6 +21,7 @@ pub enum State {
     Distinct(Box<DistinctSketch>),
     Quantiles(Box<QuantileSketch>),
     Hits(Box<TopHits>),
+    Scripted(Box<ScriptStates>),
     /// Ranked buckets that the coordinator is still refining.
     #[serde(skip)]
     Contest(Box<Contest>),
@@ -53,6 +55,7 @@ impl State {
             (Self::Distinct(ours), Self::Distinct(theirs)) => ours.merge(*theirs),
             (Self::Quantiles(ours), Self::Quantiles(theirs)) => ours.merge(*theirs),
             (Self::Hits(ours), Self::Hits(theirs)) => ours.merge(*theirs),
+            (Self::Scripted(ours), Self::Scripted(theirs)) => ours.merge(*theirs),
             _ => return Err(Error::internal("two shards sent different kinds of state for one aggregation")),
         }
         Ok(())
@@ -87,6 +90,7 @@ impl State {
             Self::Distinct(sketch) => sketch.bytes(),
             Self::Quantiles(sketch) => sketch.bytes(),
             Self::Hits(hits) => hits.bytes(),
+            Self::Scripted(states) => states.bytes(),
             Self::Contest(contest) => contest.buckets().map(Bucket::bytes).sum(),
         }
     }

@@ -81,6 +81,11 @@ impl Value {
         self.whole().or_else(|| self.as_f64().map(|value| value as i64))
     }
 
+    #[inline]
+    pub fn as_bool(self) -> Option<bool> {
+        if let Self::Bool(value) = self { Some(value) } else { None }
+    }
+
     pub fn type_name(self) -> &'static str {
         match self {
             Self::Null => "null",
@@ -136,7 +141,7 @@ impl Value {
 
     #[inline]
     pub(crate) fn boolean(self) -> Result<bool> {
-        if let Self::Bool(value) = self { Ok(value) } else { Err(self.is_not("a boolean")) }
+        self.as_bool().ok_or_else(|| self.is_not("a boolean"))
     }
 
     #[inline]

@@ -15,6 +15,7 @@ use shardfold_model::{Error, Result};
 
 pub use collector::HitsCollector;
 pub use fetch::{FetchOptions, FieldRequest};
+pub use scale::score_of;
 use sort::Sort;
 
 use crate::key::Key;

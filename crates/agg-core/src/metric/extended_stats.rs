@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
 
 use super::cells::Stat;
@@ -23,12 +24,17 @@ struct ExtendedStats {
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
     let source = ValueSource::parse(&mut options, parser, ValueType::NUMBERS)?;
+    let sigma = parse_sigma(&mut options)?;
+    options.finish()?;
+    Ok(Box::new(ExtendedStats { source, sigma }))
+}
+
+pub fn parse_sigma(options: &mut Object) -> Result<f64> {
     let sigma = options.or("sigma", 2.0)?;
     if !(0.0..).contains(&sigma) {
         return Err(Error::illegal_argument(format!("[sigma] must not be negative, but is {sigma}")));
     }
-    options.finish()?;
-    Ok(Box::new(ExtendedStats { source, sigma }))
+    Ok(sigma)
 }
 
 pub fn members(summary: &Summary, sigma: f64, format: &ValueFormat) -> Members {

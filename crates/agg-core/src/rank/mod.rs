@@ -10,7 +10,7 @@ mod rounds;
 use serde::{Deserialize, Serialize};
 
 pub use contest::Contest;
-pub use order::{Bound, MetricPath, Order};
+pub use order::{Bound, MetricPath, Order, split_property};
 pub use rounds::{absorb_answers, next_asks};
 
 use crate::engine::CollectMode;

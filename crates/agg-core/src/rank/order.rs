@@ -127,7 +127,7 @@ impl Criterion {
         let (mut level, mut steps) = (subs, Vec::new());
         let mut elements = path.split('>').peekable();
         while let Some(element) = elements.next() {
-            let (name, property) = split_property(element, level);
+            let (name, property) = split_property(element, |name| level.find(name).is_some());
             let Some((place, node)) = level.find(name) else {
                 let names = level.nodes.iter().map(|node| &node.name).join(", ");
                 return Err(invalid(format!("[{name}] is not among the sub-aggregations [{names}]")));
@@ -193,11 +193,11 @@ impl MetricPath<'_> {
 }
 
 /// Names may contain dots, so the longest one that exists wins.
-fn split_property<'a>(element: &'a str, level: &Level) -> (&'a str, Option<&'a str>) {
+pub fn split_property(element: &str, exists: impl Fn(&str) -> bool) -> (&str, Option<&str>) {
     if let Some((name, property)) = element.strip_suffix(']').and_then(|rest| rest.split_once('[')) {
         return (name, Some(property));
     }
     let whole = (element, None);
     let splits = element.rmatch_indices('.').map(|(dot, _)| (&element[..dot], Some(&element[dot + 1..])));
-    std::iter::once(whole).chain(splits).find(|(name, _)| level.find(name).is_some()).unwrap_or(whole)
+    std::iter::once(whole).chain(splits).find(|(name, _)| exists(name)).unwrap_or(whole)
 }

@@ -22,6 +22,7 @@ pub const KINDS: &[(&str, Parse)] = &[
     ("missing", bucket::missing::parse),
     ("percentiles", metric::percentiles::parse),
     ("range", bucket::range::parse),
+    ("scripted_metric", metric::scripted_metric::parse),
     ("stats", metric::stats::parse),
     ("sum", metric::stats::parse),
     ("terms", bucket::terms::parse),

@@ -10,6 +10,7 @@ use shardfold_model::{Error, Result};
 
 use super::registry::KINDS;
 use super::{Aggregation, Fields, Needs, Shape};
+use crate::pipeline::{self, PipelineDefinition, Pipelines};
 
 const MAX_DEPTH: usize = 50;
 const MAX_AGGREGATIONS: usize = 10_000;
@@ -18,6 +19,7 @@ const MAX_AGGREGATIONS: usize = 10_000;
 #[derive(Default)]
 pub struct Level {
     pub nodes: Vec<Arc<Node>>,
+    pub pipelines: Pipelines,
 }
 
 pub struct Node {
@@ -73,19 +75,29 @@ impl Parser {
         let named = json
             .as_object()
             .ok_or_else(|| Error::parsing(format!("[aggs] must be an object, but is {}", excerpt(json))))?;
-        let mut level = Level::default();
+        let (mut level, mut pipelines) = (Level::default(), Vec::new());
         for (name, definition) in named {
-            let node = self.node(name, definition, depth);
             let in_context = |error: Error| match depth {
                 0 => Error { reason: format!("in aggregation [{name}]: {error}"), ..error },
                 _ => error,
             };
-            level.nodes.push(Arc::new(node.map_err(in_context)?));
+            let parts = self.parts(name, definition).map_err(in_context)?;
+            if pipeline::kinds().all(|kind| kind != parts.kind) {
+                level.nodes.push(Arc::new(self.node(name, parts, depth).map_err(in_context)?));
+            } else if parts.children.is_none() {
+                pipelines.push(PipelineDefinition { name, kind: parts.kind, body: parts.body, meta: parts.meta });
+            } else {
+                return Err(Error::illegal_argument(format!("the pipeline [{name}] cannot have sub-aggregations")));
+            }
+        }
+        level.pipelines = Pipelines::parse(&pipelines, &level)?;
+        if depth == 0 {
+            level.pipelines.check_parent(None)?;
         }
         Ok(level)
     }
 
-    fn node(&mut self, name: &str, json: &Value, depth: usize) -> Result<Node> {
+    fn parts<'a>(&mut self, name: &str, json: &'a Value) -> Result<Parts<'a>> {
         self.aggregations += 1;
         if self.aggregations > MAX_AGGREGATIONS {
             return Err(Error::illegal_argument(format!("a request may have at most {MAX_AGGREGATIONS} aggregations")));
@@ -93,9 +105,12 @@ impl Parser {
         if name.is_empty() || name.contains(['[', ']', '>']) {
             return Err(Error::parsing(format!("the name [{name}] must not be empty or contain '[', ']' or '>'")));
         }
-        let parts = Parts::split(name, json)?;
+        Parts::split(name, json)
+    }
+
+    fn node(&mut self, name: &str, parts: Parts, depth: usize) -> Result<Node> {
         let Some((_, parse)) = KINDS.iter().find(|(kind, _)| *kind == parts.kind) else {
-            let kinds = KINDS.iter().map(|(kind, _)| kind).join(", ");
+            let kinds = KINDS.iter().map(|(kind, _)| *kind).chain(pipeline::kinds()).sorted().join(", ");
             return Err(Error::parsing(format!(
                 "[{}] is not a supported aggregation; use one of [{kinds}]",
                 parts.kind
@@ -111,6 +126,7 @@ impl Parser {
             let reason = format!("[{name}] is a [{}] metric, which cannot have sub-aggregations", parts.kind);
             return Err(Error::illegal_argument(reason));
         }
+        children.pipelines.check_parent(Some((parts.kind, parts.body, aggregation.shape())))?;
         Ok(Node { name: name.into(), meta: parts.meta.cloned().map(Box::new), aggregation, children })
     }
 }

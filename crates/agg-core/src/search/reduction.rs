@@ -105,7 +105,8 @@ impl Reduction {
             memory: self.memory.limits().reservation(),
         };
         let hits = request.hits.render(&self.merged.hits, request.total_limit, &mut renderer)?.into();
-        let aggregations = renderer.level(&request.aggregations, &self.merged.aggregations)?;
+        let mut aggregations = renderer.level(&request.aggregations, &self.merged.aggregations)?;
+        request.aggregations.pipelines.apply_beside(&mut aggregations, &mut renderer)?;
         Ok(Rendered {
             hits,
             aggregations: (!aggregations.0.is_empty()).then_some(aggregations),

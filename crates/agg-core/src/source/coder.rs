@@ -23,10 +23,11 @@ pub struct Coder {
 
 /// What codes stand for.
 pub enum Codebook {
-    /// `extra` is a `missing` term that the dictionary lacks, whose code is the next one.
+    /// `extra` is a `missing` term that the dictionary lacks, whose code is the next one. A script's terms grow.
     Ordinals {
         terms: Terms,
         extra: Option<CompactString>,
+        grows: bool,
     },
     Offsets {
         min: i64,
@@ -47,7 +48,8 @@ impl Coder {
         let codebook = if source.value_type.is_text() {
             let terms = reader.terms().clone();
             let extra = source.missing.as_ref().and_then(Key::as_text).filter(|term| terms.ordinal(term).is_none());
-            Codebook::Ordinals { extra: extra.map(Into::into), terms }
+            let grows = reader.is_scripted();
+            Codebook::Ordinals { extra: extra.filter(|_| !grows).map(Into::into), terms, grows }
         } else if let Some(bounds) = narrow {
             Codebook::Offsets { min: *bounds.start(), width: (bounds.end() - bounds.start() + 1) as u32 }
         } else {
@@ -62,13 +64,13 @@ impl Coder {
 
     /// Whether a document can give one code twice, in which case they are adjacent.
     pub fn may_repeat(&self) -> bool {
-        !matches!(self.codebook, Codebook::Ordinals { .. }) && self.reader.is_multivalued()
+        !matches!(self.codebook, Codebook::Ordinals { grows: false, .. }) && self.reader.is_multivalued()
     }
 
     /// The block with one entry for each value, and their codes.
     pub fn codes<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [u32], &'a Codebook)> {
         let (block, codes) = match &mut self.codebook {
-            Codebook::Ordinals { .. } => self.reader.offsets(block, 0)?,
+            Codebook::Ordinals { terms, .. } => self.reader.ordinals(block, terms)?,
             Codebook::Offsets { min, .. } => self.reader.offsets(block, *min)?,
             Codebook::Interned { values, is_float: true } => {
                 let (block, floats) = self.reader.floats(block)?;
@@ -89,7 +91,7 @@ impl Codebook {
     /// See [`crate::engine::Keyer::width`].
     pub fn width(&self) -> Option<u32> {
         match self {
-            Self::Ordinals { terms, extra } => Some(terms.len() + u32::from(extra.is_some())),
+            Self::Ordinals { terms, extra, grows } => (!grows).then(|| terms.len() + u32::from(extra.is_some())),
             Self::Offsets { width, .. } => Some(*width),
             Self::Interned { .. } => None,
         }
@@ -105,7 +107,7 @@ impl Codebook {
 
     pub fn code(&self, key: &Key) -> Option<u32> {
         match (self, key) {
-            (Self::Ordinals { terms, extra }, Key::Text(term)) => {
+            (Self::Ordinals { terms, extra, .. }, Key::Text(term)) => {
                 terms.ordinal(term).or((extra.as_ref() == Some(term)).then_some(terms.len()))
             }
             (Self::Offsets { min, width }, Key::Int(value)) => {

@@ -6,12 +6,14 @@ mod format;
 mod reader;
 
 use std::borrow::Cow;
+use std::sync::Arc;
 
 use itertools::Itertools;
 use serde_json::Value;
 use shardfold_model::date::{DateFormat, DateMath, Zone};
 use shardfold_model::json::{FromJson, Object, excerpt};
 use shardfold_model::mapping::{Field, FieldType, Mapping};
+use shardfold_model::script::ScriptSource;
 use shardfold_model::value::Stored;
 use shardfold_model::{Error, Result};
 
@@ -21,14 +23,16 @@ pub use reader::Reader;
 
 use crate::key::Key;
 use crate::request::{FieldSummary, Parser};
+use crate::scripted::ValueScript;
 
-/// The `field`, `missing` and `format` of an aggregation.
+/// The `field`, `script`, `missing` and `format` of an aggregation.
 #[derive(Debug, Clone)]
 pub struct ValueSource {
     pub field: String,
     pub value_type: ValueType,
     pub missing: Option<Key>,
     pub format: ValueFormat,
+    pub script: Option<Arc<ValueScript>>,
 }
 
 /// What a field's values are taken as, the same on every shard whatever its own index calls the field.
@@ -150,21 +154,26 @@ const VALUE_TYPE_HINTS: &[(&str, ValueType)] = &[
 
 impl ValueSource {
     pub fn of_field(field: &str, value_type: ValueType, format: ValueFormat) -> Self {
-        Self { field: field.to_owned(), value_type, missing: None, format }
+        Self { field: field.to_owned(), value_type, missing: None, format, script: None }
     }
 
-    /// Consumes `field`, `missing`, `value_type` and `format`.
+    /// Consumes `field`, `script`, `missing`, `value_type` and `format`.
     pub fn parse(options: &mut Object, parser: &mut Parser, accepted: Accepted) -> Result<Self> {
         Self::parse_in_zone(options, parser, accepted, Zone::default())
     }
 
     /// `zone` is the one in which dates are read and printed.
     pub fn parse_in_zone(options: &mut Object, parser: &mut Parser, accepted: Accepted, zone: Zone) -> Result<Self> {
-        let field: String = options.required("field")?;
+        let script = options.optional("script")?.map(ScriptSource::parse).transpose()?;
+        let given: Option<String> = options.optional("field")?;
+        if given.is_none() && script.is_none() {
+            return Err(Error::illegal_argument("Required one of fields [field, script], but none were specified."));
+        }
+        let field = given.as_deref().unwrap_or("_script");
         let hint = options.choice("value_type", VALUE_TYPE_HINTS)?;
         let missing = options.optional::<&Value>("missing")?;
-        let summary = parser.fields.get(&field).clone();
-        let mut value_type = match (ValueType::of_field(&field, &summary)?, hint) {
+        let summary = given.as_ref().map(|field| parser.fields.get(field).clone()).unwrap_or_default();
+        let mut value_type = match (ValueType::of_field(field, &summary)?, hint) {
             (Some(ValueType::Long), Some(hint @ (ValueType::Date | ValueType::Boolean))) | (None, Some(hint)) => hint,
             (Some(mapped), _) => mapped,
             (None, None) => accepted[0],
@@ -182,9 +191,29 @@ impl ValueSource {
             value_type = ValueType::Double;
         }
         let format = ValueFormat::new(value_type, options.optional("format")?, summary.date_pattern.as_deref(), zone)?;
-        let mut source = Self::of_field(&field, value_type, format);
+        let mut source = Self::of_field(field, value_type, format);
+        if let Some(script) = script {
+            source.add_script(
+                &script,
+                given.is_some(),
+                hint.or(Some(accepted[0]).filter(|first| *first == ValueType::Date)),
+            )?;
+        }
         source.missing = missing.map(|missing| source.key_of("missing", missing, parser.now)).transpose()?;
         Ok(source)
+    }
+
+    /// A script sees a field's numbers as doubles and gives doubles, unless a type is `asked` for.
+    pub fn add_script(&mut self, script: &ScriptSource, has_field: bool, asked: Option<ValueType>) -> Result<()> {
+        if self.value_type == ValueType::GeoPoint {
+            return Err(Error::illegal_argument("a [script] cannot give geo points; use [field] alone"));
+        }
+        if has_field && !self.value_type.is_text() {
+            self.value_type = asked.filter(|asked| asked.is_signed()).unwrap_or(ValueType::Double);
+        }
+        let field = has_field.then_some((&*self.field, self.value_type));
+        self.script = Some(Arc::new(ValueScript::new(script, field)?));
+        Ok(())
     }
 
     /// The key that a value in the request, under the name `option`, stands for.

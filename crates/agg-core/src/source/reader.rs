@@ -9,14 +9,17 @@ use shardfold_model::value::load_unsigned;
 
 use super::align::{Aligner, GAP, Rows};
 use super::{ValueSource, find_field};
-use crate::data::{Column, ColumnValues, Docs, Packed, Terms};
+use crate::data::{Column, ColumnValues, Docs, FieldColumns, Packed, Terms};
 use crate::engine::{Block, Scope};
 use crate::key::Key;
+use crate::scripted::ScriptValues;
 use crate::with_packed;
 
 /// Each read returns the block again with one entry for each value: documents without one are gone, and those with
 /// several are repeated.
 pub struct Reader {
+    /// Takes the place of the columns.
+    script: Option<Box<ScriptValues>>,
     columns: Vec<Option<Arc<Column>>>,
     terms: Terms,
     /// Whether this shard's index stores the field as `unsigned_long`.
@@ -38,6 +41,10 @@ struct Missing {
 
 impl Reader {
     pub fn new(source: &ValueSource, scope: &Scope) -> Result<Self> {
+        if let Some(script) = &source.script {
+            let script = Some(Box::new(ScriptValues::new(script, source, scope)?));
+            return Ok(Self { script, ..Self::of_columns(FieldColumns::default(), false, scope) });
+        }
         let mut reader = Self::of_field(&source.field, scope)?;
         reader.missing = source.missing.as_ref().map(|key| match key {
             Key::Text(term) => {
@@ -62,21 +69,38 @@ impl Reader {
         let field = find_field(data.mapping(), path);
         let wanted: Vec<usize> = (0..scope.spans.len()).filter(|&segment| !scope.spans[segment].is_empty()).collect();
         let loaded = field.as_ref().filter(|_| !wanted.is_empty()).map(|field| data.columns(field, &wanted));
-        let mut loaded = loaded.transpose()?.unwrap_or_default();
+        let is_unsigned = field.is_some_and(|field| field.field_type == FieldType::UnsignedLong);
+        Ok(Self::of_columns(loaded.transpose()?.unwrap_or_default(), is_unsigned, scope))
+    }
+
+    pub fn of_columns(mut loaded: FieldColumns, is_unsigned: bool, scope: &Scope) -> Self {
         loaded.segments.resize(scope.spans.len(), None);
-        let bounds =
-            wanted.iter().filter_map(|&segment| int_bounds(loaded.segments[segment].as_ref()?, &scope.spans[segment]));
-        Ok(Self {
+        let spanned = loaded.segments.iter().zip(&*scope.spans).filter(|(_, span)| !span.is_empty());
+        let bounds = spanned.filter_map(|(column, span)| int_bounds(column.as_ref()?, span));
+        Self {
+            script: None,
             int_bounds: bounds.fold(None, |all, one| Some(cover(all, one))),
             columns: loaded.segments,
             terms: loaded.terms,
-            is_unsigned: field.is_some_and(|field| field.field_type == FieldType::UnsignedLong),
+            is_unsigned,
             missing: None,
             aligner: Aligner::new(scope.limits()),
             ints: Vec::new(),
             floats: Vec::new(),
             offsets: Vec::new(),
-        })
+        }
+    }
+
+    pub fn is_scripted(&self) -> bool {
+        self.script.is_some()
+    }
+
+    /// A script's terms grow from block to block, so it replaces `terms` with those that it has now.
+    pub fn ordinals<'a>(&'a mut self, block: Block<'a>, terms: &mut Terms) -> Result<(Block<'a>, &'a [u32])> {
+        match self.script {
+            Some(ref mut script) => script.ordinals(block, terms),
+            None => self.offsets(block, 0),
+        }
     }
 
     pub fn terms(&self) -> &Terms {
@@ -92,16 +116,16 @@ impl Reader {
     }
 
     pub fn has_values(&self) -> bool {
-        self.stored().next().is_some()
+        self.script.is_some() || self.stored().next().is_some()
     }
 
     pub fn is_multivalued(&self) -> bool {
-        self.stored().any(Column::is_multivalued)
+        self.script.as_ref().is_some_and(|script| script.is_multivalued()) || self.stored().any(Column::is_multivalued)
     }
 
     /// A range that holds everything that [`Self::ints`] gives, or `None` if that is not known beforehand.
     pub fn int_bounds(&self) -> Option<RangeInclusive<i64>> {
-        Some(self.int_bounds.clone().unwrap_or(0..=0))
+        self.script.is_none().then(|| self.int_bounds.clone().unwrap_or(0..=0))
     }
 
     /// Likewise for [`Self::floats`].
@@ -112,11 +136,14 @@ impl Reader {
         });
         let edges = edges.chain(self.missing.map(|missing| missing.float)).map(|edge| (edge, edge));
         let (low, high) = edges.reduce(|(low, high), (edge, _)| (low.min(edge), high.max(edge))).unwrap_or_default();
-        Some(low..=high)
+        self.script.is_none().then_some(low..=high)
     }
 
     /// The most values that one bucket can get, or `None` if that is not known beforehand.
     pub fn most_values(&self, scope: &Scope) -> Option<u64> {
+        if self.script.is_some() {
+            return None;
+        }
         let docs: u64 = scope.spans.iter().map(|span| span.len() as u64).sum();
         Some(
             docs + self
@@ -129,6 +156,9 @@ impl Reader {
 
     /// Whole numbers as they are stored, or ordinals.
     pub fn ints<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [i64])> {
+        if let Some(script) = &mut self.script {
+            return script.ints(block);
+        }
         let column = self.columns[block.segment].as_deref();
         let (block, rows) = self.aligner.align(column, block, self.missing.is_some())?;
         let gap = self.missing.map_or(0, |missing| missing.int);
@@ -146,6 +176,9 @@ impl Reader {
     }
 
     pub fn floats<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [f64])> {
+        if let Some(script) = &mut self.script {
+            return script.floats(block);
+        }
         let column = self.columns[block.segment].as_deref();
         let (block, rows) = self.aligner.align(column, block, self.missing.is_some())?;
         let (gap, out) = (self.missing.map_or(0.0, |missing| missing.float), &mut self.floats);
@@ -190,6 +223,9 @@ impl Reader {
 
     /// The block with one entry for each value, without reading them.
     pub fn entries<'a>(&'a mut self, block: Block<'a>) -> Result<Block<'a>> {
+        if let Some(script) = &mut self.script {
+            return script.entries(block);
+        }
         Ok(self.aligner.align(self.columns[block.segment].as_deref(), block, self.missing.is_some())?.0)
     }
 

@@ -1,6 +1,7 @@
 //! Binds the queries that hold other queries.
 
 use shardfold_agg_core::limits::Reservation;
+use shardfold_agg_core::scripted::ScriptFilter;
 use shardfold_model::mapping::Mapping;
 use shardfold_model::query::{Bool, Query, Related, Relation, check_clauses};
 use shardfold_model::{Error, ErrorKind, Result};
@@ -80,7 +81,7 @@ impl<'a> Binder<'a> {
             }
             Query::ConstantScore(query) => self.required(query)?.constant(),
             Query::Boost { query, boost } => return Ok(self.query(query)?.map(|plan| plan.boosted(*boost))),
-            Query::Script(_) => return Err(refusal("script")),
+            Query::Script(source) => Plan::Script(ScriptFilter::new(source, self.view)?),
             Query::Related(related) => match &related.relation {
                 Relation::Nested { path } => self.nested(path, related)?,
                 Relation::Children { child_type, count } => self.has_child(child_type, count, related)?,

@@ -9,6 +9,7 @@ mod values;
 
 use std::ops::RangeInclusive;
 
+use shardfold_agg_core::scripted::ScriptFilter;
 use shardfold_model::geo::{BoundingBox, GeoPoint};
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::query::ScoreMode;
@@ -53,6 +54,7 @@ pub(super) enum Plan {
     /// Nested objects whose top-level document matches.
     Inside(Box<Plan>),
     Joined(Joined),
+    Script(ScriptFilter),
 }
 
 /// A test of the values in a numeric column. Ranges ascend and do not overlap.

@@ -50,6 +50,8 @@ enum Cost {
     CommonTerm { docs: u32 },
     SeveralPasses,
     PerDocument,
+    /// Last, so that the other conditions keep it from documents on which it would fail.
+    Script,
 }
 
 impl<'a> SegmentRun<'a> {
@@ -97,6 +99,8 @@ impl<'a> SegmentRun<'a> {
             Plan::Nested { path, plan, .. } => self.holders(path, plan, within),
             Plan::Inside(plan) => self.inside(plan, within),
             Plan::Joined(joined) => self.joined(joined, within),
+            // A script may fail on a document that is deleted or of another level.
+            Plan::Script(script) => script.matches(self.place, &self.eligible(within)?, self.view.limits()),
         }
     }
 
@@ -176,6 +180,7 @@ impl<'a> SegmentRun<'a> {
             }
         };
         match plan {
+            Plan::Script(_) => Cost::Script,
             Plan::Phrase(_) | Plan::Nested { .. } | Plan::Joined(_) => Cost::PerDocument,
             Plan::Values { test: ValueTest::InBox(_) | ValueTest::Near { .. }, .. } => Cost::PerDocument,
             _ if is_excluded => Cost::SeveralPasses,

@@ -1,0 +1,66 @@
+//! `derivative`: the change from the bucket before, and with `unit` the change in that much time.
+
+use shardfold_model::date::{CalendarUnit, parse_duration};
+use shardfold_model::json::Object;
+use shardfold_model::{Error, Result};
+
+use super::path::{member, number};
+use super::{BucketPipeline, Format, Operation, Path, Paths, Writer};
+use crate::output::OutputBucket;
+
+struct Derivative {
+    path: Path,
+    format: Format,
+    unit_millis: Option<f64>,
+}
+
+pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation> {
+    let unit_millis = options.optional("unit")?.map(unit_millis).transpose()?;
+    Ok(Operation::Series(Box::new(Derivative {
+        path: paths.single(options)?,
+        format: Format::parse(options)?,
+        unit_millis,
+    })))
+}
+
+/// Months and years have their average length.
+fn unit_millis(unit: &str) -> Result<f64> {
+    const YEAR_SECONDS: f64 = 31_556_952.0;
+    let seconds = match CalendarUnit::from_name(unit) {
+        Some(CalendarUnit::Second) => 1.0,
+        Some(CalendarUnit::Minute) => 60.0,
+        Some(CalendarUnit::Hour) => 3_600.0,
+        Some(CalendarUnit::Day) => 86_400.0,
+        Some(CalendarUnit::Week) => 604_800.0,
+        Some(CalendarUnit::Month) => YEAR_SECONDS / 12.0,
+        Some(CalendarUnit::Quarter) => YEAR_SECONDS / 4.0,
+        Some(CalendarUnit::Year) => YEAR_SECONDS,
+        None => {
+            let millis = Some(parse_duration(unit)?).filter(|millis| *millis > 0);
+            return millis
+                .map(|millis| millis as f64)
+                .ok_or_else(|| Error::illegal_argument("[unit] must be positive"));
+        }
+    };
+    Ok(seconds * 1_000.0)
+}
+
+impl BucketPipeline for Derivative {
+    fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
+        let mut before: Option<(f64, f64)> = None;
+        for bucket in buckets {
+            let key = member(&bucket.members, "key").and_then(number).unwrap_or(f64::NAN);
+            let value = self.path.value(bucket)?;
+            if let (Some(value), Some((last_key, last_value))) = (value, before) {
+                let change = value - last_value;
+                let mut members = self.format.value(change);
+                if let Some(unit) = self.unit_millis {
+                    members = self.format.with(members, "normalized_value", change / ((key - last_key) / unit));
+                }
+                writer.write(&mut bucket.subs, "derivative", members)?;
+            }
+            before = value.map(|value| (key, value));
+        }
+        Ok(())
+    }
+}

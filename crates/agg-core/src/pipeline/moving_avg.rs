@@ -1,0 +1,106 @@
+//! `moving_avg`: what a model expects of each bucket, given a window of the values before it.
+
+use serde_json::{Map, Value};
+use shardfold_model::json::Object;
+use shardfold_model::{Error, Result};
+use shardfold_script::moving::{self, HoltWinters};
+
+use super::{BucketPipeline, Format, Operation, Path, Paths, Writer, positive};
+use crate::output::OutputBucket;
+
+struct MovingAvg {
+    path: Path,
+    format: Format,
+    window: usize,
+    model: Model,
+}
+
+#[derive(Clone, Copy)]
+enum Model {
+    Simple,
+    Linear,
+    Ewma { alpha: f64 },
+    Holt { alpha: f64, beta: f64 },
+    HoltWinters(HoltWinters),
+}
+
+pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation> {
+    let window = positive(options, "window")?.unwrap_or(5);
+    let model = Model::parse(options, window)?;
+    // OpenSearch tunes holt_winters unless it is told not to, with a random search whose result nothing can repeat.
+    if options.or("minimize", matches!(model, Model::HoltWinters(_)))? {
+        return Err(Error::illegal_argument(
+            "[moving_avg] does not support [minimize]; set it to false and give [settings]",
+        ));
+    }
+    if options.or::<u64>("predict", 0)? > 0 {
+        return Err(Error::illegal_argument("[moving_avg] does not support [predict]"));
+    }
+    Ok(Operation::Series(Box::new(MovingAvg {
+        path: paths.single(options)?,
+        format: Format::parse(options)?,
+        window,
+        model,
+    })))
+}
+
+impl Model {
+    fn parse(options: &mut Object, window: usize) -> Result<Self> {
+        let no_settings = Value::Object(Map::new());
+        let mut settings = Object::new("settings", options.optional("settings")?.unwrap_or(&no_settings))?;
+        let model = match options.or("model", "simple")? {
+            "simple" => Self::Simple,
+            "linear" => Self::Linear,
+            "ewma" => Self::Ewma { alpha: settings.or("alpha", 0.3)? },
+            "holt" => Self::Holt { alpha: settings.or("alpha", 0.3)?, beta: settings.or("beta", 0.1)? },
+            "holt_winters" => Self::HoltWinters(holt_winters(&mut settings, window)?),
+            other => {
+                let reason = format!("[{other}] is not one of the models [simple, linear, ewma, holt, holt_winters]");
+                return Err(Error::parsing(reason));
+            }
+        };
+        settings.finish().map(|()| model)
+    }
+
+    /// `None` until the window holds enough values.
+    fn expect(self, window: &[f64]) -> Option<f64> {
+        match self {
+            _ if window.is_empty() => None,
+            Self::Simple => Some(moving::average(window)),
+            Self::Linear => Some(moving::linear(window)),
+            Self::Ewma { alpha } => Some(moving::ewma(window, alpha)),
+            Self::Holt { alpha, beta } => Some(moving::holt(window, alpha, beta).0),
+            Self::HoltWinters(model) => model.forecast(window)?.next(),
+        }
+    }
+}
+
+fn holt_winters(settings: &mut Object, window: usize) -> Result<HoltWinters> {
+    let period = positive(settings, "period")?.unwrap_or(1);
+    if window / 2 < period {
+        return Err(Error::illegal_argument(
+            "[window] must be at least twice as large as the [period] of holt_winters",
+        ));
+    }
+    // The multiplicative model always pads its values, as it does in OpenSearch.
+    settings.ignore(&["pad"]);
+    Ok(HoltWinters {
+        alpha: settings.or("alpha", 0.3)?,
+        beta: settings.or("beta", 0.1)?,
+        gamma: settings.or("gamma", 0.3)?,
+        period,
+        is_multiplicative: settings.choice("type", &[("add", false), ("mult", true)])?.unwrap_or(false),
+    })
+}
+
+impl BucketPipeline for MovingAvg {
+    fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
+        let (present, values) = self.path.series(buckets)?;
+        for (place, bucket) in present.into_iter().enumerate() {
+            if let Some(expected) = self.model.expect(&values[place.saturating_sub(self.window)..place]) {
+                writer.write_value(bucket, expected, &self.format)?;
+            }
+        }
+        Ok(())
+    }
+}
