@@ -70,6 +70,14 @@ fn the_body_limit_holds_after_decompression() {
 }
 
 #[test]
+fn a_very_long_url_is_refused() {
+    let server = Server::start();
+
+    assert_eq!(server.request("GET", &format!("/{}", "a*,".repeat(2_700)), "").status, 200);
+    assert_eq!(server.request("GET", &format!("/{}", "a*,".repeat(2_800)), "").status, 400);
+}
+
+#[test]
 fn a_bulk_beyond_the_memory_budget_is_refused() {
     let server = Server::start_with(&["--memory", "16MiB"]);
 

@@ -135,10 +135,12 @@ impl Metadata {
         if self.indices.contains_key(name) {
             return Ok(vec![(name, None)]);
         }
-        if name.starts_with(['_', '<']) {
-            let reason =
-                format!("Invalid index name [{name}], must not start with '_', and date math is not supported");
-            return Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
+        let invalid = |reason: String| Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
+        if name.starts_with('_') {
+            return invalid(format!("[{name}] is not a supported endpoint, and an index name must not start with '_'"));
+        }
+        if name.starts_with('<') {
+            return invalid(format!("date math in index names is not supported; spell out [{name}] or use a wildcard"));
         }
         let members: Vec<_> = self.aliased(name).map(|(index, _)| (index.name(), Some(name))).collect();
         match members.is_empty() {

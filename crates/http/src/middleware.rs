@@ -15,9 +15,17 @@ use crate::answer::{Answer, Failure, JSON};
 use crate::filter_path::FilterPath;
 use crate::params::Params;
 
+/// A URL's values are defaults that every item of a body may copy.
+const MAX_URL_BYTES: usize = 8 << 10;
+
 /// Refuses other sites' pages, and applies `filter_path` and `pretty` to the answer.
 pub(crate) async fn guard_and_shape(request: Request, next: Next) -> Answer {
     check_origin(request.headers())?;
+    if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
+        let reason =
+            format!("the URL is longer than {MAX_URL_BYTES} bytes; use wildcards, or move options to the body");
+        return Err(Error::illegal_argument(reason).into());
+    }
     let mut params = Params::of_query(request.uri())?;
     let (pretty, paths) = (params.flag("pretty")?, params.list("filter_path").unwrap_or_default());
     let filter = FilterPath::parse(&paths)?;

@@ -21,7 +21,7 @@ pub struct BulkDefaults {
     pub index: Option<Arc<str>>,
     pub routing: Option<String>,
     pub require_alias: bool,
-    pub source: Option<SourceFilter>,
+    pub source: Option<Arc<SourceFilter>>,
 }
 
 #[derive(Deserialize)]
@@ -103,7 +103,7 @@ fn read_action(
         Verb::Create => Change::Create(next_line().ok_or_else(unfinished)?),
         Verb::Delete => Change::Delete,
         Verb::Update => {
-            let source = options._source.as_ref().map(SourceFilter::parse).transpose()?;
+            let source = options._source.as_ref().map(SourceFilter::parse).transpose()?.map(Arc::new);
             let retries = parsed("retry_on_conflict", options.retry_on_conflict)?.unwrap_or(0);
             let body = next_line().ok_or_else(unfinished)?;
             Change::Update(Box::new(Update::parse(&body, source.or_else(|| defaults.source.clone()), retries)?))

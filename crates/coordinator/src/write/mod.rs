@@ -47,7 +47,8 @@ impl Coordinator {
         let mut reservation = Limits::new(self.memory.clone(), None).reservation();
         let parse = move |body: Bytes| {
             let writes = memchr::memchr_iter(b'\n', &body).count() / 2;
-            reservation.add(body.len() + writes * BYTES_PER_WRITE).map_err(|error| {
+            let bytes_each = BYTES_PER_WRITE + 2 * defaults.routing.as_ref().map_or(0, String::len);
+            reservation.add(body.len() + writes * bytes_each).map_err(|error| {
                 let reason =
                     "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
                 Error::new(error.kind, reason)

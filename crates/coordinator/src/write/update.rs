@@ -1,6 +1,7 @@
 //! Partial updates: read a document, merge into it, and write it back unless it has changed meanwhile.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::Deserialize;
@@ -22,7 +23,7 @@ pub struct Update {
     upsert: Option<Bytes>,
     detect_noop: bool,
     /// What to show of the updated document.
-    source: SourceFilter,
+    source: Option<Arc<SourceFilter>>,
     pub(super) retries_left: u32,
 }
 
@@ -46,7 +47,7 @@ struct Body<'a> {
 
 impl Update {
     /// The body's own `_source` overrides `source`.
-    pub fn parse(json: &Bytes, source: Option<SourceFilter>, retry_on_conflict: u32) -> Result<Self> {
+    pub fn parse(json: &Bytes, source: Option<Arc<SourceFilter>>, retry_on_conflict: u32) -> Result<Self> {
         let body: Body =
             serde_json::from_slice(json).map_err(|error| Error::parsing(format!("bad update: {error}")))?;
         if body.script.is_some() || flag("scripted_upsert", body.scripted_upsert, false)? {
@@ -61,12 +62,12 @@ impl Update {
             true => Some(doc.clone()),
             false => body.upsert.map(object).transpose()?,
         };
-        let source = body._source.as_ref().map(SourceFilter::parse).transpose()?.or(source);
+        let source = body._source.as_ref().map(SourceFilter::parse).transpose()?.map(Arc::new).or(source);
         Ok(Self {
             doc,
             upsert,
             detect_noop: flag("detect_noop", body.detect_noop, true)?,
-            source: source.unwrap_or(SourceFilter::Nothing),
+            source,
             retries_left: retry_on_conflict,
         })
     }
@@ -100,10 +101,7 @@ impl Update {
 
     /// What the answer shows of the updated document.
     pub(super) fn shown(&self, source: &[u8]) -> Result<Option<String>> {
-        match self.source {
-            SourceFilter::Nothing => Ok(None),
-            _ => self.source.apply(&String::from_utf8_lossy(source)),
-        }
+        self.source.as_ref().map_or(Ok(None), |filter| filter.apply(&String::from_utf8_lossy(source)))
     }
 }
 

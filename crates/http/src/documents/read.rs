@@ -1,6 +1,7 @@
 //! Handlers that read documents by id.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use axum::extract::State;
 use axum::http::StatusCode;
@@ -24,7 +25,7 @@ const MAX_DOCS: usize = 65_536;
 #[derive(Clone)]
 struct Wanted {
     request: GetRequest,
-    source: SourceFilter,
+    source: Arc<SourceFilter>,
     version: Option<u64>,
 }
 
@@ -107,7 +108,7 @@ impl Wanted {
         // A read compares versions of every type alike, and always sees the latest.
         params.choice("version_type", VersionType::NAMES)?;
         params.ignore(&["preference", "realtime"]);
-        let source = params.source_filter().unwrap_or(SourceFilter::Everything);
+        let source = params.source_filter().unwrap_or(SourceFilter::Everything).into();
         Ok(Self { request: GetRequest { index, id, routing }, source, version: params.number("version")? })
     }
 
@@ -138,7 +139,8 @@ impl Wanted {
             id: doc.or("_id", String::new())?,
             routing: doc.optional("routing")?.or_else(|| self.request.routing.clone()),
         };
-        let source = doc.optional("_source")?.map_or_else(|| Ok(self.source.clone()), SourceFilter::parse)?;
+        let source = doc.optional("_source")?.map(SourceFilter::parse).transpose()?;
+        let source = source.map_or_else(|| self.source.clone(), Arc::new);
         let version = doc.optional("version")?;
         doc.choice("version_type", VersionType::NAMES)?;
         doc.ignore(&["_type"]);
@@ -157,7 +159,7 @@ impl Wanted {
         }
         let metadata =
             DocumentMetadata { _version: version, _seq_no: seq_no, _primary_term: primary_term, _routing: routing };
-        let filter = if index.definition.mapping.source_enabled() { &self.source } else { &SourceFilter::Nothing };
+        let filter = if index.definition.mapping.source_enabled() { &*self.source } else { &SourceFilter::Nothing };
         let _source = filter.apply(&source)?.map(RawValue::from_string).transpose()?;
         Ok(Shown { _index, _id, metadata: Some(metadata), found: true, _source })
     }

@@ -24,7 +24,7 @@ pub(super) async fn bulk(State(coordinator): Api, mut params: Params, Body(body)
         index: params.text("index").map(Arc::from),
         routing: params.text("routing"),
         require_alias: params.flag("require_alias")?,
-        source: params.source_filter(),
+        source: params.source_filter().map(Arc::new),
     };
     let refresh = finish(params)?;
     let results = coordinator.bulk(body, defaults, refresh).await?;
@@ -44,7 +44,7 @@ pub(super) async fn create(State(coordinator): Api, mut params: Params, body: Bo
 }
 
 pub(super) async fn update(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
-    let (source, retries) = (params.source_filter(), params.number("retry_on_conflict")?.unwrap_or(0));
+    let (source, retries) = (params.source_filter().map(Arc::new), params.number("retry_on_conflict")?.unwrap_or(0));
     let Body(body) = body.required()?;
     let update = offload(body.len(), move || Update::parse(&body, source, retries)).await?;
     write_one(&coordinator, params, Change::Update(Box::new(update))).await
