@@ -1,7 +1,9 @@
 //! The best documents by a sort, for a search's own hits and for `top_hits`.
 
 mod collector;
+mod distance;
 mod fetch;
+mod nested;
 mod scale;
 mod sort;
 

@@ -1,11 +1,18 @@
 //! One sort on one shard: gives each document a grade, a number that is lower for those that come first.
 
+use std::iter::Copied;
+use std::ops::Range;
+use std::slice;
 use std::sync::Arc;
 
+use itertools::Either;
 use shardfold_model::Result;
 use shardfold_model::value::load_unsigned;
+use smallvec::SmallVec;
 
-use super::sort::{FieldSort, Mode, Sort};
+use super::distance::DistanceSort;
+use super::nested::NestedObjects;
+use super::sort::{FieldSort, Sort};
 use crate::data::{Column, Docs, Scores};
 use crate::engine::{Block, Ids, Scope};
 use crate::key::{Key, float_to_ordered};
@@ -24,6 +31,7 @@ enum Measure {
     /// The number of each segment's first document.
     Doc(Vec<i64>),
     Field(Box<FieldMeasure>),
+    Distance(Box<(DistanceSort, Reader)>),
 }
 
 struct FieldMeasure {
@@ -31,9 +39,12 @@ struct FieldMeasure {
     reader: Reader,
     /// The place of each ordinal among the terms. A term measures twice that, which leaves room between terms.
     ranks: Option<Arc<[u32]>>,
+    nested: Option<NestedObjects>,
     missing: i64,
     _memory: Reservation,
 }
+
+type Rows<'a> = Either<Range<usize>, Copied<slice::Iter<'a, usize>>>;
 
 pub fn score_of(scores: &Scores, segment: usize, doc: u32) -> f32 {
     match scores {
@@ -54,6 +65,7 @@ impl Scale {
                 )
             }
             Sort::Field(sort) => Measure::Field(Box::new(FieldMeasure::new(sort, flip, scope)?)),
+            Sort::Distance(sort) => Measure::Distance(Box::new((sort.clone(), Reader::of_field(&sort.field, scope)?))),
         };
         Ok(Self { measure, flip })
     }
@@ -65,7 +77,7 @@ impl Scale {
     /// If grades only rise or only fall through the documents of `segment`, whether they fall.
     pub fn falls_through(&self, segment: usize) -> Option<bool> {
         let is_monotonic = match &self.measure {
-            Measure::Score(_) => false,
+            Measure::Score(_) | Measure::Distance(_) => false,
             Measure::Doc(_) => true,
             Measure::Field(field) => {
                 field.ranks.is_none() && field.full_column(segment).is_some_and(|column| column.is_sorted)
@@ -81,6 +93,7 @@ impl Scale {
                 Measure::Score(scores) => float_to_ordered(score_of(scores, segment, doc).into()),
                 Measure::Doc(firsts) => firsts[segment] + i64::from(doc),
                 Measure::Field(field) => field.measure(segment, doc),
+                Measure::Distance(from) => float_to_ordered(from.0.distance(&from.1, segment, doc)),
             }
     }
 
@@ -114,7 +127,7 @@ impl Scale {
     pub fn key(&self, segment: usize, doc: u32) -> Key {
         let measured = self.grade(segment, doc) ^ self.flip;
         let key = match &self.measure {
-            Measure::Score(_) => Key::Float(measured),
+            Measure::Score(_) | Measure::Distance(_) => Key::Float(measured),
             Measure::Doc(_) => Key::Int(measured),
             Measure::Field(field) => match field.sort.source.value_type {
                 ValueType::Double => Key::Float(measured),
@@ -149,48 +162,68 @@ impl FieldMeasure {
         memory.add(reader.terms().len() as usize * 3 * size_of::<u32>())?;
         let ranks = sort.source.value_type.is_text().then(|| reader.terms().ranks().clone());
         let missing = grade_of(&sort.missing, Some(&reader), flip) ^ flip;
-        Ok(Self { sort: sort.clone(), reader, ranks, missing, _memory: memory })
+        let nested = sort.nested.as_ref().map_or(Ok(None), |nested| nested.bind(scope))?;
+        Ok(Self { sort: sort.clone(), reader, ranks, nested, missing, _memory: memory })
     }
 
     fn full_column(&self, segment: usize) -> Option<&Column> {
-        self.reader.column(segment).filter(|column| column.sparse.is_none())
+        self.reader.column(segment).filter(|column| column.sparse.is_none() && self.nested.is_none())
     }
 
-    fn ordinal(&self, segment: usize, doc: u32) -> Option<u32> {
+    /// Calls `read` with the rows that the sort's mode chooses, and what to divide the sum of their values by.
+    #[inline]
+    fn read_chosen<T>(
+        &self,
+        segment: usize,
+        doc: u32,
+        read: impl FnOnce(&Column, Rows, usize) -> Option<T>,
+    ) -> Option<T> {
         let column = self.reader.column(segment)?;
-        let mut rows = column.rows_of(doc);
-        Some(column.values.int(if self.sort.mode == Mode::Min { rows.next()? } else { rows.next_back()? }) as u32)
+        let Some(nested) = &self.nested else {
+            let rows = column.rows_of(doc);
+            let (chosen, divisor) = self.sort.mode.choose(rows.len())?;
+            return read(column, Either::Left(rows.start + chosen.start..rows.start + chosen.end), divisor);
+        };
+        let mut rows: SmallVec<[usize; 16]> =
+            nested.of(segment, doc).flat_map(|object| column.rows_of(object)).collect();
+        rows.sort_unstable_by_key(|&row| match &self.ranks {
+            Some(ranks) => ranks[column.values.int(row) as usize].into(),
+            None if self.sort.source.value_type == ValueType::Double => float_to_ordered(column.values.float(row)),
+            None => column.values.int(row),
+        });
+        let (chosen, divisor) = self.sort.mode.choose(rows.len())?;
+        read(column, Either::Right(rows[chosen].iter().copied()), divisor)
+    }
+
+    #[inline]
+    fn ordinal(&self, segment: usize, doc: u32) -> Option<u32> {
+        self.read_chosen(segment, doc, |column, mut rows, _| Some(column.values.int(rows.next()?) as u32))
     }
 
     #[inline]
     fn measure(&self, segment: usize, doc: u32) -> i64 {
-        if let Some(ranks) = &self.ranks {
-            return self.ordinal(segment, doc).map_or(self.missing, |ordinal| 2 * i64::from(ranks[ordinal as usize]));
-        }
-        let Some((column, rows)) = self.reader.column(segment).map(|column| (column, column.rows_of(doc))) else {
-            return self.missing;
+        let measured = match &self.ranks {
+            Some(ranks) => self.ordinal(segment, doc).map(|ordinal| 2 * i64::from(ranks[ordinal as usize])),
+            None => self.read_chosen(segment, doc, |column, rows, divisor| Some(self.number(column, rows, divisor))),
         };
-        let rows = match self.sort.mode {
-            _ if rows.is_empty() => return self.missing,
-            Mode::Min => rows.start..rows.start + 1,
-            Mode::Max => rows.end - 1..rows.end,
-            Mode::Median => rows.start + (rows.len() - 1) / 2..rows.start + rows.len() / 2 + 1,
-            Mode::Sum | Mode::Avg => rows,
-        };
-        let count = if self.sort.mode == Mode::Sum { 1 } else { rows.len() };
+        measured.unwrap_or(self.missing)
+    }
+
+    #[inline]
+    fn number(&self, column: &Column, rows: impl ExactSizeIterator<Item = usize>, divisor: usize) -> i64 {
         if self.sort.source.value_type == ValueType::Double {
             let value = |row| match self.reader.is_unsigned() {
                 true => load_unsigned(column.values.int(row)) as f64,
                 false => column.values.float(row),
             };
-            return float_to_ordered(rows.map(value).sum::<f64>() / count as f64);
+            return float_to_ordered(rows.map(value).sum::<f64>() / divisor as f64);
         }
         // Unsigned values are stored shifted, so a sum of them has too many shifts.
         let is_unsigned = self.sort.source.value_type == ValueType::Unsigned;
-        let extra_shifts = if is_unsigned { ((rows.len() - count) as i128) << 63 } else { 0 };
+        let extra_shifts = if is_unsigned { ((rows.len() - divisor) as i128) << 63 } else { 0 };
         match rows.map(|row| i128::from(column.values.int(row))).sum::<i128>() + extra_shifts {
-            sum if count == 1 => sum.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
-            sum => (2 * sum + count as i128).div_euclid(2 * count as i128) as i64,
+            sum if divisor == 1 => sum.clamp(i64::MIN.into(), i64::MAX.into()) as i64,
+            sum => (2 * sum + divisor as i128).div_euclid(2 * divisor as i128) as i64,
         }
     }
 }

@@ -1,24 +1,29 @@
 //! The `sort` of hits, and the values that it shows.
 
+use std::ops::Range;
+
 use serde_json::Value;
 use shardfold_model::date::Zone;
 use shardfold_model::json::{FromJson, Object, choose, excerpt};
 use shardfold_model::mapping::FieldType;
 use shardfold_model::{Error, ErrorKind, Result};
 
+use super::distance::DistanceSort;
+use super::nested::NestedSort;
 use crate::key::Key;
 use crate::output::Json;
 use crate::request::{FieldSummary, Parser};
 use crate::source::{ValueFormat, ValueSource, ValueType};
 
 const MAX_SORTS: usize = 64;
-const DIRECTIONS: &[(&str, bool)] = &[("asc", false), ("desc", true)];
+pub const DIRECTIONS: &[(&str, bool)] = &[("asc", false), ("desc", true)];
 
 #[derive(Debug, Clone)]
 pub enum Sort {
     Score { is_descending: bool },
     Doc { is_descending: bool },
     Field(Box<FieldSort>),
+    Distance(DistanceSort),
 }
 
 #[derive(Debug, Clone)]
@@ -29,6 +34,7 @@ pub struct FieldSort {
     pub mode: Mode,
     /// The directed key of a document without a value.
     pub missing: Key,
+    pub nested: Option<NestedSort>,
     is_single_precision: bool,
     shows_formatted: bool,
 }
@@ -67,6 +73,7 @@ impl Sort {
         match self {
             Self::Score { is_descending } | Self::Doc { is_descending } => *is_descending,
             Self::Field(sort) => sort.is_descending,
+            Self::Distance(sort) => sort.is_descending,
         }
     }
 
@@ -74,6 +81,7 @@ impl Sort {
         match (self, key.undirected()) {
             (Self::Score { .. }, key) => key.as_float().map(|score| score as f32).into(),
             (Self::Doc { .. }, key) => key.as_int().into(),
+            (Self::Distance(_), key) => key.as_float().into(),
             (Self::Field(sort), key @ Key::Float(_)) if sort.is_single_precision => {
                 key.as_float().map(|value| value as f32).into()
             }
@@ -94,7 +102,15 @@ impl Sort {
         let key = match self {
             Self::Score { .. } => float(true)?,
             Self::Doc { .. } => Key::Int(i64::from_json(value).ok_or_else(unfit)?),
+            Self::Distance(_) => float(false)?,
             Self::Field(sort) if value.is_null() => return Ok(sort.missing.clone()),
+            // What stands in for a missing value need not be one that the field could hold.
+            Self::Field(sort)
+                if value.as_i64().is_some_and(|number| *sort.missing.undirected() == Key::Int(number))
+                    && sort.source.value_type != ValueType::Unsigned =>
+            {
+                return Ok(sort.missing.clone());
+            }
             Self::Field(sort) if sort.source.value_type == ValueType::Double => float(sort.is_single_precision)?,
             Self::Field(sort) => sort.source.key_of("search_after", value, now)?,
         };
@@ -102,6 +118,9 @@ impl Sort {
     }
 
     fn parse(field: &str, json: &Value, parser: &mut Parser) -> Result<Self> {
+        if field == "_geo_distance" {
+            return DistanceSort::parse(json, parser).map(Self::Distance);
+        }
         let no_options = Value::Object(Default::default());
         let mut options = Object::new(field, if json.is_string() { &no_options } else { json })?;
         let order = match json.as_str() {
@@ -112,7 +131,7 @@ impl Sort {
         let sort = match field {
             "_score" => Self::Score { is_descending },
             "_doc" | "_shard_doc" => Self::Doc { is_descending },
-            "_script" | "_geo_distance" => {
+            "_script" => {
                 return Err(Error::parsing(format!("sorting by [{field}] is not supported")));
             }
             _ => Self::Field(Box::new(FieldSort::parse(field, is_descending, &mut options, parser)?)),
@@ -132,9 +151,7 @@ impl FieldSort {
         let mapped = ValueType::of_field(field, &summary)?.unwrap_or(ValueType::Keyword);
         let casts = [("long", ValueType::Long), ("double", ValueType::Double), ("date", ValueType::Date)];
         let cast = options.choice("numeric_type", &casts)?;
-        let modes =
-            [("min", Mode::Min), ("max", Mode::Max), ("sum", Mode::Sum), ("avg", Mode::Avg), ("median", Mode::Median)];
-        let mode = options.choice("mode", &modes)?.unwrap_or(if is_descending { Mode::Max } else { Mode::Min });
+        let mode = Mode::parse(options, is_descending)?;
         let is_number = ValueType::NUMBERS.contains(&mapped);
         if mapped == ValueType::GeoPoint || !is_number && (cast.is_some() || !matches!(mode, Mode::Min | Mode::Max)) {
             let reason = format!("[{field}] is of type [{}], which cannot be sorted this way", mapped.name());
@@ -157,7 +174,37 @@ impl FieldSort {
             }
         };
         let is_single_precision = all_are(&[FieldType::Float, FieldType::HalfFloat]);
-        Ok(Self { source, is_descending, mode, missing, is_single_precision, shows_formatted: pattern.is_some() })
+        let nested = options.optional("nested")?.map(NestedSort::parse).transpose()?;
+        Ok(Self {
+            source,
+            is_descending,
+            mode,
+            missing,
+            nested,
+            is_single_precision,
+            shows_formatted: pattern.is_some(),
+        })
+    }
+}
+
+impl Mode {
+    pub fn parse(options: &mut Object, is_descending: bool) -> Result<Self> {
+        let modes =
+            [("min", Self::Min), ("max", Self::Max), ("sum", Self::Sum), ("avg", Self::Avg), ("median", Self::Median)];
+        Ok(options.choice("mode", &modes)?.unwrap_or(if is_descending { Self::Max } else { Self::Min }))
+    }
+
+    /// Which of `len` ascending values to add up, and what to divide their sum by. `None` if there are none.
+    #[inline]
+    pub fn choose(self, len: usize) -> Option<(Range<usize>, usize)> {
+        let last = len.checked_sub(1)?;
+        Some(match self {
+            Self::Min => (0..1, 1),
+            Self::Max => (last..len, 1),
+            Self::Median => (last / 2..len / 2 + 1, 2 - len % 2),
+            Self::Sum => (0..len, 1),
+            Self::Avg => (0..len, len),
+        })
     }
 }
 
