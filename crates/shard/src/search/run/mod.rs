@@ -45,9 +45,13 @@ enum Step<'a> {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 enum Cost {
     BinarySearch,
-    RareTerm { docs: u32 },
+    RareTerm {
+        docs: u32,
+    },
     ColumnScan,
-    CommonTerm { docs: u32 },
+    CommonTerm {
+        docs: u32,
+    },
     SeveralPasses,
     PerDocument,
     /// Last, so that the other conditions keep it from documents on which it would fail.
