@@ -58,6 +58,14 @@ impl Key {
         }
     }
 
+    /// Empty unless the key is a tuple.
+    pub fn parts(&self) -> &[Self] {
+        match self {
+            Self::Tuple(parts) => parts,
+            _ => &[],
+        }
+    }
+
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Text(text) if text.is_heap_allocated() => text.capacity(),

@@ -9,6 +9,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::hits::HitKey;
 use crate::limits::Reservation;
+use crate::rank::Backgrounds;
 use crate::request::{Level, Node};
 use crate::search::FetchedHit;
 use crate::state::{Bucket, State};
@@ -68,6 +69,7 @@ pub struct Renderer {
     pub fetched: HashMap<HitKey, FetchedHit>,
     pub max_buckets: usize,
     pub buckets: usize,
+    pub backgrounds: Backgrounds,
     pub memory: Reservation,
 }
 

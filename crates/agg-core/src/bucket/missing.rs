@@ -56,8 +56,8 @@ impl Keyer for MissingKeyer {
 
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         // With places standing in for buckets, the entries that the reader keeps say which places have a value.
-        self.every_place.extend(self.every_place.len() as u32..block.len() as u32);
-        let valued = self.reader.entries(Block { buckets: Ids::Each(&self.every_place[..block.len()]), ..block })?;
+        let valued =
+            self.reader.entries(Block { buckets: Ids::places(block.len(), &mut self.every_place), ..block })?;
         self.has_value.clear();
         self.has_value.resize(block.len(), false);
         (0..valued.len()).for_each(|entry| self.has_value[valued.buckets.get(entry) as usize] = true);

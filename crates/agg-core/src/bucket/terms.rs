@@ -52,13 +52,13 @@ impl TopBuckets {
             return Err(Error::illegal_argument("[size] and [shard_size] must be at least 1"));
         }
         let modes = [("depth_first", CollectMode::DepthFirst), ("breadth_first", CollectMode::BreadthFirst)];
+        let order = Order::parse(options, subs)?.unwrap_or_else(Order::by_descending_count);
         let ranking = Ranking {
-            order: Order::parse(options, subs)?.unwrap_or_else(Order::by_descending_count),
-            size: from.saturating_add(size),
             shard_size,
             min_doc_count: options.or("min_doc_count", 1)?,
             shard_min_doc_count: options.or("shard_min_doc_count", 0)?,
             collect_mode: options.choice("collect_mode", &modes)?,
+            ..Ranking::new(order, from.saturating_add(size))
         };
         Ok(Self { ranking, from, shows_errors: options.or("show_term_doc_count_error", false)? })
     }

@@ -33,6 +33,7 @@ struct Pages {
     pages: Vec<Arc<Page>>,
     len: u32,
     text_bytes: usize,
+    sorted: OnceLock<Arc<[u32]>>,
     ranks: OnceLock<Arc<[u32]>>,
 }
 
@@ -96,14 +97,21 @@ impl Terms {
         self.dictionary.0.read().ordinals.find(hash_term(term), is_term).copied()
     }
 
-    /// For each ordinal, its place in the order of terms. Sorts once, until the dictionary grows.
-    pub fn ranks(&self) -> &Arc<[u32]> {
-        self.pages.ranks.get_or_init(|| {
+    /// The ordinals in the order of their terms. Sorts once, until the dictionary grows.
+    pub fn sorted(&self) -> &[u32] {
+        self.pages.sorted.get_or_init(|| {
             // Each segment added its terms in order, and the stable sort merges such runs.
             let mut sorted: Vec<u32> = (0..self.len()).collect();
             sorted.sort_by_key(|&ordinal| self.term(ordinal));
-            let mut ranks = vec![0; sorted.len()];
-            for (rank, ordinal) in (0..).zip(sorted) {
+            sorted.into()
+        })
+    }
+
+    /// For each ordinal, its place in [`Self::sorted`].
+    pub fn ranks(&self) -> &Arc<[u32]> {
+        self.pages.ranks.get_or_init(|| {
+            let mut ranks = vec![0; self.len() as usize];
+            for (rank, &ordinal) in (0..).zip(self.sorted()) {
                 ranks[ordinal as usize] = rank;
             }
             ranks.into()
@@ -141,6 +149,7 @@ impl Pages {
         page.hashes.push(hash);
         self.len += 1;
         self.text_bytes += term.len();
+        self.sorted.take();
         self.ranks.take();
         ordinal
     }

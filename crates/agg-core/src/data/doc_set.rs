@@ -72,6 +72,31 @@ impl DocSet {
         }
     }
 
+    /// The last document before `doc`.
+    #[inline]
+    pub fn last_before(&self, doc: u32) -> Option<u32> {
+        match self {
+            Self::Range(range) => doc.min(range.end).checked_sub(1).filter(|last| *last >= range.start),
+            Self::Bits(words) => (0..words.len().min(doc.div_ceil(64) as usize)).rev().find_map(|place| {
+                (words[place] & window(place, &(0..doc))).checked_ilog2().map(|bit| place as u32 * 64 + bit)
+            }),
+            Self::List(docs) => docs[..docs.partition_point(|&other| other < doc)].last().copied(),
+        }
+    }
+
+    pub fn count_within(&self, within: Range<u32>) -> usize {
+        match self {
+            Self::Range(range) => (range.start.max(within.start)..range.end.min(within.end)).len(),
+            Self::Bits(words) => (within.start as usize / 64..words.len().min(within.end.div_ceil(64) as usize))
+                .map(|place| (words[place] & window(place, &within)).count_ones() as usize)
+                .sum(),
+            Self::List(docs) => {
+                let [first, end] = [within.start, within.end].map(|edge| docs.partition_point(|&doc| doc < edge));
+                end.saturating_sub(first)
+            }
+        }
+    }
+
     pub fn heap_bytes(&self) -> usize {
         match self {
             Self::Range(_) => 0,

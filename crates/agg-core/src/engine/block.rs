@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::data::Docs;
+use crate::data::{BLOCK_LEN, Docs};
 
 /// A document may come several times, with different buckets.
 #[derive(Debug, Clone, Copy)]
@@ -39,6 +39,12 @@ impl Block<'_> {
         Self { segment: self.segment, docs: self.docs.slice(places.clone()), buckets: self.buckets.slice(places) }
     }
 
+    /// The places of pieces that are no longer than a block should be.
+    pub fn pieces(self) -> impl Iterator<Item = Range<usize>> {
+        let len = self.len();
+        (0..len).step_by(BLOCK_LEN).map(move |start| start..len.min(start + BLOCK_LEN))
+    }
+
     /// Whether the entry at `place` has the document and bucket of the one before: another value of one document.
     #[inline]
     pub fn continues(self, place: usize) -> bool {
@@ -49,6 +55,12 @@ impl Block<'_> {
 }
 
 impl Ids<'_> {
+    /// Gives each of `len` entries its own place. `room` must be kept for this alone.
+    pub fn places(len: usize, room: &mut Vec<u32>) -> Ids<'_> {
+        room.extend(room.len() as u32..len as u32);
+        Ids::Each(&room[..len])
+    }
+
     #[inline]
     pub fn get(self, place: usize) -> u32 {
         match self {

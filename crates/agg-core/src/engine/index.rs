@@ -98,6 +98,18 @@ impl BucketIndex {
         }
     }
 
+    pub fn parent(&self, id: u32) -> u32 {
+        match &self.layout {
+            Layout::Dense { width } => id / width,
+            Layout::Codes => 0,
+            Layout::Hashed { pairs, .. } => (pairs.values()[id as usize] >> 32) as u32,
+        }
+    }
+
+    pub fn is_dense(&self) -> bool {
+        matches!(self.layout, Layout::Dense { .. })
+    }
+
     /// Must be called between the last `assign` and [`Self::under`].
     pub fn group_by_parent(&mut self) -> Result<()> {
         if let Layout::Hashed { pairs, by_parent, memory } = &mut self.layout

@@ -9,7 +9,9 @@ mod index;
 mod interner;
 mod keyer;
 mod recording;
+mod relay;
 mod scope;
+mod tuple;
 
 use shardfold_model::Result;
 
@@ -18,7 +20,10 @@ pub use buckets::{BucketCollector, CollectMode};
 pub use counts::Lanes;
 pub use interner::Interner;
 pub use keyer::{Emit, Keyer, NO_BUCKET, Sieve};
+pub use recording::Recording;
+pub use relay::{Relay, Visits};
 pub use scope::{Scope, ShardContext, Slice};
+pub use tuple::TupleKeyer;
 
 use crate::data::Docs;
 use crate::rank::{Ask, MetricPath};

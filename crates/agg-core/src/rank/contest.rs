@@ -2,7 +2,7 @@
 
 use foldhash::HashSet;
 
-use super::{Ask, Bound, Cutoffs, Ranking};
+use super::{Ask, Backgrounds, Bound, Cutoffs, Ranking, Significance};
 use crate::key::Key;
 use crate::request::Node;
 use crate::state::{Bucket, Buckets};
@@ -39,6 +39,10 @@ enum Stage {
     Paging {
         after: Key,
     },
+    /// The open buckets are all the candidates for significance.
+    Scoring {
+        has_backgrounds: bool,
+    },
     Proven,
 }
 
@@ -47,7 +51,12 @@ impl Contest {
         let cutoffs = first_round.cutoffs.as_deref().cloned().unwrap_or_default();
         let total_docs = cutoffs.total_docs;
         let mut contest = Self { leaders: Vec::new(), open: Vec::new(), cutoffs, total_docs, stage: Stage::FirstLists };
-        if ranking.shard_size.is_some() {
+        if ranking.significance.is_some() {
+            let mut terms = first_round.entries.into_iter().peekable();
+            contest.total_docs = terms.next_if(|all| all.key == Significance::ALL_DOCS).map_or(0, |all| all.doc_count);
+            contest.open = terms.filter(|term| ranking.admits(term.doc_count)).collect();
+            contest.stage = Stage::Scoring { has_backgrounds: contest.open.is_empty() };
+        } else if ranking.shard_size.is_some() {
             contest.admit(first_round.entries, true, node, ranking);
             contest.stage = Stage::Proven;
         } else if ranking.order.is_by_key() {
@@ -63,7 +72,16 @@ impl Contest {
     }
 
     /// What must be asked next, or `None` once the leaders are the answer.
-    pub fn next_ask(&mut self, node: &Node, ranking: &Ranking) -> Option<Ask> {
+    pub fn next_ask(&mut self, node: &Node, ranking: &Ranking, backgrounds: &mut Backgrounds) -> Option<Ask> {
+        if let (Stage::Scoring { has_backgrounds }, Some(significance)) = (&mut self.stage, &ranking.significance) {
+            if !std::mem::replace(has_backgrounds, true) {
+                backgrounds.want(significance.background, &self.open);
+                return Some(Ask::Skip);
+            }
+            let winners = significance.best(std::mem::take(&mut self.open), self.total_docs, ranking.size, backgrounds);
+            self.admit(winners, node.children.nodes.is_empty(), node, ranking);
+            self.stage = Stage::Proven;
+        }
         if matches!(self.stage, Stage::FirstLists | Stage::ThresholdLists)
             && let Some(ask) = self.try_to_prove(node, ranking)
         {
@@ -106,6 +124,7 @@ impl Contest {
     fn try_to_prove(&mut self, node: &Node, ranking: &Ranking) -> Option<Ask> {
         let (criterion, cutoffs) = (ranking.order.criteria.first()?, &self.cutoffs);
         let last_place = self.leaders.get(ranking.size - 1).map(|leader| criterion.merit_of(node, &leader.bucket));
+        let last_place = last_place.or(ranking.least_merit());
         // A lone list is in the true order already.
         if cutoffs.truncated.lists == 0 || (cutoffs.filled_lists == 1 && last_place.is_some()) {
             self.stage = Stage::Proven;
@@ -165,8 +184,7 @@ impl Contest {
     }
 
     fn admit(&mut self, complete: Vec<Bucket>, is_whole: bool, node: &Node, ranking: &Ranking) {
-        let eligible =
-            self.without_leaders(complete).into_iter().filter(|bucket| bucket.doc_count >= ranking.min_doc_count);
+        let eligible = self.without_leaders(complete).into_iter().filter(|bucket| ranking.admits(bucket.doc_count));
         self.leaders.extend(eligible.map(|bucket| Leader { bucket, is_whole }));
         ranking.order.sort(node, &mut self.leaders, |leader| &leader.bucket);
         self.leaders.truncate(ranking.size);

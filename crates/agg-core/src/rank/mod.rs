@@ -4,14 +4,18 @@
 //! it left out. If the cut-offs do not prove the answer, a [`Contest`] asks for more until they do.
 
 mod contest;
+mod heuristic;
 mod order;
 mod rounds;
+mod significance;
 
 use serde::{Deserialize, Serialize};
 
 pub use contest::Contest;
+pub use heuristic::{Frequency, Heuristic};
 pub use order::{Bound, MetricPath, Order, split_property};
 pub use rounds::{absorb_answers, next_asks};
+pub use significance::{Backgrounds, Significance};
 
 use crate::engine::CollectMode;
 use crate::key::Key;
@@ -26,6 +30,10 @@ pub struct Ranking {
     pub shard_size: Option<usize>,
     pub min_doc_count: u64,
     pub shard_min_doc_count: u64,
+    /// Only for an order by ascending count.
+    pub max_doc_count: Option<u64>,
+    /// Takes the place of the order.
+    pub significance: Option<Significance>,
     pub collect_mode: Option<CollectMode>,
 }
 
@@ -73,6 +81,29 @@ pub struct Coverage {
 }
 
 impl Ranking {
+    pub fn new(order: Order, size: usize) -> Self {
+        Self {
+            order,
+            size,
+            shard_size: None,
+            min_doc_count: 1,
+            shard_min_doc_count: 0,
+            max_doc_count: None,
+            significance: None,
+            collect_mode: None,
+        }
+    }
+
+    /// Whether a bucket with this complete count may be in the answer.
+    pub fn admits(&self, doc_count: u64) -> bool {
+        (self.min_doc_count..=self.max_doc_count.unwrap_or(u64::MAX)).contains(&doc_count)
+    }
+
+    /// The merit that a bucket needs, however few others there are.
+    pub fn least_merit(&self) -> Option<f64> {
+        self.max_doc_count.map(|count| -(count as f64))
+    }
+
     pub fn first_round_len(&self) -> usize {
         match self.shard_size {
             Some(shard_size) => shard_size.max(self.size),

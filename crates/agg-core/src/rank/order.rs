@@ -50,6 +50,10 @@ impl Order {
         Self { criteria: vec![Criterion::count(true)], has_descending_keys: false }
     }
 
+    pub fn by_ascending_count() -> Self {
+        Self { criteria: vec![Criterion::count(false)], has_descending_keys: false }
+    }
+
     /// Consumes `order`: an object, or a list of them.
     pub fn parse(options: &mut Object, subs: &Level) -> Result<Option<Self>> {
         let given = options.or::<Vec<&Value>>("order", Vec::new())?;

@@ -2,15 +2,15 @@
 
 use shardfold_model::Result;
 
-use super::{Ask, Contest, Ranking};
+use super::{Ask, Backgrounds, Contest, Ranking};
 use crate::request::{Level, Node, Shape};
 use crate::state::{Buckets, State};
 
 /// What the next round must ask of sibling aggregations, or `None` if they and all below them are settled.
-pub fn next_asks(level: &Level, states: &mut [State]) -> Option<Vec<Ask>> {
+pub fn next_asks(level: &Level, states: &mut [State], backgrounds: &mut Backgrounds) -> Option<Vec<Ask>> {
     let mut asks = Vec::new();
     for (place, (node, state)) in level.nodes.iter().zip(states).enumerate() {
-        if let Some(ask) = next_ask(node, state) {
+        if let Some(ask) = next_ask(node, state, backgrounds) {
             asks.resize(level.nodes.len(), Ask::Skip);
             asks[place] = ask;
         }
@@ -53,7 +53,7 @@ pub fn absorb_answers(level: &Level, states: &mut [State], asks: &[Ask], answers
     Ok(())
 }
 
-fn next_ask(node: &Node, state: &mut State) -> Option<Ask> {
+fn next_ask(node: &Node, state: &mut State, backgrounds: &mut Backgrounds) -> Option<Ask> {
     if let Shape::RankedBuckets(ranking) = node.aggregation.shape() {
         let contest = match std::mem::take(state) {
             State::Contest(contest) => Some(contest),
@@ -66,7 +66,7 @@ fn next_ask(node: &Node, state: &mut State) -> Option<Ask> {
             }
         };
         if let Some(mut contest) = contest {
-            if let Some(ask) = contest.next_ask(node, ranking) {
+            if let Some(ask) = contest.next_ask(node, ranking, backgrounds) {
                 *state = State::Contest(contest);
                 return Some(ask);
             }
@@ -77,14 +77,19 @@ fn next_ask(node: &Node, state: &mut State) -> Option<Ask> {
     let keys: Vec<_> = buckets
         .entries
         .iter_mut()
-        .filter_map(|bucket| next_asks(&node.children, &mut bucket.subs).map(|asks| (bucket.key.clone(), asks)))
+        .filter_map(|bucket| {
+            next_asks(&node.children, &mut bucket.subs, backgrounds).map(|asks| (bucket.key.clone(), asks))
+        })
         .collect();
     (!keys.is_empty()).then_some(Ask::Keys(keys))
 }
 
 fn is_settled(buckets: &Buckets, ranking: &Ranking) -> bool {
+    if ranking.significance.is_some() {
+        return buckets.cutoffs.as_ref().is_none_or(|cutoffs| cutoffs.lists == 0);
+    }
     let is_complete = buckets.cutoffs.as_ref().is_none_or(|cutoffs| cutoffs.truncated.lists == 0);
     (is_complete || ranking.shard_size.is_some())
         && buckets.entries.len() <= ranking.size
-        && buckets.entries.iter().all(|bucket| bucket.doc_count >= ranking.min_doc_count)
+        && buckets.entries.iter().all(|bucket| ranking.admits(bucket.doc_count))
 }

@@ -40,6 +40,11 @@ pub struct Definition<'a> {
 pub struct Parser {
     pub now: i64,
     pub fields: Fields,
+    pub max_buckets: usize,
+    /// The kinds of the aggregations around the one that is being parsed.
+    pub ancestors: Vec<&'static str>,
+    /// See [`crate::rank::Backgrounds`].
+    pub backgrounds: Vec<Arc<Node>>,
     aggregations: usize,
 }
 
@@ -64,8 +69,8 @@ impl Level {
 }
 
 impl Parser {
-    pub fn new(now: i64, fields: Fields) -> Self {
-        Self { now, fields, aggregations: 0 }
+    pub fn new(now: i64, max_buckets: usize, fields: Fields) -> Self {
+        Self { now, fields, max_buckets, ancestors: Vec::new(), backgrounds: Vec::new(), aggregations: 0 }
     }
 
     pub fn level(&mut self, json: &Value, depth: usize) -> Result<Level> {
@@ -109,14 +114,16 @@ impl Parser {
     }
 
     fn node(&mut self, name: &str, parts: Parts, depth: usize) -> Result<Node> {
-        let Some((_, parse)) = KINDS.iter().find(|(kind, _)| *kind == parts.kind) else {
+        let Some((kind, parse)) = KINDS.iter().find(|(kind, _)| *kind == parts.kind) else {
             let kinds = KINDS.iter().map(|(kind, _)| *kind).chain(pipeline::kinds()).sorted().join(", ");
             return Err(Error::parsing(format!(
                 "[{}] is not a supported aggregation; use one of [{kinds}]",
                 parts.kind
             )));
         };
+        self.ancestors.push(kind);
         let children = parts.children.map(|children| self.level(children, depth + 1)).transpose()?.unwrap_or_default();
+        self.ancestors.pop();
         let definition =
             Definition { kind: parts.kind, body: parts.body, children: &children, is_top_level: depth == 0 };
         let aggregation = parse(&definition, self)?;

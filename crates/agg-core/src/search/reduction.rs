@@ -11,7 +11,7 @@ use super::{Refinement, SearchRequest, ShardAnswer};
 use crate::hits::{Cursor, DocAddress, FetchOptions, HitsRequest, hit_key};
 use crate::limits::{Limits, Reservation};
 use crate::output::{Json, Outputs, Renderer};
-use crate::rank::{Ask, absorb_answers, next_asks};
+use crate::rank::{Ask, Backgrounds, absorb_answers, next_asks};
 use crate::request::{Level, Shape};
 use crate::state::State;
 
@@ -20,6 +20,7 @@ pub struct Reduction {
     merged: ShardAnswer,
     /// A later round's question, and the answers to it so far.
     round: Option<(Vec<Ask>, ShardAnswer)>,
+    backgrounds: Backgrounds,
     memory: Reservation,
 }
 
@@ -44,7 +45,8 @@ pub struct Rendered {
 
 impl Reduction {
     pub fn new(request: Arc<SearchRequest>, limits: Limits) -> Self {
-        Self { request, merged: ShardAnswer::default(), round: None, memory: limits.reservation() }
+        let backgrounds = Backgrounds::new(request.backgrounds.len());
+        Self { request, merged: ShardAnswer::default(), round: None, backgrounds, memory: limits.reservation() }
     }
 
     /// Merges one shard's answer to the current round, in any order.
@@ -60,11 +62,14 @@ impl Reduction {
     pub fn next_round(&mut self) -> Result<Option<Refinement>> {
         self.memory.limits().check()?;
         let (level, states) = (&self.request.aggregations, &mut self.merged.aggregations);
-        if let Some((asks, answers)) = self.round.take() {
+        self.backgrounds.absorb(states, level.nodes.len());
+        if let Some((asks, mut answers)) = self.round.take() {
+            self.backgrounds.absorb(&mut answers.aggregations, level.nodes.len());
             absorb_answers(level, states, &asks, answers.aggregations)?;
         }
-        let Some(asks) = next_asks(level, states) else { return Ok(None) };
+        let Some(mut asks) = next_asks(level, states, &mut self.backgrounds) else { return Ok(None) };
         self.memory.set(self.held_bytes())?;
+        asks.extend(self.backgrounds.take_asks());
         self.round = Some((asks.clone(), ShardAnswer::default()));
         Ok(Some(Refinement(asks)))
     }
@@ -102,6 +107,7 @@ impl Reduction {
             fetched: wanted.iter().map(|(address, options)| hit_key(*address, options)).zip(fetched).collect(),
             max_buckets: request.options.max_buckets,
             buckets: 0,
+            backgrounds: self.backgrounds,
             memory: self.memory.limits().reservation(),
         };
         let hits = request.hits.render(&self.merged.hits, request.total_limit, &mut renderer)?.into();
@@ -115,7 +121,9 @@ impl Reduction {
     }
 
     fn held_bytes(&self) -> usize {
-        self.merged.heap_bytes() + self.round.as_ref().map_or(0, |(_, answers)| answers.heap_bytes())
+        self.merged.heap_bytes()
+            + self.backgrounds.heap_bytes()
+            + self.round.as_ref().map_or(0, |(_, answers)| answers.heap_bytes())
     }
 }
 

@@ -12,7 +12,7 @@ use shardfold_model::query::Query;
 use shardfold_model::{Error, Result};
 
 use crate::hits::{Cursor, HitsRequest};
-use crate::request::{Fields, Level, Parser};
+use crate::request::{Fields, Level, Node, Parser};
 
 const DEFAULT_TOTAL_LIMIT: u64 = 10_000;
 
@@ -26,6 +26,8 @@ pub struct SearchRequest {
     /// How far `hits.total` counts, if it is shown.
     pub(crate) total_limit: Option<u64>,
     pub(crate) aggregations: Level,
+    /// Collected after the aggregations, but not shown.
+    pub(crate) backgrounds: Vec<Arc<Node>>,
     /// What a remote shard needs to parse the same request.
     body: Value,
     fields: Fields,
@@ -68,7 +70,7 @@ impl SearchRequest {
     }
 
     fn parse_with(body: Value, fields: Fields, options: SearchOptions, after: Option<Cursor>) -> Result<Self> {
-        let mut parser = Parser::new(options.now, fields);
+        let mut parser = Parser::new(options.now, options.max_buckets, fields);
         let mut search = Object::new("search", &body)?;
         let query = search.optional("query")?.map_or(Ok(Query::MatchAll), Query::parse)?;
         let post_filter = search.optional("post_filter")?.map(Query::parse).transpose()?;
@@ -93,8 +95,20 @@ impl SearchRequest {
         let timeout = timeout.map(|timeout| parse_duration(&timeout)).transpose()?;
         let timeout = timeout.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis);
         search.finish()?;
-        let (now, fields) = (options.now, parser.fields);
-        Ok(Self { query, now, timeout, options, post_filter, hits, total_limit, aggregations, body, fields })
+        let Parser { now, fields, backgrounds, .. } = parser;
+        Ok(Self {
+            query,
+            now,
+            timeout,
+            options,
+            post_filter,
+            hits,
+            total_limit,
+            aggregations,
+            backgrounds,
+            body,
+            fields,
+        })
     }
 }
 

@@ -12,7 +12,7 @@ use crate::data::{DocSet, ShardData};
 use crate::engine::{Block, Collector, Ids, Metric, Scope, ShardContext, Slice};
 use crate::hits::{HitsCollector, TopHits};
 use crate::limits::Limits;
-use crate::rank::Ask;
+use crate::rank::{Ask, Backgrounds};
 use crate::state::State;
 
 /// Fewer documents than this are collected faster than a second core's states are merged.
@@ -54,15 +54,15 @@ impl ShardSearch {
         matches: &[DocSet],
         slices: usize,
     ) -> Result<(Self, ShardAnswer)> {
-        let nodes = &context.request.aggregations.nodes;
+        let (nodes, backgrounds) = (&context.request.aggregations.nodes, &context.request.backgrounds);
         // Collectors are built one after another, so that each column and filter is loaded once.
         let build = |number: usize| {
             let scope = Scope::new(context.clone(), Slice { number, of: slices }, matches);
-            let collectors = nodes.iter().map(|node| node.aggregation.collector(node, &scope));
+            let collectors = nodes.iter().chain(backgrounds).map(|node| node.aggregation.collector(node, &scope));
             Ok((collectors.collect::<Result<Vec<_>>>()?, scope))
         };
         let mut slices = (0..slices).filter(|_| !nodes.is_empty()).map(build).collect::<Result<Vec<_>>>()?;
-        let whole = vec![Ask::Whole; nodes.len()];
+        let whole = [vec![Ask::Whole; nodes.len()], vec![Backgrounds::first_ask(); backgrounds.len()]].concat();
         let answers = slices.par_iter_mut().map(|(collectors, scope)| {
             collectors.iter_mut().try_for_each(|collector| collector.grow(1))?;
             scope.for_each_block(matches, |block| {

@@ -78,6 +78,14 @@ impl ValueSource {
         }
     }
 
+    /// A key in its format if it has one, for where no `key_as_string` goes beside it.
+    pub fn formatted(&self, key: &Key) -> Json {
+        match self.format {
+            ValueFormat::Boolean => (*key.undirected() != Key::Int(0)).into(),
+            _ => self.print(key).map_or_else(|| self.json_of(key), Json::from),
+        }
+    }
+
     /// The `key` and `key_as_string` of a bucket of terms.
     pub fn key_members(&self, key: &Key) -> Members {
         let mut members = Members::default().with("key", self.json_of(key));

@@ -12,8 +12,6 @@ use crate::key::Key;
 use crate::limits::Reservation;
 use crate::source::{Reader, ValueSource};
 
-const MAX_STEPS: u64 = 1 << 20;
-const BYTES_PER_STEP: usize = 40;
 /// Below this many documents a run, handing down each run costs more than looking up each document.
 const MIN_RUN_LEN: usize = 24;
 
@@ -38,12 +36,8 @@ enum Layout {
 impl DateKeyer {
     pub fn new(source: &ValueSource, rounding: &Rounding, allowed: Range<i64>, scope: &Scope) -> Result<Self> {
         let (reader, mut memory) = (Reader::new(source, scope)?, scope.limits().reservation());
-        let max_steps = (64 + scope.docs / 2).min(MAX_STEPS) as usize;
-        let layout = match reader.int_bounds().and_then(|times| Timetable::new(rounding, times, &allowed, max_steps)) {
-            Some(table) => {
-                memory.add(table.keys.len() * BYTES_PER_STEP)?;
-                Layout::Table(table)
-            }
+        let layout = match Timetable::for_reader(&reader, rounding, &allowed, scope, &mut memory)? {
+            Some(table) => Layout::Table(table),
             None => Layout::Interned { rounding: rounding.clone(), allowed, keys: Interner::new(scope.limits()) },
         };
         Ok(Self { reader, layout, codes: Vec::new(), sieve: Sieve::default(), _memory: memory })

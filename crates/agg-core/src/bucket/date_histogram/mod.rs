@@ -10,6 +10,7 @@ use shardfold_model::Result;
 use shardfold_model::date::{DateFormat, Rounding};
 
 pub use keyer::DateKeyer;
+pub use timetable::Timetable;
 
 use super::axis::{Axis, Bounds};
 use crate::engine::{BucketCollector, Collector, Scope};

@@ -2,9 +2,15 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use shardfold_model::Result;
 use shardfold_model::date::Rounding;
 
-use crate::engine::NO_BUCKET;
+use crate::engine::{NO_BUCKET, Scope};
+use crate::limits::Reservation;
+use crate::source::Reader;
+
+const MAX_STEPS: u64 = 1 << 20;
+const BYTES_PER_STEP: usize = 40;
 
 /// Time is cut into steps within which the key stays the same. A bucket may have several, if the zone's offset
 /// changes inside it.
@@ -21,6 +27,20 @@ pub struct Timetable {
 }
 
 impl Timetable {
+    /// The table for all of a reader's times, or `None` if rounding each of them costs less.
+    pub fn for_reader(
+        reader: &Reader,
+        rounding: &Rounding,
+        allowed: &Range<i64>,
+        scope: &Scope,
+        memory: &mut Reservation,
+    ) -> Result<Option<Self>> {
+        let max_steps = (64 + scope.docs / 2).min(MAX_STEPS) as usize;
+        let table = reader.int_bounds().and_then(|times| Self::new(rounding, times, allowed, max_steps));
+        memory.add(table.as_ref().map_or(0, |table| table.keys.len() * BYTES_PER_STEP))?;
+        Ok(table)
+    }
+
     /// `None` if it would take over `max_steps`.
     pub fn new(
         rounding: &Rounding,

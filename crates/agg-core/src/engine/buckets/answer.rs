@@ -5,7 +5,7 @@ use shardfold_model::Result;
 use super::shortlist::Shortlist;
 use super::{BucketCollector, ranking_of};
 use crate::output::too_many_buckets;
-use crate::rank::{Ask, Ranking};
+use crate::rank::{Ask, Cutoffs, Ranking};
 use crate::state::{Bucket, Buckets, State};
 
 /// A bucket that goes into an answer.
@@ -39,6 +39,10 @@ impl BucketCollector {
                 }
                 (Ask::Page { after, limit }, Some(ranking)) => {
                     with(self.page(parent, ranking, after, *limit)?, &for_ranking)
+                }
+                (_, Some(Ranking { significance: Some(_), .. })) => {
+                    let cutoffs = Some(Box::new(Cutoffs { lists: 1, ..Cutoffs::default() }));
+                    with(Shortlist { buckets: self.all(parent), cutoffs }, &for_ranking)
                 }
                 (_, Some(ranking)) => with(self.top(parent, ranking)?, &whole),
                 (_, None) => with(Shortlist { buckets: self.all(parent), cutoffs: None }, &whole),

@@ -53,7 +53,10 @@ struct Table {
 impl BucketCollector {
     /// `scope` describes the documents that the keyer emits, and the buckets of the parent.
     pub fn new(node: &Arc<Node>, scope: &Scope, keyer: impl Keyer + 'static) -> Result<Box<Self>> {
-        let keyer: Box<dyn Keyer> = Box::new(keyer);
+        Self::boxed(node, scope, Box::new(keyer))
+    }
+
+    pub fn boxed(node: &Arc<Node>, scope: &Scope, keyer: Box<dyn Keyer>) -> Result<Box<Self>> {
         let ranking = ranking_of(node);
         let is_breadth_first = ranking.is_some_and(|ranking| {
             let mode = ranking.collect_mode.unwrap_or_else(|| cheaper_mode(node, ranking, keyer.width(), scope));
@@ -168,8 +171,7 @@ fn make_room(len: usize, room: &mut usize, counts: &mut Counts, subs: &mut [Box<
 
 /// Gives `block` to each collector, in pieces if multi-valued fields have made it long.
 pub(super) fn hand_down(block: Block, collectors: &mut [Box<dyn Collector>]) -> Result<()> {
-    for start in (0..block.len()).step_by(BLOCK_LEN) {
-        let piece = block.slice(start..block.len().min(start + BLOCK_LEN));
+    for piece in block.pieces().map(|places| block.slice(places)) {
         collectors.iter_mut().try_for_each(|collector| collector.collect(piece))?;
     }
     Ok(())

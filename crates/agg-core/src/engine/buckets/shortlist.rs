@@ -40,13 +40,16 @@ impl BucketCollector {
     /// The first round's list.
     pub(super) fn top(&mut self, parent: u32, ranking: &Ranking) -> Result<Shortlist> {
         let len = ranking.first_round_len();
+        if let Some(least_merit) = ranking.least_merit() {
+            return self.beyond(parent, ranking, least_merit, len);
+        }
         if ranking.shard_size.is_some() {
-            let best = self.best(parent, ranking, len)?;
+            let best = self.best(parent, ranking, len, f64::NEG_INFINITY)?;
             let cutoff = best.candidates.get(len.saturating_sub(1)).map(|last| last.merit);
             return Ok(self.shortlist(best, len, cutoff, &ranking.order));
         }
         // A few more buckets cost less than another round.
-        let best = self.best(parent, ranking, len.saturating_mul(2).saturating_add(1))?;
+        let best = self.best(parent, ranking, len.saturating_mul(2).saturating_add(1), f64::NEG_INFINITY)?;
         let len = if best.candidates.len() <= len.saturating_mul(2) { best.candidates.len() } else { len };
         let cutoff = best.candidates.get(len).map(|next| next.merit);
         Ok(self.shortlist(best, len, cutoff, &ranking.order))
@@ -54,7 +57,7 @@ impl BucketCollector {
 
     /// The best `limit` of the buckets whose merit reaches `threshold`.
     pub(super) fn beyond(&mut self, parent: u32, ranking: &Ranking, threshold: f64, limit: usize) -> Result<Shortlist> {
-        let best = self.best(parent, ranking, limit.saturating_add(1))?;
+        let best = self.best(parent, ranking, limit.saturating_add(1), threshold)?;
         let len = best.candidates.partition_point(|candidate| candidate.merit >= threshold).min(limit);
         let cutoff = best.candidates.get(len).map(|next| next.merit);
         Ok(self.shortlist(best, len, cutoff, &ranking.order))
@@ -134,13 +137,15 @@ impl BucketCollector {
         Shortlist { buckets: sent.iter().map(|candidate| candidate.bucket).collect(), cutoffs: Some(Box::new(cutoffs)) }
     }
 
-    /// Scans a block of buckets at a time, keeping only those that beat the worst of the best `len` so far.
-    fn best(&mut self, parent: u32, ranking: &Ranking, len: usize) -> Result<Best> {
+    /// Scans a block of buckets at a time, keeping only those that beat the worst of the best `len` so far. Of
+    /// those below `threshold`, just the one with the highest merit is sure to be kept.
+    fn best(&mut self, parent: u32, ranking: &Ranking, len: usize, threshold: f64) -> Result<Best> {
         let order = &ranking.order;
         let mut memory = self.scope.limits().reservation();
         let (mut candidates, mut worst, mut total_docs) = (Vec::<Candidate>::new(), None::<Candidate>, 0u64);
         let (mut listed, mut counts, mut merits) =
             (Vec::new(), Vec::new(), vec![Vec::new(); order.criteria.len().max(1)]);
+        let mut runner_up = None::<f64>;
         let total = self.table.index.under(parent).len();
         for start in (0..total).step_by(BLOCK_LEN) {
             let buckets = match self.table.index.under(parent).slice(start..total.min(start + BLOCK_LEN)) {
@@ -167,6 +172,12 @@ impl BucketCollector {
                 let bucket = buckets.get(place);
                 if !((merit >= bar) & (count >= least_count) && self.is_shown(bucket, ranking)) {
                     continue;
+                }
+                if merit < threshold {
+                    if runner_up.is_some_and(|runner_up| merit <= runner_up) {
+                        continue;
+                    }
+                    runner_up = Some(merit);
                 }
                 let tie_breakers = merits[1..].iter().map(|merits| merits[place]).collect();
                 let candidate = Candidate { bucket, code: self.table.index.code(bucket), merit, tie_breakers };
