@@ -4,7 +4,7 @@ use super::geohash;
 use crate::json::{FromJson, excerpt};
 use crate::{Error, Result};
 
-const EARTH_MEAN_RADIUS_METERS: f64 = 6_371_008.771_4;
+pub const EARTH_MEAN_RADIUS_METERS: f64 = 6_371_008.771_4;
 const LAT_STEP: f64 = 180.0 / (1_u64 << 32) as f64;
 const LON_STEP: f64 = 360.0 / (1_u64 << 32) as f64;
 
@@ -27,6 +27,7 @@ impl GeoPoint {
         i64::from(lat) << 32 | i64::from(lon.cast_unsigned())
     }
 
+    #[inline]
     pub fn unpack(packed: i64) -> Self {
         Self { lat: f64::from((packed >> 32) as i32) * LAT_STEP, lon: f64::from(packed as i32) * LON_STEP }
     }

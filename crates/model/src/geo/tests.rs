@@ -36,3 +36,12 @@ fn a_degree_of_the_equator_is_111_kilometers() {
     let meters = GeoPoint { lat: 0.0, lon: 179.5 }.meters_to(GeoPoint { lat: 0.0, lon: -179.5 });
     assert_eq!((meters / meters_per("km").unwrap()).round(), 111.0);
 }
+
+#[test]
+fn a_tile_is_named_by_its_zoom_column_and_row() {
+    let tile = geotile::cell(GeoPoint { lat: 52.374081, lon: 4.91235 }, 8);
+    assert_eq!(geotile::to_text(tile, 8), "8/131/84");
+    assert_eq!(geotile::from_text("8/131/84"), Some((8, tile)));
+    assert_eq!(geotile::from_text("2/4/0"), None);
+    assert_eq!([90.0, -90.0].map(|lat| geotile::row(lat, 3)), [0, 7]);
+}
