@@ -78,7 +78,7 @@ impl Renderer {
         self.memory.add(level.nodes.len() * 2 * size_of::<Output>())?;
         let render = |(place, node): (usize, &Node)| {
             let mut body = node.aggregation.render(node, states.get(place).unwrap_or(&State::Empty), self)?;
-            node.children.pipelines.apply_within(&mut body, self)?;
+            node.children.pipelines.apply_within(&*node.aggregation, &mut body, self)?;
             Ok(Output {
                 name: node.name.clone(),
                 type_prefix: self.typed_keys.then(|| node.aggregation.type_name()),

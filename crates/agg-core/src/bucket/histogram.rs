@@ -118,12 +118,19 @@ impl Aggregation for Histogram {
 
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
         let index = |key: &Key| key.as_float().unwrap_or_default();
-        let describe = |key: &Key| {
-            let (edge, mut members) = (self.grid.edge(index(key)), Members::default());
-            members.push_some("key_as_string", self.source.format.print(edge));
-            (members.with("key", edge), self.source.format.label(edge))
-        };
-        self.axis.render(node, state, renderer, |key| Key::float(index(key) + 1.0), describe)
+        self.axis.render(node, state, renderer, |key| Key::float(index(key) + 1.0), |key| self.describe(index(key)))
+    }
+
+    fn bucket_after(&self, key: f64) -> Option<(Members, String)> {
+        Some(self.describe(self.grid.index(key + self.grid.interval / self.grid.scale * 1.5)))
+    }
+}
+
+impl Histogram {
+    fn describe(&self, index: f64) -> (Members, String) {
+        let (edge, mut members) = (self.grid.edge(index), Members::default());
+        members.push_some("key_as_string", self.source.format.print(edge));
+        (members.with("key", edge), self.source.format.label(edge))
     }
 }
 

@@ -146,6 +146,7 @@ impl Metric for HitsCollector {
 
     fn collect(&mut self, block: Block) -> Result<()> {
         self.count(block);
+        self.scales.iter_mut().try_for_each(|scale| scale.prepare(block))?;
         if let (Ids::One(bucket), Some(is_last_best)) =
             (block.buckets, self.scales[self.lead].falls_through(block.segment))
         {

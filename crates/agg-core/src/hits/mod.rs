@@ -5,6 +5,7 @@ mod distance;
 mod fetch;
 mod nested;
 mod scale;
+mod scripted;
 mod sort;
 
 use std::sync::Arc;

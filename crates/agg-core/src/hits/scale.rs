@@ -12,6 +12,7 @@ use smallvec::SmallVec;
 
 use super::distance::DistanceSort;
 use super::nested::NestedObjects;
+use super::scripted::ScriptMeasure;
 use super::sort::{FieldSort, Sort};
 use crate::data::{Column, Docs, Scores};
 use crate::engine::{Block, Ids, Scope};
@@ -32,6 +33,7 @@ enum Measure {
     Doc(Vec<i64>),
     Field(Box<FieldMeasure>),
     Distance(Box<(DistanceSort, Reader)>),
+    Script(Box<ScriptMeasure>),
 }
 
 struct FieldMeasure {
@@ -64,10 +66,16 @@ impl Scale {
                     sizes.scan(0, |next, &size| Some(std::mem::replace(next, *next + i64::from(size)))).collect(),
                 )
             }
+            Sort::Script { source, .. } => Measure::Script(Box::new(ScriptMeasure::new(source, scope)?)),
             Sort::Field(sort) => Measure::Field(Box::new(FieldMeasure::new(sort, flip, scope)?)),
             Sort::Distance(sort) => Measure::Distance(Box::new((sort.clone(), Reader::of_field(&sort.field, scope)?))),
         };
         Ok(Self { measure, flip })
+    }
+
+    /// Call before grading the documents of `block`.
+    pub fn prepare(&mut self, block: Block) -> Result<()> {
+        if let Measure::Script(script) = &mut self.measure { script.evaluate(block) } else { Ok(()) }
     }
 
     pub fn is_constant(&self) -> bool {
@@ -77,7 +85,7 @@ impl Scale {
     /// If grades only rise or only fall through the documents of `segment`, whether they fall.
     pub fn falls_through(&self, segment: usize) -> Option<bool> {
         let is_monotonic = match &self.measure {
-            Measure::Score(_) | Measure::Distance(_) => false,
+Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => false,
             Measure::Doc(_) => true,
             Measure::Field(field) => {
                 field.ranks.is_none() && field.full_column(segment).is_some_and(|column| column.is_sorted)
@@ -94,6 +102,7 @@ impl Scale {
                 Measure::Doc(firsts) => firsts[segment] + i64::from(doc),
                 Measure::Field(field) => field.measure(segment, doc),
                 Measure::Distance(from) => float_to_ordered(from.0.distance(&from.1, segment, doc)),
+                Measure::Script(script) => script.measure(segment, doc),
             }
     }
 
@@ -127,7 +136,7 @@ impl Scale {
     pub fn key(&self, segment: usize, doc: u32) -> Key {
         let measured = self.grade(segment, doc) ^ self.flip;
         let key = match &self.measure {
-            Measure::Score(_) | Measure::Distance(_) => Key::Float(measured),
+Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => Key::Float(measured),
             Measure::Doc(_) => Key::Int(measured),
             Measure::Field(field) => match field.sort.source.value_type {
                 ValueType::Double => Key::Float(measured),

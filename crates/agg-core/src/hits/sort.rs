@@ -22,6 +22,7 @@ pub const DIRECTIONS: &[(&str, bool)] = &[("asc", false), ("desc", true)];
 pub enum Sort {
     Score { is_descending: bool },
     Doc { is_descending: bool },
+    Script { is_descending: bool, source: Box<ValueSource> },
     Field(Box<FieldSort>),
     Distance(DistanceSort),
 }
@@ -71,7 +72,9 @@ impl Sort {
 
     pub fn is_descending(&self) -> bool {
         match self {
-            Self::Score { is_descending } | Self::Doc { is_descending } => *is_descending,
+            Self::Score { is_descending } | Self::Doc { is_descending } | Self::Script { is_descending, .. } => {
+                *is_descending
+            }
             Self::Field(sort) => sort.is_descending,
             Self::Distance(sort) => sort.is_descending,
         }
@@ -81,7 +84,7 @@ impl Sort {
         match (self, key.undirected()) {
             (Self::Score { .. }, key) => key.as_float().map(|score| score as f32).into(),
             (Self::Doc { .. }, key) => key.as_int().into(),
-            (Self::Distance(_), key) => key.as_float().into(),
+(Self::Distance(_) | Self::Script { .. }, key) => key.as_float().into(),
             (Self::Field(sort), key @ Key::Float(_)) if sort.is_single_precision => {
                 key.as_float().map(|value| value as f32).into()
             }
@@ -101,8 +104,9 @@ impl Sort {
         };
         let key = match self {
             Self::Score { .. } => float(true)?,
+            
             Self::Doc { .. } => Key::Int(i64::from_json(value).ok_or_else(unfit)?),
-            Self::Distance(_) => float(false)?,
+            Self::Distance(_) | Self::Script { .. } => float(false)?,
             Self::Field(sort) if value.is_null() => return Ok(sort.missing.clone()),
             // What stands in for a missing value need not be one that the field could hold.
             Self::Field(sort)
@@ -131,9 +135,8 @@ impl Sort {
         let sort = match field {
             "_score" => Self::Score { is_descending },
             "_doc" | "_shard_doc" => Self::Doc { is_descending },
-            "_script" => {
-                return Err(Error::parsing(format!("sorting by [{field}] is not supported")));
-            }
+"_script" => Self::Script { is_descending, source: Box::new(super::scripted::parse(&mut options)?) },
+                
             _ => Self::Field(Box::new(FieldSort::parse(field, is_descending, &mut options, parser)?)),
         };
         options.ignore(&["unmapped_type"]);

@@ -4,7 +4,7 @@ use shardfold_model::date::{CalendarUnit, parse_duration};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
 
-use super::path::{member, number};
+use super::path::numeric_key;
 use super::{BucketPipeline, Format, Operation, Path, Paths, Writer};
 use crate::output::OutputBucket;
 
@@ -49,7 +49,7 @@ impl BucketPipeline for Derivative {
     fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
         let mut before: Option<(f64, f64)> = None;
         for bucket in buckets {
-            let key = member(&bucket.members, "key").and_then(number).unwrap_or(f64::NAN);
+            let key = numeric_key(bucket).unwrap_or(f64::NAN);
             let value = self.path.value(bucket)?;
             if let (Some(value), Some((last_key, last_value))) = (value, before) {
                 let change = value - last_value;

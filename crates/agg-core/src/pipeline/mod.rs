@@ -27,7 +27,7 @@ use self::path::{Path, Paths};
 use self::sibling::Sibling;
 use crate::limits::Limits;
 use crate::output::{Body, Members, Output, OutputBucket, Outputs, Renderer};
-use crate::request::{Level, Shape};
+use crate::request::{Aggregation, Level, Shape};
 use crate::source::ValueFormat;
 
 type Parse = fn(&mut Object, &mut Paths) -> Result<Operation>;
@@ -86,6 +86,7 @@ trait BucketPipeline: Send + Sync {
 /// Adds one pipeline's results to the answer.
 struct Writer<'a> {
     pipeline: &'a Pipeline,
+    parent: Option<&'a dyn Aggregation>,
     renderer: &'a mut Renderer,
 }
 
@@ -137,14 +138,14 @@ impl Pipelines {
     }
 
     /// Runs on the output of the aggregation that these pipelines are in.
-    pub fn apply_within(&self, parent: &mut Body, renderer: &mut Renderer) -> Result<()> {
-        let buckets = match parent {
+    pub fn apply_within(&self, parent: &dyn Aggregation, body: &mut Body, renderer: &mut Renderer) -> Result<()> {
+        let buckets = match body {
             Body::Multi { buckets, .. } => buckets,
             Body::Single(bucket) => return self.apply_beside(&mut bucket.subs, renderer),
             Body::Metric(_) => return Ok(()),
         };
         self.0.iter().try_for_each(|pipeline| {
-            let mut writer = Writer { pipeline, renderer };
+            let mut writer = Writer { pipeline, parent: Some(parent), renderer };
             writer.limits().check()?;
             match &pipeline.operation {
                 Operation::Sibling(sibling) => {
@@ -158,7 +159,7 @@ impl Pipelines {
     /// Runs where there is no list of buckets around them: at the top level, or in a single bucket.
     pub fn apply_beside(&self, outputs: &mut Outputs, renderer: &mut Renderer) -> Result<()> {
         self.0.iter().try_for_each(|pipeline| match &pipeline.operation {
-            Operation::Sibling(sibling) => sibling.apply(outputs, &mut Writer { pipeline, renderer }),
+            Operation::Sibling(sibling) => sibling.apply(outputs, &mut Writer { pipeline, parent: None, renderer }),
             _ => Ok(()),
         })
     }
@@ -183,6 +184,16 @@ impl Writer<'_> {
             body: Body::Metric(members),
         });
         Ok(())
+    }
+
+    /// An empty bucket that continues the parent's axis past `last`.
+    fn bucket_after(&mut self, last: &OutputBucket) -> Result<OutputBucket> {
+        let next = self.parent.zip(path::numeric_key(last)).and_then(|(parent, key)| parent.bucket_after(key));
+        let refusal = || Error::illegal_argument("[predict] needs a histogram or date_histogram as parent");
+        let (members, label) = next.ok_or_else(refusal)?;
+        self.renderer.buckets += 1;
+        self.renderer.check_room_for(0)?;
+        Ok(OutputBucket { label: label.into(), members, doc_count: 0, subs: Outputs::default() })
     }
 
     fn write_value(&mut self, bucket: &mut OutputBucket, value: f64, format: &Format) -> Result<()> {

@@ -1,5 +1,6 @@
 //! `moving_avg`: what a model expects of each bucket, given a window of the values before it.
 
+use itertools::Either;
 use serde_json::{Map, Value};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
@@ -13,6 +14,8 @@ struct MovingAvg {
     format: Format,
     window: usize,
     model: Model,
+    /// How many buckets to forecast past the last value.
+    predict: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -33,14 +36,13 @@ pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation
             "[moving_avg] does not support [minimize]; set it to false and give [settings]",
         ));
     }
-    if options.or::<u64>("predict", 0)? > 0 {
-        return Err(Error::illegal_argument("[moving_avg] does not support [predict]"));
-    }
+    let predict = options.or("predict", 0)?;
     Ok(Operation::Series(Box::new(MovingAvg {
         path: paths.single(options)?,
         format: Format::parse(options)?,
         window,
         model,
+        predict,
     })))
 }
 
@@ -62,16 +64,17 @@ impl Model {
         settings.finish().map(|()| model)
     }
 
-    /// `None` until the window holds enough values.
-    fn expect(self, window: &[f64]) -> Option<f64> {
-        match self {
-            _ if window.is_empty() => None,
-            Self::Simple => Some(moving::average(window)),
-            Self::Linear => Some(moving::linear(window)),
-            Self::Ewma { alpha } => Some(moving::ewma(window, alpha)),
-            Self::Holt { alpha, beta } => Some(moving::holt(window, alpha, beta).0),
-            Self::HoltWinters(model) => model.forecast(window)?.next(),
-        }
+    /// The values that follow `window`, or none until it holds enough.
+    fn forecast(self, window: &[f64]) -> Option<impl Iterator<Item = f64>> {
+        let (level, trend) = match self {
+            _ if window.is_empty() => return None,
+            Self::Simple => (moving::average(window), 0.0),
+            Self::Linear => (moving::linear(window), 0.0),
+            Self::Ewma { alpha } => (moving::ewma(window, alpha), 0.0),
+            Self::Holt { alpha, beta } => moving::holt(window, alpha, beta),
+            Self::HoltWinters(model) => return model.forecast(window).map(Either::Left),
+        };
+        Some(Either::Right((0u32..).map(move |ahead| level + f64::from(ahead) * trend)))
     }
 }
 
@@ -96,10 +99,19 @@ fn holt_winters(settings: &mut Object, window: usize) -> Result<HoltWinters> {
 impl BucketPipeline for MovingAvg {
     fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
         let (present, values) = self.path.series(buckets)?;
+        let forecast =
+            |place: usize| self.model.forecast(&values[place.saturating_sub(self.window)..place]).into_iter().flatten();
         for (place, bucket) in present.into_iter().enumerate() {
-            if let Some(expected) = self.model.expect(&values[place.saturating_sub(self.window)..place]) {
+            if let Some(expected) = forecast(place).next() {
                 writer.write_value(bucket, expected, &self.format)?;
             }
+        }
+        let last = buckets.iter().rposition(|bucket| matches!(self.path.present(bucket), Ok(Some(_)))).unwrap_or(0);
+        for (place, predicted) in (last + 1..).zip(forecast(values.len()).take(self.predict)) {
+            if place == buckets.len() {
+                buckets.push(writer.bucket_after(&buckets[place - 1])?);
+            }
+            writer.write_value(&mut buckets[place], predicted, &self.format)?;
         }
         Ok(())
     }

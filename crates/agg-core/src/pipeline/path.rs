@@ -222,7 +222,7 @@ impl Path {
         }
         let value = match &self.end {
             End::Count => Some(bucket.doc_count as f64),
-            End::Key => member(&bucket.members, "key").and_then(number),
+            End::Key => numeric_key(bucket),
             End::BucketCount(name) | End::Metric { name, .. } => match (sub(bucket, name), &self.end) {
                 (Some(Body::Multi { buckets, .. }), _) => Some(buckets.len() as f64),
                 (Some(Body::Metric(members)), End::Metric { property, .. }) => {
@@ -247,6 +247,10 @@ fn sub<'a>(bucket: &'a OutputBucket, name: &str) -> Option<&'a Body> {
 
 pub(super) fn member<'a>(members: &'a Members, name: &str) -> Option<&'a Json> {
     members.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+}
+
+pub(super) fn numeric_key(bucket: &OutputBucket) -> Option<f64> {
+    member(&bucket.members, "key").and_then(number)
 }
 
 /// NaN for null.

@@ -24,8 +24,15 @@ pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation
             let add = |all, &percent: &f64| format.with(all, &java_double(percent), at(percent));
             percents.iter().fold(Members::default(), add).into()
         } else {
-            let entry =
-                |&percent: &f64| format.with(Members::default().with("key", percent), "value", at(percent)).into();
+            let entry = |&percent: &f64| {
+                let value = Some(at(percent)).filter(|value| value.is_finite());
+                let mut members = Members::default().with("key", percent).with("value", value);
+                members.push_some(
+                    format!("{}_as_string", java_double(percent)),
+                    value.and_then(|value| format.0.print(value)),
+                );
+                members.into()
+            };
             Json::Array(percents.iter().map(entry).collect())
         };
         Members::default().with("values", values)

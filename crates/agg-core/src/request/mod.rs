@@ -13,7 +13,7 @@ pub use tree::{Definition, Level, Node, Parser};
 
 use crate::engine::{Collector, Scope};
 use crate::hits::HitsRequest;
-use crate::output::{Body, Renderer};
+use crate::output::{Body, Members, Renderer};
 use crate::rank::{Bound, Ranking};
 use crate::state::State;
 
@@ -27,6 +27,11 @@ pub trait Aggregation: Send + Sync {
     fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>>;
 
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body>;
+
+    /// For a histogram, the members and name of the bucket after the one with this `key`.
+    fn bucket_after(&self, _key: f64) -> Option<(Members, String)> {
+        None
+    }
 
     fn needs(&self) -> Needs {
         Needs::default()

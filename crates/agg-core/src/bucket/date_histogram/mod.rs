@@ -70,4 +70,8 @@ impl Aggregation for DateHistogram {
         let next_key = |key: &Key| Key::Int(self.rounding.next_key(key.as_int().unwrap_or_default()));
         self.axis.render(node, state, renderer, next_key, |key| describe(&self.source, key))
     }
+
+    fn bucket_after(&self, key: f64) -> Option<(Members, String)> {
+        Some(describe(&self.source, &Key::Int(self.rounding.next_key(key as i64))))
+    }
 }
