@@ -136,7 +136,8 @@ impl ScriptValues {
     pub fn floats<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [f64])> {
         self.evaluate(block)?;
         match self.results.value_type {
-            ValueType::Double => self.results.convert(&mut self.floats, Lane::real),
+            // Arithmetic gives NaN either sign, which would make two keys of it.
+            ValueType::Double => self.results.convert(&mut self.floats, |lane| if lane.real().is_nan() { f64::NAN } else { lane.real() }),
             ValueType::Unsigned => self.results.convert(&mut self.floats, |lane| load_unsigned(lane.whole()) as f64),
             _ => self.results.convert(&mut self.floats, |lane| lane.whole() as f64),
         }

@@ -193,25 +193,30 @@ impl ValueSource {
         let format = ValueFormat::new(value_type, options.optional("format")?, summary.date_pattern.as_deref(), zone)?;
         let mut source = Self::of_field(field, value_type, format);
         if let Some(script) = script {
-            source.add_script(
-                &script,
-                given.is_some(),
-                hint.or(Some(accepted[0]).filter(|first| *first == ValueType::Date)),
-            )?;
+            let asked = hint.filter(|hint| *hint == ValueType::Keyword && accepted.contains(hint));
+            let asked = asked.or(Some(accepted[0]).filter(|first| *first == ValueType::Date));
+            source.add_script(&script, given.is_some(), asked)?;
         }
         source.missing = missing.map(|missing| source.key_of("missing", missing, parser.now)).transpose()?;
         Ok(source)
     }
 
-    /// A script sees a field's numbers as doubles and gives doubles, unless a type is `asked` for.
+    /// A script sees a field's numbers as doubles and gives doubles, unless dates or strings are `asked` for.
     pub fn add_script(&mut self, script: &ScriptSource, has_field: bool, asked: Option<ValueType>) -> Result<()> {
         if self.value_type == ValueType::GeoPoint {
             return Err(Error::illegal_argument("a [script] cannot give geo points; use [field] alone"));
         }
-        if has_field && !self.value_type.is_text() {
-            self.value_type = asked.filter(|asked| asked.is_signed()).unwrap_or(ValueType::Double);
+        let mut seen_as = self.value_type;
+        if has_field {
+            self.value_type = asked.unwrap_or(if seen_as.is_text() { seen_as } else { ValueType::Double });
+            if !self.value_type.is_text() || seen_as == ValueType::Unsigned {
+                seen_as = if self.value_type == ValueType::Date { ValueType::Date } else { ValueType::Double };
+            }
         }
-        let field = has_field.then_some((&*self.field, self.value_type));
+        if self.value_type.is_text() {
+            self.format = ValueFormat::Raw;
+        }
+        let field = has_field.then_some((&*self.field, seen_as));
         self.script = Some(Arc::new(ValueScript::new(script, field)?));
         Ok(())
     }
