@@ -69,6 +69,12 @@ impl Machine {
         self.heap.item(collection, place)
     }
 
+    /// What Java's `toString` gives, as a value.
+    #[inline]
+    pub fn string_of(&mut self, value: Value) -> Result<Value> {
+        self.heap.print(value).map(Value::Str)
+    }
+
     /// What Java's `toString` gives.
     #[inline]
     pub fn print(&mut self, value: Value) -> Result<&str> {

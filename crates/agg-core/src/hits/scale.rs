@@ -85,7 +85,7 @@ impl Scale {
     /// If grades only rise or only fall through the documents of `segment`, whether they fall.
     pub fn falls_through(&self, segment: usize) -> Option<bool> {
         let is_monotonic = match &self.measure {
-Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => false,
+            Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => false,
             Measure::Doc(_) => true,
             Measure::Field(field) => {
                 field.ranks.is_none() && field.full_column(segment).is_some_and(|column| column.is_sorted)
@@ -136,7 +136,7 @@ Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => false,
     pub fn key(&self, segment: usize, doc: u32) -> Key {
         let measured = self.grade(segment, doc) ^ self.flip;
         let key = match &self.measure {
-Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => Key::Float(measured),
+            Measure::Score(_) | Measure::Distance(_) | Measure::Script(_) => Key::Float(measured),
             Measure::Doc(_) => Key::Int(measured),
             Measure::Field(field) => match field.sort.source.value_type {
                 ValueType::Double => Key::Float(measured),

@@ -84,7 +84,7 @@ impl Sort {
         match (self, key.undirected()) {
             (Self::Score { .. }, key) => key.as_float().map(|score| score as f32).into(),
             (Self::Doc { .. }, key) => key.as_int().into(),
-(Self::Distance(_) | Self::Script { .. }, key) => key.as_float().into(),
+            (Self::Distance(_) | Self::Script { .. }, key) => key.as_float().into(),
             (Self::Field(sort), key @ Key::Float(_)) if sort.is_single_precision => {
                 key.as_float().map(|value| value as f32).into()
             }
@@ -104,7 +104,7 @@ impl Sort {
         };
         let key = match self {
             Self::Score { .. } => float(true)?,
-            
+
             Self::Doc { .. } => Key::Int(i64::from_json(value).ok_or_else(unfit)?),
             Self::Distance(_) | Self::Script { .. } => float(false)?,
             Self::Field(sort) if value.is_null() => return Ok(sort.missing.clone()),
@@ -135,8 +135,8 @@ impl Sort {
         let sort = match field {
             "_score" => Self::Score { is_descending },
             "_doc" | "_shard_doc" => Self::Doc { is_descending },
-"_script" => Self::Script { is_descending, source: Box::new(super::scripted::parse(&mut options)?) },
-                
+            "_script" => Self::Script { is_descending, source: Box::new(super::scripted::parse(&mut options)?) },
+
             _ => Self::Field(Box::new(FieldSort::parse(field, is_descending, &mut options, parser)?)),
         };
         options.ignore(&["unmapped_type"]);

@@ -44,6 +44,8 @@ struct Evaluator {
     machine: Machine,
     program: Option<BlockProgram>,
     registers: Registers,
+    /// Whether `_value` is a string even if the field holds numbers.
+    takes_text: bool,
 }
 
 /// The runs of the script that one block needs.
@@ -80,9 +82,10 @@ impl ValueScript {
 impl ScriptValues {
     pub fn new(ValueScript { script, input }: &ValueScript, source: &ValueSource, scope: &Scope) -> Result<Self> {
         let columns = ScriptColumns::load(script, &*scope.shard.data, &scope.spans)?;
+        let takes_text = input.is_some() && source.value_type.is_text();
         let value_type = input.as_ref().map(|input| match input.value_type {
+            _ if takes_text => Type::String,
             ValueType::Double => Type::Double,
-            ValueType::Keyword | ValueType::Ip => Type::String,
             _ => Type::Long,
         });
         let output = match source.value_type {
@@ -101,6 +104,7 @@ impl ScriptValues {
                 machine: super::machine(script, Allowance::SMALL, scope.limits()),
                 program,
                 registers: Registers::default(),
+                takes_text,
             },
             input: input
                 .as_ref()
@@ -137,7 +141,9 @@ impl ScriptValues {
         self.evaluate(block)?;
         match self.results.value_type {
             // Arithmetic gives NaN either sign, which would make two keys of it.
-            ValueType::Double => self.results.convert(&mut self.floats, |lane| if lane.real().is_nan() { f64::NAN } else { lane.real() }),
+            ValueType::Double => {
+                self.results.convert(&mut self.floats, |lane| if lane.real().is_nan() { f64::NAN } else { lane.real() })
+            }
             ValueType::Unsigned => self.results.convert(&mut self.floats, |lane| load_unsigned(lane.whole()) as f64),
             _ => self.results.convert(&mut self.floats, |lane| lane.whole() as f64),
         }
@@ -217,6 +223,7 @@ impl Evaluator {
                     machine.load(DocValue::Text(format_ip(terms.term(all[run] as u32)).into()))?
                 }
             };
+            let value = if self.takes_text { machine.string_of(value)? } else { value };
             let result =
                 machine.run(&view, &[Value::Double(score(self.scores.as_deref(), runs.segment, doc)), value])?;
             take(machine, runs.places.get(run), result)?;

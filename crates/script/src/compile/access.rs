@@ -125,13 +125,10 @@ impl<'a> Compiler<'a> {
 
     /// `params` as a map that is built anew in each run.
     fn all_params(&mut self, at: usize) -> Result<Expr> {
-        const MAX_ENTRIES: usize = 1_000;
+        const MAX_EXPRESSIONS: usize = 50_000;
         let fixed = self.constants.table(self.params.map()?).entries();
-        if fixed.len() + self.context.varying_params.len() > MAX_ENTRIES {
-            return Err(Error::compile(
-                at,
-                format!("with over {MAX_ENTRIES} entries, [params] can only be read by name"),
-            ));
+        if self.expressions + 2 * (fixed.len() + self.context.varying_params.len()) > MAX_EXPRESSIONS {
+            return Err(Error::compile(at, "[params] is too large to use whole; read its entries by name"));
         }
         let mut parts: Vec<Expr> =
             fixed.iter().flat_map(|&(key, value)| [constant(at, key), constant(at, value)]).collect();
