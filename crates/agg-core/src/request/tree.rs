@@ -14,6 +14,7 @@ use crate::pipeline::{self, PipelineDefinition, Pipelines};
 
 const MAX_DEPTH: usize = 50;
 const MAX_AGGREGATIONS: usize = 10_000;
+const RENDERED_WITH_SCRIPTS: &[&str] = &["bucket_script", "bucket_selector", "moving_fn", "scripted_metric"];
 
 /// Sibling aggregations, in the order of the request.
 #[derive(Default)]
@@ -45,6 +46,7 @@ pub struct Parser {
     pub ancestors: Vec<&'static str>,
     /// See [`crate::rank::Backgrounds`].
     pub backgrounds: Vec<Arc<Node>>,
+    pub renders_with_scripts: bool,
     aggregations: usize,
 }
 
@@ -70,7 +72,15 @@ impl Level {
 
 impl Parser {
     pub fn new(now: i64, max_buckets: usize, fields: Fields) -> Self {
-        Self { now, fields, max_buckets, ancestors: Vec::new(), backgrounds: Vec::new(), aggregations: 0 }
+        Self {
+            now,
+            fields,
+            max_buckets,
+            ancestors: Vec::new(),
+            backgrounds: Vec::new(),
+            renders_with_scripts: false,
+            aggregations: 0,
+        }
     }
 
     pub fn level(&mut self, json: &Value, depth: usize) -> Result<Level> {
@@ -87,6 +97,7 @@ impl Parser {
                 _ => error,
             };
             let parts = self.parts(name, definition).map_err(in_context)?;
+            self.renders_with_scripts |= RENDERED_WITH_SCRIPTS.contains(&parts.kind);
             if pipeline::kinds().all(|kind| kind != parts.kind) {
                 level.nodes.push(Arc::new(self.node(name, parts, depth).map_err(in_context)?));
             } else if parts.children.is_none() {

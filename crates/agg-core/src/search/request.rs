@@ -20,6 +20,8 @@ pub struct SearchRequest {
     pub query: Query,
     pub now: i64,
     pub timeout: Option<Duration>,
+    /// Rendering may then take long, however small the shards' answers are.
+    pub renders_with_scripts: bool,
     pub(crate) options: SearchOptions,
     pub(crate) post_filter: Option<Query>,
     pub(crate) hits: HitsRequest,
@@ -95,11 +97,12 @@ impl SearchRequest {
         let timeout = timeout.map(|timeout| parse_duration(&timeout)).transpose()?;
         let timeout = timeout.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis);
         search.finish()?;
-        let Parser { now, fields, backgrounds, .. } = parser;
+        let Parser { now, fields, backgrounds, renders_with_scripts, .. } = parser;
         Ok(Self {
             query,
             now,
             timeout,
+            renders_with_scripts,
             options,
             post_filter,
             hits,

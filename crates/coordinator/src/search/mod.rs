@@ -30,14 +30,14 @@ use crate::Coordinator;
 use rounds::{Gathered, Rounds};
 use session::Session;
 
-/// Which shards a request reads.
+/// Which shards a request reads. Cheap to clone, since every search of an `_msearch` starts from one.
 #[derive(Debug, Clone, Default)]
 pub struct Scope {
     /// An index expression such as `logs-*,-logs-old`; empty for all.
-    pub indices: String,
+    pub indices: Arc<str>,
     pub options: IndicesOptions,
     /// Only the shards of these routing values, unless there are none.
-    pub routing: Vec<String>,
+    pub routing: Arc<[String]>,
 }
 
 #[derive(Debug, Clone, Default)]

@@ -49,11 +49,18 @@ impl Coordinator {
             max_result_window: settings().map(|settings| settings.max_result_window()).min().unwrap_or(usize::MAX),
         };
         let mappings: Vec<_> = indices.iter().map(|target| Arc::clone(&target.index.definition.mapping)).collect();
-        if let Some(body) = body.as_object_mut().filter(|_| indices.is_empty()) {
-            // These need fields, and there are none.
-            body.retain(|key, _| !["aggs", "aggregations", "sort", "search_after"].contains(&key.as_str()));
-        }
-        let request = offload(rough_bytes(&body), move || SearchRequest::parse(body, &mappings, options)).await?;
+        let bytes = rough_bytes(&body);
+        let parse = move || {
+            if mappings.is_empty() {
+                // With no index an answer has no aggregations, but mistakes in them are still refused.
+                SearchRequest::parse(body.clone(), &[], options)?;
+                if let Some(members) = body.as_object_mut() {
+                    members.retain(|key, _| key != "aggs" && key != "aggregations");
+                }
+            }
+            SearchRequest::parse(body, &mappings, options)
+        };
+        let request = offload(bytes, parse).await?;
 
         let terms = request.query.longest_terms_list();
         match settings().map(|settings| settings.max_terms_count()).min() {

@@ -50,7 +50,8 @@ impl<'a> Rounds<'a> {
             }
             _ => (None, expiry),
         };
-        Self { session, request, limits: Limits::new(pool, deadline), cutoff, deadline, is_large: false }
+        let is_large = request.renders_with_scripts;
+        Self { session, request, limits: Limits::new(pool, deadline), cutoff, deadline, is_large }
     }
 
     pub async fn gather(&mut self) -> Result<Gathered> {

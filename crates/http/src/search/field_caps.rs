@@ -16,7 +16,7 @@ pub async fn describe(State(api): Api, mut params: Params, body: Body) -> Answer
     let mut body = Object::new("field_caps", &body)?;
     let fields = params.list("fields").or(body.optional("fields")?).filter(|fields| !fields.is_empty());
     let request = FieldCapsRequest {
-        scope: Scope { indices: params.index(), options: params.indices_options()?, ..Scope::default() },
+        scope: Scope { indices: params.index().into(), options: params.indices_options()?, ..Scope::default() },
         fields: fields.ok_or_else(|| Error::new(ErrorKind::Validation, "[fields] is missing; try [fields=*]"))?,
         include_unmapped: params.flag("include_unmapped")?,
         index_filter: body.optional::<&Value>("index_filter")?.cloned(),

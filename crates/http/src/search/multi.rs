@@ -81,7 +81,7 @@ fn parse_one(header: &[u8], body: &[u8], mut search: Search) -> Result<Search> {
     let mut header = Object::new("msearch header", &header)?;
     let scope = &mut search.scope;
     if let Some(indices) = header.optional::<Vec<&str>>("index")?.or(header.optional("indices")?) {
-        scope.indices = indices.join(",");
+        scope.indices = indices.join(",").into();
     }
     if let Some(routing) = header.optional::<String>("routing")? {
         scope.routing = routing.split(',').filter(|value| !value.is_empty()).map(str::to_owned).collect();

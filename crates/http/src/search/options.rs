@@ -33,8 +33,8 @@ pub fn members(body: Value) -> Result<Members> {
 pub fn scope(params: &mut Params) -> Result<Scope> {
     params.ignore(TUNING);
     params.choice("search_type", SEARCH_TYPES)?;
-    let routing = params.list("routing").unwrap_or_default();
-    Ok(Scope { indices: params.index(), options: params.indices_options()?, routing })
+    let routing = params.list("routing").unwrap_or_default().into();
+    Ok(Scope { indices: params.index().into(), options: params.indices_options()?, routing })
 }
 
 pub fn render(params: &mut Params) -> Result<RenderOptions> {
@@ -62,7 +62,7 @@ pub fn query(params: &mut Params) -> Result<Option<Value>> {
 pub fn fold_into_body(params: &mut Params, body: &mut Members) -> Result<()> {
     let mut set = |key: &str, value: Option<Value>| body.extend(value.map(|value| (key.to_owned(), value)));
     set("query", query(params)?);
-    for key in ["from", "size", "terminate_after"] {
+    for key in ["from", "size"] {
         set(key, params.number::<i64>(key)?.map(Value::from));
     }
     for key in ["explain", "seq_no_primary_term", "track_scores", "version"] {
@@ -71,7 +71,10 @@ pub fn fold_into_body(params: &mut Params, body: &mut Members) -> Result<()> {
     set("timeout", params.text("timeout").map(Value::from));
     set("stored_fields", params.list("stored_fields").map(Value::from));
     set("_source", params.source_filter().map(source_json));
-    set("track_total_hits", params.text("track_total_hits").map(|text| text.parse().unwrap_or(Value::from(text))));
+    set(
+        "track_total_hits",
+        params.text("track_total_hits").map(|text| if text.is_empty() { true.into() } else { text.into() }),
+    );
     append(body, "sort", params.list("sort").into_iter().flatten().map(|key| sort_json(&key)).collect());
     append(body, "docvalue_fields", params.list("docvalue_fields").into_iter().flatten().map(Value::from).collect());
     Ok(())
