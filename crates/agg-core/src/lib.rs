@@ -13,6 +13,7 @@ pub mod limits;
 mod metric;
 mod output;
 mod pipeline;
+mod profile;
 mod rank;
 mod request;
 pub mod scripted;

@@ -23,7 +23,9 @@ struct Account {
     used: AtomicUsize,
     peak: AtomicUsize,
     deadline: Option<Instant>,
-    cancelled: AtomicBool,
+    cancelled: Arc<AtomicBool>,
+    /// The account that this one's memory also counts in.
+    parent: Option<Limits>,
 }
 
 /// Memory that is charged to a request until this is dropped.
@@ -58,7 +60,20 @@ impl MemoryPool {
 impl Limits {
     pub fn new(pool: Arc<MemoryPool>, deadline: Option<Instant>) -> Self {
         let zero = || AtomicUsize::new(0);
-        Self(Arc::new(Account { pool, used: zero(), peak: zero(), deadline, cancelled: AtomicBool::new(false) }))
+        Self(Arc::new(Account { pool, used: zero(), peak: zero(), deadline, cancelled: Arc::default(), parent: None }))
+    }
+
+    /// The same limits, with a peak of their own for the part of the memory that is charged through them.
+    pub fn child(&self) -> Self {
+        let Account { pool, deadline, cancelled, .. } = &*self.0;
+        Self(Arc::new(Account {
+            pool: pool.clone(),
+            used: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
+            deadline: *deadline,
+            cancelled: cancelled.clone(),
+            parent: Some(self.clone()),
+        }))
     }
 
     pub fn cancel(&self) {
@@ -84,6 +99,10 @@ impl Limits {
     pub fn peak_bytes(&self) -> usize {
         self.0.peak.load(Relaxed)
     }
+
+    fn accounts(&self) -> impl Iterator<Item = &Account> {
+        std::iter::successors(Some(self), |limits| limits.0.parent.as_ref()).map(|limits| &*limits.0)
+    }
 }
 
 impl Reservation {
@@ -97,9 +116,10 @@ impl Reservation {
 
     /// Call before allocating.
     pub fn add(&mut self, bytes: usize) -> Result<()> {
-        let account = &self.limits.0;
-        account.pool.take(bytes)?;
-        account.peak.fetch_max(account.used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        self.limits.0.pool.take(bytes)?;
+        for account in self.limits.accounts() {
+            account.peak.fetch_max(account.used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        }
         self.bytes += bytes;
         Ok(())
     }
@@ -136,7 +156,7 @@ impl Reservation {
     }
 
     fn give_back(&mut self, bytes: usize) {
-        self.limits.0.used.fetch_sub(bytes, Relaxed);
+        self.limits.accounts().for_each(|account| _ = account.used.fetch_sub(bytes, Relaxed));
         self.limits.0.pool.used.fetch_sub(bytes, Relaxed);
         self.bytes -= bytes;
     }

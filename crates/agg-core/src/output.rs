@@ -1,5 +1,7 @@
 //! Finished aggregations, and the one step that turns states into them.
 
+use std::time::Instant;
+
 use compact_str::CompactString;
 use foldhash::HashMap;
 use serde::ser::{Serialize, SerializeMap, Serializer};
@@ -9,6 +11,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::hits::HitKey;
 use crate::limits::Reservation;
+use crate::profile::{Phase, Profile};
 use crate::rank::Backgrounds;
 use crate::request::{Level, Node};
 use crate::search::FetchedHit;
@@ -70,6 +73,10 @@ pub struct Renderer {
     pub max_buckets: usize,
     pub buckets: usize,
     pub backgrounds: Backgrounds,
+    /// The key of the innermost bucket of a `date_histogram` that is being rendered.
+    pub period_start: i64,
+    /// Set if the request asks for one.
+    pub profile: Option<Profile>,
     pub memory: Reservation,
 }
 
@@ -77,8 +84,12 @@ impl Renderer {
     pub fn level(&mut self, level: &Level, states: &[State]) -> Result<Outputs> {
         self.memory.add(level.nodes.len() * 2 * size_of::<Output>())?;
         let render = |(place, node): (usize, &Node)| {
+            let start = self.profile.is_some().then(Instant::now);
             let mut body = node.aggregation.render(node, states.get(place).unwrap_or(&State::Empty), self)?;
             node.children.pipelines.apply_within(&*node.aggregation, &mut body, self)?;
+            if let Some((profile, start)) = self.profile.as_mut().zip(start) {
+                profile.spend(node, Phase::Render, start);
+            }
             Ok(Output {
                 name: node.name.clone(),
                 type_prefix: self.typed_keys.then(|| node.aggregation.type_name()),
@@ -94,7 +105,10 @@ impl Renderer {
         self.buckets += 1;
         self.check_room_for(0)?;
         self.memory.limits().check()?;
+        let outer_start = self.period_start;
+        self.period_start = node.aggregation.period_start(&bucket.key).unwrap_or(outer_start);
         let subs = self.level(&node.children, &bucket.subs)?;
+        self.period_start = outer_start;
         Ok(OutputBucket { label: CompactString::default(), members, doc_count: bucket.doc_count, subs })
     }
 

@@ -22,6 +22,9 @@ pub enum State {
     Quantiles(Box<QuantileSketch>),
     Hits(Box<TopHits>),
     Scripted(Box<ScriptStates>),
+    /// One for each of a metric's several series of numbers.
+    Summaries(Box<[Summary]>),
+    Spanned(Box<Spanned>),
     /// Ranked buckets that the coordinator is still refining.
     #[serde(skip)]
     Contest(Box<Contest>),
@@ -45,6 +48,20 @@ pub struct Bucket {
     pub seen_in: Coverage,
 }
 
+/// Buckets whose edges depend on the span of all their values, so that they take a round of their own.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Spanned {
+    pub span: Span,
+    /// Empty until that round.
+    pub buckets: State,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Span {
+    pub first: i64,
+    pub last: i64,
+}
+
 impl State {
     pub fn merge(&mut self, other: Self) -> Result<()> {
         match (self, other) {
@@ -56,6 +73,10 @@ impl State {
             (Self::Quantiles(ours), Self::Quantiles(theirs)) => ours.merge(*theirs),
             (Self::Hits(ours), Self::Hits(theirs)) => ours.merge(*theirs),
             (Self::Scripted(ours), Self::Scripted(theirs)) => ours.merge(*theirs),
+            (Self::Summaries(ours), Self::Summaries(theirs)) => {
+                ours.iter_mut().zip(&theirs).for_each(|(ours, theirs)| ours.merge(theirs));
+            }
+            (Self::Spanned(ours), Self::Spanned(theirs)) => ours.span.cover(theirs.span),
             _ => return Err(Error::internal("two shards sent different kinds of state for one aggregation")),
         }
         Ok(())
@@ -73,6 +94,7 @@ impl State {
     pub fn buckets(&self) -> &[Bucket] {
         match self {
             Self::Buckets(buckets) => &buckets.entries,
+            Self::Spanned(spanned) => spanned.buckets.buckets(),
             _ => &[],
         }
     }
@@ -91,8 +113,19 @@ impl State {
             Self::Quantiles(sketch) => sketch.bytes(),
             Self::Hits(hits) => hits.bytes(),
             Self::Scripted(states) => states.bytes(),
+            Self::Summaries(summaries) => size_of_val(&summaries[..]),
+            Self::Spanned(spanned) => size_of::<Spanned>() + spanned.buckets.heap_bytes(),
             Self::Contest(contest) => contest.buckets().map(Bucket::bytes).sum(),
         }
+    }
+}
+
+impl Span {
+    pub const EMPTY: Self = Self { first: i64::MAX, last: i64::MIN };
+
+    #[inline]
+    pub fn cover(&mut self, other: Self) {
+        (self.first, self.last) = (self.first.min(other.first), self.last.max(other.last));
     }
 }
 

@@ -79,8 +79,7 @@ impl Ranges {
                 r#"[ranges] must list at least one range, such as {"from": 1, "to": 5}"#,
             ));
         }
-        ranges.sort_by(|left, right| left.from.total_cmp(&right.from).then(left.to.total_cmp(&right.to)));
-        Ok(Self { ranges, is_keyed: options.or("keyed", false)? })
+        Ok(Self { ranges, is_keyed: options.or("keyed", false)? }.sorted())
     }
 
     pub fn read_number(json: &Value) -> Result<f64> {
@@ -89,24 +88,22 @@ impl Ranges {
         f64::from_json(json).filter(|edge| !edge.is_nan()).ok_or_else(not_a_number)
     }
 
-    pub fn sorter(&self) -> RangeSorter {
-        let mut layers: Vec<Vec<(f64, f64, u32)>> = Vec::new();
-        for (code, range) in (0..).zip(&self.ranges).filter(|(_, range)| range.from < range.to) {
-            let entry = (range.from, range.to, code);
-            match layers.iter_mut().find(|layer| layer.last().is_some_and(|&(_, to, _)| to <= range.from)) {
-                Some(layer) => layer.push(entry),
-                None => layers.push(vec![entry]),
-            }
+    /// For distances: a range without a start begins at zero, and zero is `*` in its name.
+    pub fn open_at_zero(mut self) -> Self {
+        for range in self.ranges.iter_mut().filter(|range| range.from == f64::NEG_INFINITY || range.from == 0.0) {
+            range.from = f64::NEG_INFINITY;
+            (range.name, range.from) = (Some(range.label(&ValueFormat::Raw)), 0.0);
         }
-        RangeSorter { layers, codes: Vec::new(), sieve: Sieve::default() }
+        self.sorted()
+    }
+
+    pub fn edges(&self) -> impl Iterator<Item = (f64, f64)> {
+        self.ranges.iter().map(|range| (range.from, range.to))
     }
 
     pub fn render(&self, node: &Node, state: &State, renderer: &mut Renderer, format: &ValueFormat) -> Result<Body> {
         let buckets = (0..).map(Key::Int).zip(&self.ranges).map(|(key, range)| {
-            let edge_label = |edge: f64| if edge.is_finite() { format.label(edge) } else { "*".to_owned() };
-            let label =
-                range.name.clone().unwrap_or_else(|| format!("{}-{}", edge_label(range.from), edge_label(range.to)));
-            let mut members = Members::default();
+            let (label, mut members) = (range.label(format), Members::default());
             members.push_some("key", (!self.is_keyed).then_some(label.as_str()));
             for (name, text_name, edge) in [("from", "from_as_string", range.from), ("to", "to_as_string", range.to)] {
                 if edge.is_finite() {
@@ -118,6 +115,18 @@ impl Ranges {
             Ok(bucket.labelled(label))
         });
         Ok(Body::Multi { head: Members::default(), buckets: buckets.collect::<Result<_>>()?, is_keyed: self.is_keyed })
+    }
+
+    fn sorted(mut self) -> Self {
+        self.ranges.sort_by(|left, right| left.from.total_cmp(&right.from).then(left.to.total_cmp(&right.to)));
+        self
+    }
+}
+
+impl NamedRange {
+    fn label(&self, format: &ValueFormat) -> String {
+        let edge_label = |edge: f64| if edge.is_finite() { format.label(edge) } else { "*".to_owned() };
+        self.name.clone().unwrap_or_else(|| format!("{}-{}", edge_label(self.from), edge_label(self.to)))
     }
 }
 
@@ -131,7 +140,8 @@ impl Aggregation for RangeAggregation {
     }
 
     fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
-        let keyer = RangeKeyer { reader: Reader::new(&self.source, scope)?, sorter: self.ranges.sorter() };
+        let keyer =
+            RangeKeyer { reader: Reader::new(&self.source, scope)?, sorter: RangeSorter::new(self.ranges.edges()) };
         Ok(BucketCollector::new(node, scope, keyer)?)
     }
 
@@ -141,6 +151,18 @@ impl Aggregation for RangeAggregation {
 }
 
 impl RangeSorter {
+    /// Takes the edges of each range, in ascending order. A range's code is its place among them.
+    pub fn new(ranges: impl Iterator<Item = (f64, f64)>) -> Self {
+        let mut layers: Vec<Vec<(f64, f64, u32)>> = Vec::new();
+        for (code, (from, to)) in (0..).zip(ranges).filter(|(_, (from, to))| from < to) {
+            match layers.iter_mut().find(|layer| layer.last().is_some_and(|&(_, end, _)| end <= from)) {
+                Some(layer) => layer.push((from, to, code)),
+                None => layers.push(vec![(from, to, code)]),
+            }
+        }
+        Self { layers, codes: Vec::new(), sieve: Sieve::default() }
+    }
+
     pub fn width(&self) -> u32 {
         self.layers.iter().flatten().map(|&(.., code)| code + 1).max().unwrap_or(0)
     }

@@ -63,6 +63,7 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     options.finish()?;
     let aggregation = Box::new(Background { source: source.clone(), query });
     parser.backgrounds.push(Arc::new(Node {
+        number: 0,
         name: "background".into(),
         meta: None,
         aggregation,

@@ -1,5 +1,6 @@
 //! The unit of work: documents of one segment, each with its bucket.
 
+use std::cmp::Ordering;
 use std::ops::Range;
 
 use crate::data::{BLOCK_LEN, Docs};
@@ -51,6 +52,15 @@ impl Block<'_> {
         place > 0
             && self.docs.get(place) == self.docs.get(place - 1)
             && self.buckets.get(place) == self.buckets.get(place - 1)
+    }
+
+    /// Sorts the `items` of each document, which go with the entries.
+    pub fn sort_each_document<T>(self, items: &mut [T], compare: impl Fn(&T, &T) -> Ordering) {
+        let mut start = 0;
+        for end in (1..=items.len()).filter(|&end| end == self.len() || !self.continues(end)) {
+            items[start..end].sort_unstable_by(&compare);
+            start = end;
+        }
     }
 }
 

@@ -62,7 +62,7 @@ impl Deferred {
         let scope = Scope { docs: docs.min(self.scope.docs), ..self.scope.with_buckets(buckets.len() as u64) };
         let mut collectors = Vec::with_capacity(self.nodes.len());
         for (_, node) in &self.nodes {
-            let mut collector = node.aggregation.collector(node, &scope)?;
+            let mut collector = node.collector(&scope)?;
             collector.grow(buckets.len())?;
             collectors.push(collector);
         }

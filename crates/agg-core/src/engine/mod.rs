@@ -50,6 +50,11 @@ pub trait Collector: Send {
 
     /// The value at `path` below `node` for each of `buckets`, NaN for null.
     fn values(&mut self, node: &Node, path: MetricPath, buckets: BucketIds, values: &mut [f64]) -> Result<()>;
+
+    /// When its sub-aggregations are collected, if it can have any.
+    fn collect_mode(&self) -> Option<CollectMode> {
+        None
+    }
 }
 
 /// A collector without buckets of its own.

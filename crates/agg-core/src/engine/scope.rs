@@ -11,6 +11,7 @@ use shardfold_model::query::Query;
 use super::{Block, Ids};
 use crate::data::{DocSet, Scores, ShardData};
 use crate::limits::{Limits, Reservation};
+use crate::profile::Meters;
 use crate::search::SearchRequest;
 
 /// What all the collectors of one search on one shard share.
@@ -20,6 +21,8 @@ pub struct ShardContext {
     /// The shard's place among those of the search.
     pub number: u32,
     pub limits: Limits,
+    /// Set if the request asks for a profile.
+    pub meters: Option<Meters>,
     evaluated: Mutex<Evaluated>,
     answer_memory: Mutex<Reservation>,
 }
@@ -34,6 +37,8 @@ struct Evaluated {
 #[derive(Clone)]
 pub struct Scope {
     pub shard: Arc<ShardContext>,
+    /// The shard's, or under a profile the aggregation's part of them.
+    pub limits: Limits,
     pub slice: Slice,
     /// For each segment, a range that holds every document that will be collected.
     pub spans: Arc<[Range<u32>]>,
@@ -55,7 +60,16 @@ pub struct Slice {
 impl ShardContext {
     pub fn new(request: Arc<SearchRequest>, data: Arc<dyn ShardData>, number: u32, limits: Limits) -> Arc<Self> {
         let evaluated = Mutex::new(Evaluated { filters: Vec::new(), scores: None, memory: limits.reservation() });
-        Arc::new(Self { request, data, number, evaluated, answer_memory: Mutex::new(limits.reservation()), limits })
+        let meters = request.is_profiled.then(Meters::default);
+        Arc::new(Self {
+            request,
+            data,
+            number,
+            meters,
+            evaluated,
+            answer_memory: Mutex::new(limits.reservation()),
+            limits,
+        })
     }
 
     /// Like [`ShardData::matches`], in forms that are quick to probe. No lock is held while the query runs, since
@@ -96,7 +110,8 @@ impl ShardContext {
 impl Scope {
     /// The scope of top-level aggregations over `slice`'s share of `matches`.
     pub fn new(shard: Arc<ShardContext>, slice: Slice, matches: &[DocSet]) -> Self {
-        Self { shard, slice, spans: Arc::default(), docs: 0, buckets: 1, nested_path: None }.over(matches)
+        let limits = shard.limits.clone();
+        Self { shard, limits, slice, spans: Arc::default(), docs: 0, buckets: 1, nested_path: None }.over(matches)
     }
 
     /// This scope, for its slice's share of other documents.
@@ -116,7 +131,7 @@ impl Scope {
     }
 
     pub fn limits(&self) -> &Limits {
-        &self.shard.limits
+        &self.limits
     }
 
     pub fn with_buckets(&self, buckets: u64) -> Self {

@@ -88,6 +88,12 @@ impl HitsCollector {
         self.scales[self.lead].falls_through(segment) == Some(true)
     }
 
+    /// The segment, document and bucket of everything that is kept, in no order.
+    pub fn kept(&self) -> impl Iterator<Item = (usize, u32, u32)> {
+        let tops = self.tops.iter().zip(0..);
+        tops.flat_map(|(top, bucket)| top.kept.iter().map(move |kept| (kept.segment, kept.doc, bucket)))
+    }
+
     fn count(&mut self, block: Block) {
         match block.buckets {
             Ids::One(bucket) => self.tops[bucket as usize].total += block.len() as u64,
@@ -174,6 +180,7 @@ impl Metric for HitsCollector {
                 address: DocAddress { shard: self.shard, segment: segment as u32, doc },
             },
             score: self.scores.as_ref().map(|scores| score_of(scores, segment, doc)),
+            carried: Box::default(),
         };
         let hits: Vec<Hit> = top.kept.clone().into_sorted_vec().into_iter().map(hit).collect();
         let max_score = top.max_score.or(hits.first().and_then(|hit| hit.score)).filter(|_| self.tracks_max_score);

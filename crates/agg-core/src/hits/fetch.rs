@@ -30,6 +30,16 @@ pub struct FieldRequest {
 }
 
 impl FetchOptions {
+    pub const NOTHING: Self = Self {
+        source: SourceFilter::Nothing,
+        fields: Vec::new(),
+        docvalue_fields: Vec::new(),
+        stored_fields: Vec::new(),
+        identity: false,
+        version: false,
+        seq_no_primary_term: false,
+    };
+
     /// Consumes the keys that say what a hit shows.
     pub fn parse(options: &mut Object) -> Result<Self> {
         if options.or("explain", false)? {

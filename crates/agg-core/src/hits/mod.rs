@@ -19,11 +19,12 @@ use shardfold_model::{Error, Result};
 pub use collector::HitsCollector;
 pub use fetch::{FetchOptions, FieldRequest};
 pub use scale::score_of;
-use sort::Sort;
+pub use sort::Sort;
 
 use crate::key::Key;
 use crate::output::{Json, Members, Renderer};
 use crate::request::Parser;
+use crate::source::ValueSource;
 use crate::state::State;
 
 #[derive(Debug, Clone)]
@@ -53,6 +54,8 @@ pub struct TopHits {
 struct Hit {
     position: Cursor,
     score: Option<f32>,
+    /// Values from columns, for an aggregation that does not fetch.
+    carried: Box<[Key]>,
 }
 
 /// A place in the order of hits.
@@ -93,6 +96,26 @@ impl HitsRequest {
             tracks_scores: options.or("track_scores", false)? || !is_sorted,
             sorts,
             is_sorted,
+        })
+    }
+
+    /// The best `size` documents, of which nothing is fetched. Without `sorts`, those with the highest scores.
+    pub fn unfetched(mut sorts: Vec<Sort>, size: usize) -> Self {
+        if sorts.is_empty() {
+            sorts.push(Sort::Score { is_descending: true });
+        }
+        let fetch = Arc::new(FetchOptions::NOTHING);
+        Self { from: 0, size, fetch, after: None, sorts, is_sorted: true, tracks_scores: false }
+    }
+
+    /// Each hit's sort keys, with the field that each is of, and what [`TopHits::carry`] gave it.
+    pub fn carried<'a>(
+        &'a self,
+        state: &'a State,
+    ) -> impl Iterator<Item = (impl Iterator<Item = (Option<&'a ValueSource>, &'a Key)>, &'a [Key])> {
+        self.shown_hits(state).iter().map(|hit| {
+            let keys = hit.position.keys.iter().map(Key::undirected);
+            (self.sorts.iter().map(Sort::source).zip(keys), &hit.carried[..])
         })
     }
 
@@ -172,6 +195,10 @@ impl TopHits {
         Self { total, max_score: None, hits: Vec::new(), window: 0 }
     }
 
+    pub fn carry(&mut self, mut values_of: impl FnMut(DocAddress) -> Result<Box<[Key]>>) -> Result<()> {
+        self.hits.iter_mut().try_for_each(|hit| values_of(hit.position.address).map(|values| hit.carried = values))
+    }
+
     pub fn merge(&mut self, other: Self) {
         self.total += other.total;
         self.window = self.window.max(other.window);
@@ -181,7 +208,7 @@ impl TopHits {
     }
 
     pub fn bytes(&self) -> usize {
-        let keys = self.hits.iter().flat_map(|hit| &hit.position.keys);
+        let keys = self.hits.iter().flat_map(|hit| hit.position.keys.iter().chain(&hit.carried));
         size_of::<Self>()
             + size_of_val(&self.hits[..])
             + keys.map(|key| size_of::<Key>() + key.heap_bytes()).sum::<usize>()

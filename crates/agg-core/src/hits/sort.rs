@@ -80,6 +80,13 @@ impl Sort {
         }
     }
 
+    pub fn source(&self) -> Option<&ValueSource> {
+        match self {
+            Self::Field(sort) => Some(&sort.source),
+            _ => None,
+        }
+    }
+
     pub fn show(&self, key: &Key) -> Json {
         match (self, key.undirected()) {
             (Self::Score { .. }, key) => key.as_float().map(|score| score as f32).into(),

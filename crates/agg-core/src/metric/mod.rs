@@ -2,10 +2,18 @@
 
 pub mod cardinality;
 mod cells;
+mod coordinates;
 pub mod extended_stats;
+pub mod geo_bounds;
+pub mod geo_centroid;
+pub mod median_absolute_deviation;
+pub mod percentile_ranks;
 pub mod percentiles;
+pub mod rate;
 pub mod scripted_metric;
 pub mod stats;
 mod summarise;
 pub mod top_hits;
+pub mod top_metrics;
 pub mod value_count;
+pub mod weighted_avg;

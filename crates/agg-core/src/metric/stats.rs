@@ -26,6 +26,13 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     Ok(Box::new(Stats { source, only: Stat::named(definition.kind) }))
 }
 
+/// The answer of a metric with one value.
+pub fn value_body(value: Option<Number>, format: &ValueFormat) -> Body {
+    let mut members = Members::default().with("value", value);
+    members.push_some("value_as_string", value.and_then(|value| format.print(value.as_float())));
+    Body::Metric(members)
+}
+
 /// The members that `stats` and `extended_stats` share.
 pub fn members(summary: &Summary, format: &ValueFormat) -> Members {
     const VALUES: [Stat; 4] = [Stat::Min, Stat::Max, Stat::Avg, Stat::Sum];
@@ -96,10 +103,7 @@ impl Aggregation for Stats {
     fn render(&self, _: &Node, state: &State, _: &mut Renderer) -> Result<Body> {
         let (summary, format) = (summary_of(state), &self.source.format);
         let Some(stat) = self.only else { return Ok(Body::Metric(members(&summary, format))) };
-        let value = stat.of(&summary);
-        let mut members = Members::default().with("value", value);
-        members.push_some("value_as_string", value.and_then(|value| format.print(value.as_float())));
-        Ok(Body::Metric(members))
+        Ok(value_body(stat.of(&summary), format))
     }
 }
 

@@ -39,6 +39,13 @@ pub fn summary_of(state: &State) -> std::borrow::Cow<'_, Summary> {
     }
 }
 
+pub fn summaries_of<const N: usize>(state: &State) -> Option<&[Summary; N]> {
+    match state {
+        State::Summaries(summaries) => summaries.as_array(),
+        _ => None,
+    }
+}
+
 fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
     match parts {
         Parts::Just(Stat::Sum) => Summariser::<V, Sum>::collector(reader, parts, scope),
@@ -74,37 +81,37 @@ impl Readable for u64 {
     }
 }
 
-struct Summariser<V, C> {
-    reader: Reader,
-    room: Vec<V>,
-    parts: Parts,
+/// A cell for each bucket.
+pub struct CellTable<C> {
     lanes: Lanes,
     cells: Vec<C>,
     memory: Reservation,
 }
 
-impl<V: Readable, C: Cell<V>> Summariser<V, C> {
-    fn collector(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
-        let (lanes, memory) = (Lanes::new::<C>(scope.buckets), scope.limits().reservation());
-        Self { reader, room: Vec::new(), parts, lanes, cells: Vec::new(), memory }.into_collector(scope)
+impl<C: Copy + Default> CellTable<C> {
+    pub fn new(scope: &Scope) -> Self {
+        Self { lanes: Lanes::new::<C>(scope.buckets), cells: Vec::new(), memory: scope.limits().reservation() }
     }
-}
 
-impl<V: Readable, C: Cell<V>> Metric for Summariser<V, C> {
-    fn grow(&mut self, buckets: usize) -> Result<()> {
+    pub fn grow(&mut self, buckets: usize) -> Result<()> {
         self.memory.grow(&mut self.cells, self.lanes.slots(buckets), C::default())
     }
 
-    fn collect(&mut self, block: Block) -> Result<()> {
-        let (block, values) = V::read(&mut self.reader, block, &mut self.room)?;
-        match block.buckets {
+    #[inline]
+    pub fn add<V: Copy>(&mut self, buckets: Ids, values: &[V])
+    where
+        C: Cell<V>,
+    {
+        match buckets {
             Ids::One(bucket) => self.cells[self.lanes.of(bucket).start].add_all(values),
             Ids::Each(buckets) => self.lanes.scatter(&mut self.cells, buckets, values, C::add),
         }
-        Ok(())
     }
 
-    fn state(&mut self, bucket: u32) -> Result<State> {
+    pub fn summary<V: Copy>(&self, bucket: u32) -> Summary
+    where
+        C: Cell<V>,
+    {
         let lanes = self.cells[self.lanes.of(bucket)].iter().map(|cell| {
             let mut summary = Summary::default();
             cell.write(&mut summary);
@@ -114,16 +121,45 @@ impl<V: Readable, C: Cell<V>> Metric for Summariser<V, C> {
             whole.merge(&lane);
             whole
         });
-        Ok(State::Summary(Box::new(whole.unwrap_or_default())))
+        whole.unwrap_or_default()
+    }
+}
+
+struct Summariser<V, C> {
+    reader: Reader,
+    room: Vec<V>,
+    parts: Parts,
+    table: CellTable<C>,
+}
+
+impl<V: Readable, C: Cell<V>> Summariser<V, C> {
+    fn collector(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
+        Self { reader, room: Vec::new(), parts, table: CellTable::new(scope) }.into_collector(scope)
+    }
+}
+
+impl<V: Readable, C: Cell<V>> Metric for Summariser<V, C> {
+    fn grow(&mut self, buckets: usize) -> Result<()> {
+        self.table.grow(buckets)
+    }
+
+    fn collect(&mut self, block: Block) -> Result<()> {
+        let (block, values) = V::read(&mut self.reader, block, &mut self.room)?;
+        self.table.add(block.buckets, values);
+        Ok(())
+    }
+
+    fn state(&mut self, bucket: u32) -> Result<State> {
+        Ok(State::Summary(Box::new(self.table.summary(bucket))))
     }
 
     fn quick_values(&self, property: Option<&str>, buckets: BucketIds, values: &mut [f64]) -> Option<()> {
         let stat = match self.parts {
-            _ if !self.lanes.is_single() => return None,
+            _ if !self.table.lanes.is_single() => return None,
             Parts::Just(stat) => stat,
             _ => Stat::named(property?)?,
         };
-        let cells = buckets.iter().map(|bucket| &self.cells[bucket as usize]);
+        let cells = buckets.iter().map(|bucket| &self.table.cells[bucket as usize]);
         cells.zip(values).try_for_each(|(cell, value)| {
             *value = if stat == Stat::Avg { cell.peek(Stat::Sum)? / cell.peek(Stat::Count)? } else { cell.peek(stat)? };
             Some(())

@@ -19,7 +19,7 @@ pub use significance::{Backgrounds, Significance};
 
 use crate::engine::CollectMode;
 use crate::key::Key;
-use crate::state::Bucket;
+use crate::state::{Bucket, Span};
 
 #[derive(Debug, Clone)]
 pub struct Ranking {
@@ -54,6 +54,11 @@ pub enum Ask {
     Page {
         after: Key,
         limit: usize,
+    },
+    /// What is wanted of the buckets that are laid out over `span`.
+    Within {
+        span: Span,
+        ask: Box<Ask>,
     },
 }
 

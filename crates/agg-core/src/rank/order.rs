@@ -54,6 +54,10 @@ impl Order {
         Self { criteria: vec![Criterion::count(false)], has_descending_keys: false }
     }
 
+    pub fn with_descending_keys(self) -> Self {
+        Self { has_descending_keys: true, ..self }
+    }
+
     /// Consumes `order`: an object, or a list of them.
     pub fn parse(options: &mut Object, subs: &Level) -> Result<Option<Self>> {
         let given = options.or::<Vec<&Value>>("order", Vec::new())?;

@@ -26,8 +26,13 @@ pub fn absorb_answers(level: &Level, states: &mut [State], asks: &[Ask], answers
             Some(State::Buckets(answer)) => answer,
             _ => Buckets::default(),
         };
+        let (state, ask) = match (state, ask) {
+            (State::Spanned(spanned), Ask::Within { ask, .. }) => (&mut spanned.buckets, &**ask),
+            plain => plain,
+        };
         match (state, node.aggregation.shape(), ask) {
             (_, _, Ask::Skip) => {}
+            (state @ State::Empty, _, Ask::Whole) => *state = State::Buckets(answer),
             (State::Contest(contest), Shape::RankedBuckets(ranking), ask) => contest.absorb(ask, answer, node, ranking),
             (State::Buckets(buckets), _, Ask::Keys(keys)) => {
                 let mut answered = answer.entries.into_iter().peekable();
@@ -54,6 +59,13 @@ pub fn absorb_answers(level: &Level, states: &mut [State], asks: &[Ask], answers
 }
 
 fn next_ask(node: &Node, state: &mut State, backgrounds: &mut Backgrounds) -> Option<Ask> {
+    if let State::Spanned(spanned) = state {
+        let ask = match &mut spanned.buckets {
+            State::Empty => Ask::Whole,
+            buckets => next_ask(node, buckets, backgrounds)?,
+        };
+        return Some(Ask::Within { span: spanned.span, ask: Box::new(ask) });
+    }
     if let Shape::RankedBuckets(ranking) = node.aggregation.shape() {
         let contest = match std::mem::take(state) {
             State::Contest(contest) => Some(contest),

@@ -13,6 +13,7 @@ pub use tree::{Definition, Level, Node, Parser};
 
 use crate::engine::{Collector, Scope};
 use crate::hits::HitsRequest;
+use crate::key::Key;
 use crate::output::{Body, Members, Renderer};
 use crate::rank::{Bound, Ranking};
 use crate::state::State;
@@ -35,6 +36,11 @@ pub trait Aggregation: Send + Sync {
 
     fn needs(&self) -> Needs {
         Needs::default()
+    }
+
+    /// Where the bucket of `key` starts, if it is a stretch of time that a `rate` can be taken over.
+    fn period_start(&self, _key: &Key) -> Option<i64> {
+        None
     }
 }
 

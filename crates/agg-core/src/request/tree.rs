@@ -10,6 +10,7 @@ use shardfold_model::{Error, Result};
 
 use super::registry::KINDS;
 use super::{Aggregation, Fields, Needs, Shape};
+use crate::engine::{Collector, Scope};
 use crate::pipeline::{self, PipelineDefinition, Pipelines};
 
 const MAX_DEPTH: usize = 50;
@@ -24,6 +25,8 @@ pub struct Level {
 }
 
 pub struct Node {
+    /// Its place in the request, from one. Zero if the request does not name it.
+    pub number: usize,
     pub name: CompactString,
     pub meta: Option<Box<Value>>,
     pub aggregation: Box<dyn Aggregation>,
@@ -44,6 +47,8 @@ pub struct Parser {
     pub max_buckets: usize,
     /// The kinds of the aggregations around the one that is being parsed.
     pub ancestors: Vec<&'static str>,
+    /// The options of the nearest `date_histogram` among them.
+    pub date_histogram: Option<Arc<Value>>,
     /// See [`crate::rank::Backgrounds`].
     pub backgrounds: Vec<Arc<Node>>,
     pub renders_with_scripts: bool,
@@ -53,6 +58,15 @@ pub struct Parser {
 impl<'a> Definition<'a> {
     pub fn options(&self) -> Result<Object<'a>> {
         Object::new(self.kind, self.body)
+    }
+}
+
+impl Node {
+    pub fn collector(self: &Arc<Self>, scope: &Scope) -> Result<Box<dyn Collector>> {
+        match &scope.shard.meters {
+            Some(meters) => meters.collector(self, scope),
+            None => self.aggregation.collector(self, scope),
+        }
     }
 }
 
@@ -77,6 +91,7 @@ impl Parser {
             fields,
             max_buckets,
             ancestors: Vec::new(),
+            date_histogram: None,
             backgrounds: Vec::new(),
             renders_with_scripts: false,
             aggregations: 0,
@@ -132,9 +147,14 @@ impl Parser {
                 parts.kind
             )));
         };
+        let (number, outer_histogram) = (self.aggregations, self.date_histogram.clone());
+        if *kind == "date_histogram" {
+            self.date_histogram = Some(Arc::new(parts.body.clone()));
+        }
         self.ancestors.push(kind);
         let children = parts.children.map(|children| self.level(children, depth + 1)).transpose()?.unwrap_or_default();
         self.ancestors.pop();
+        self.date_histogram = outer_histogram;
         let definition =
             Definition { kind: parts.kind, body: parts.body, children: &children, is_top_level: depth == 0 };
         let aggregation = parse(&definition, self)?;
@@ -145,7 +165,7 @@ impl Parser {
             return Err(Error::illegal_argument(reason));
         }
         children.pipelines.check_parent(Some((parts.kind, parts.body, aggregation.shape())))?;
-        Ok(Node { name: name.into(), meta: parts.meta.cloned().map(Box::new), aggregation, children })
+        Ok(Node { number, name: name.into(), meta: parts.meta.cloned().map(Box::new), aggregation, children })
     }
 }
 

@@ -13,6 +13,7 @@ pub use request::{SearchOptions, SearchRequest};
 pub use shard::ShardSearch;
 
 pub use crate::hits::{Cursor, DocAddress, FetchOptions, FieldRequest};
+use crate::profile::Profile;
 use crate::rank::Ask;
 use crate::state::State;
 
@@ -25,6 +26,7 @@ pub struct Refinement(Vec<Ask>);
 pub struct ShardAnswer {
     hits: State,
     aggregations: Vec<State>,
+    profile: Profile,
 }
 
 impl ShardAnswer {
@@ -37,8 +39,12 @@ impl ShardAnswer {
         self.aggregations.iter().chain([&self.hits]).map(State::heap_bytes).sum()
     }
 
-    fn merge(&mut self, other: Self) -> Result<()> {
+    fn merge(&mut self, other: Self, request: &SearchRequest) -> Result<()> {
         self.hits.merge(other.hits)?;
-        State::merge_all(&mut self.aggregations, other.aggregations)
+        if !request.is_profiled {
+            return State::merge_all(&mut self.aggregations, other.aggregations);
+        }
+        self.profile.add(other.profile);
+        self.profile.merge_timed(&request.aggregations, &mut self.aggregations, other.aggregations)
     }
 }

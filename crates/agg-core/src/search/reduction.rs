@@ -39,6 +39,8 @@ pub struct Rendered {
     hits: Json,
     #[serde(skip_serializing_if = "Option::is_none")]
     aggregations: Option<Outputs>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    profile: Option<Json>,
     #[serde(skip)]
     _memory: Reservation,
 }
@@ -55,7 +57,7 @@ impl Reduction {
         let bytes = answer.heap_bytes();
         // Merging frees most of what it is given, so measure again before giving up.
         self.memory.add(bytes).or_else(|_| self.memory.set(self.held_bytes() + bytes))?;
-        self.round.as_mut().map_or(&mut self.merged, |(_, answers)| answers).merge(answer)
+        self.round.as_mut().map_or(&mut self.merged, |(_, answers)| answers).merge(answer, &self.request)
     }
 
     /// Ends a round. Returns the question for every shard that answered the first one, or `None` when settled.
@@ -66,7 +68,9 @@ impl Reduction {
         if let Some((asks, mut answers)) = self.round.take() {
             self.backgrounds.absorb(&mut answers.aggregations, level.nodes.len());
             absorb_answers(level, states, &asks, answers.aggregations)?;
+            self.merged.profile.add(answers.profile);
         }
+        self.merged.profile.end_round();
         let Some(mut asks) = next_asks(level, states, &mut self.backgrounds) else { return Ok(None) };
         self.memory.set(self.held_bytes())?;
         asks.extend(self.backgrounds.take_asks());
@@ -107,6 +111,8 @@ impl Reduction {
             fetched: wanted.iter().map(|(address, options)| hit_key(*address, options)).zip(fetched).collect(),
             max_buckets: request.options.max_buckets,
             buckets: 0,
+            period_start: 0,
+            profile: request.is_profiled.then_some(self.merged.profile),
             backgrounds: self.backgrounds,
             memory: self.memory.limits().reservation(),
         };
@@ -116,6 +122,7 @@ impl Reduction {
         Ok(Rendered {
             hits,
             aggregations: (!aggregations.0.is_empty()).then_some(aggregations),
+            profile: renderer.profile.map(|profile| profile.render(&request.aggregations)),
             _memory: renderer.memory,
         })
     }

@@ -28,6 +28,7 @@ pub struct SearchRequest {
     /// How far `hits.total` counts, if it is shown.
     pub(crate) total_limit: Option<u64>,
     pub(crate) aggregations: Level,
+    pub(crate) is_profiled: bool,
     /// Collected after the aggregations, but not shown.
     pub(crate) backgrounds: Vec<Arc<Node>>,
     /// What a remote shard needs to parse the same request.
@@ -96,6 +97,7 @@ impl SearchRequest {
         let timeout = search.optional::<String>("timeout")?.filter(|timeout| timeout != "-1");
         let timeout = timeout.map(|timeout| parse_duration(&timeout)).transpose()?;
         let timeout = timeout.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis);
+        let is_profiled = search.or("profile", false)?;
         search.finish()?;
         let Parser { now, fields, backgrounds, renders_with_scripts, .. } = parser;
         Ok(Self {
@@ -108,6 +110,7 @@ impl SearchRequest {
             hits,
             total_limit,
             aggregations,
+            is_profiled,
             backgrounds,
             body,
             fields,

@@ -44,9 +44,8 @@ impl ShardSearch {
 
     pub fn refine(&mut self, refinement: &Refinement) -> Result<ShardAnswer> {
         self.context.release_answer();
-        merge_answers(
-            self.slices.par_iter_mut().map(|collectors| answer(collectors, &refinement.0)).collect::<Result<_>>()?,
-        )
+        let answers = self.slices.par_iter_mut().map(|collectors| answer(collectors, &refinement.0));
+        merge_answers(answers.collect::<Result<_>>()?, &self.context)
     }
 
     pub(crate) fn collect(
@@ -58,7 +57,7 @@ impl ShardSearch {
         // Collectors are built one after another, so that each column and filter is loaded once.
         let build = |number: usize| {
             let scope = Scope::new(context.clone(), Slice { number, of: slices }, matches);
-            let collectors = nodes.iter().chain(backgrounds).map(|node| node.aggregation.collector(node, &scope));
+            let collectors = nodes.iter().chain(backgrounds).map(|node| node.collector(&scope));
             Ok((collectors.collect::<Result<Vec<_>>>()?, scope))
         };
         let mut slices = (0..slices).filter(|_| !nodes.is_empty()).map(build).collect::<Result<Vec<_>>>()?;
@@ -71,7 +70,7 @@ impl ShardSearch {
             collectors.iter_mut().try_for_each(|collector| collector.finish())?;
             answer(collectors, &whole)
         });
-        let answer = merge_answers(answers.collect::<Result<_>>()?)?;
+        let answer = merge_answers(answers.collect::<Result<_>>()?, &context)?;
         let answer = ShardAnswer { hits: collect_hits(&context, matches)?, ..answer };
         Ok((Self { slices: slices.into_iter().map(|(collectors, _)| collectors).collect(), context }, answer))
     }
@@ -85,9 +84,16 @@ fn answer(collectors: &mut [Box<dyn Collector>], asks: &[Ask]) -> Result<ShardAn
     Ok(ShardAnswer { aggregations: states.collect::<Result<_>>()?, ..ShardAnswer::default() })
 }
 
-fn merge_answers(answers: Vec<ShardAnswer>) -> Result<ShardAnswer> {
-    let merged = answers.into_par_iter().map(Ok).try_reduce_with(|mut ours, theirs| ours.merge(theirs).map(|()| ours));
-    merged.unwrap_or_else(|| Ok(ShardAnswer::default()))
+fn merge_answers(answers: Vec<ShardAnswer>, context: &ShardContext) -> Result<ShardAnswer> {
+    let merged = answers
+        .into_par_iter()
+        .map(Ok)
+        .try_reduce_with(|mut ours, theirs| ours.merge(theirs, &context.request).map(|()| ours));
+    let mut merged = merged.transpose()?.unwrap_or_default();
+    if let Some(meters) = &context.meters {
+        merged.profile.add(meters.take());
+    }
+    Ok(merged)
 }
 
 fn collect_hits(context: &Arc<ShardContext>, matches: &[DocSet]) -> Result<State> {

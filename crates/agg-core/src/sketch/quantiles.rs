@@ -57,8 +57,7 @@ impl QuantileSketch {
     /// whole numbers.
     pub fn values(&self, is_whole: bool) -> impl Iterator<Item = (f64, u64)> {
         self.bins.iter().map(move |&(bin, count)| {
-            let [low, high] = [0, (1 << self.shift) - 1].map(|low_bits| ordered_to_float(bin << self.shift | low_bits));
-            let (low, high) = if is_whole { (low.ceil(), high.floor()) } else { (low, high) };
+            let (low, high) = self.edges(bin, is_whole);
             let middle = if low == 0.0 || high == 0.0 { 0.0 } else { low.max(self.min).midpoint(high.min(self.max)) };
             (if is_whole { middle.round() } else { middle }, count)
         })
@@ -78,8 +77,35 @@ impl QuantileSketch {
         }
     }
 
+    /// How many values are below `value`, and how many equal it. A bin's values are taken as spread evenly.
+    pub fn count_around(&self, value: f64, is_whole: bool) -> (f64, f64) {
+        let bin = float_to_ordered(value + 0.0) >> self.shift;
+        let (before, rest) = self.bins.split_at(self.bins.partition_point(|&(other, _)| other < bin));
+        let before = before.iter().map(|(_, count)| count).sum::<u64>() as f64;
+        let Some(&(_, count)) = rest.first().filter(|(other, _)| *other == bin) else { return (before, 0.0) };
+        let ((low, high), count) = (self.edges(bin, is_whole), count as f64);
+        let (low, high) = (low.max(self.min), high.min(self.max));
+        let (below, equal) = match value {
+            _ if value < low => (0.0, 0.0),
+            _ if value > high => (1.0, 0.0),
+            _ if low == high => (0.0, 1.0),
+            _ if is_whole => {
+                let numbers = high - low + 1.0;
+                ((value.ceil() - low) / numbers, f64::from(value.fract() == 0.0) / numbers)
+            }
+            _ => ((value - low) / (high - low), 0.0),
+        };
+        (before + below * count, equal * count)
+    }
+
     pub fn bytes(&self) -> usize {
         size_of::<Self>() + size_of_val(&self.bins[..])
+    }
+
+    /// The least and the greatest value that `bin` can hold.
+    fn edges(&self, bin: i64, is_whole: bool) -> (f64, f64) {
+        let [low, high] = [0, (1 << self.shift) - 1].map(|low_bits| ordered_to_float(bin << self.shift | low_bits));
+        if is_whole { (low.ceil(), high.floor()) } else { (low, high) }
     }
 
     fn fit(&mut self) {

@@ -62,6 +62,10 @@ impl Coder {
         &self.codebook
     }
 
+    pub fn is_multivalued(&self) -> bool {
+        self.reader.is_multivalued()
+    }
+
     /// Whether a document can give one code twice, in which case they are adjacent.
     pub fn may_repeat(&self) -> bool {
         !matches!(self.codebook, Codebook::Ordinals { grows: false, .. }) && self.reader.is_multivalued()

@@ -63,6 +63,7 @@ pub fn find_field<'a>(mapping: &'a Mapping, path: &str) -> Option<Cow<'a, Field>
 impl ValueType {
     pub const NUMBERS: Accepted = &[Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean];
     pub const DATES: Accepted = &[Self::Date, Self::Long, Self::Double, Self::Boolean];
+    pub const POINTS: Accepted = &[Self::GeoPoint];
     pub const TERMS: Accepted =
         &[Self::Keyword, Self::Ip, Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean];
     pub const ANY: Accepted =

@@ -56,12 +56,7 @@ impl Rounding {
     /// Consumes `calendar_interval`, `fixed_interval` or `interval`, and `time_zone` and `offset`.
     pub fn parse(options: &mut Object) -> Result<Self> {
         let interval = Interval::parse(options)?;
-        let zone = match options.optional::<String>("time_zone")? {
-            // A bare number is hours.
-            Some(hours) if hours.starts_with(|c: char| c.is_ascii_digit()) => Zone::parse(&format!("+{hours}"))?,
-            Some(name) => Zone::parse(&name)?,
-            None => Zone::UTC,
-        };
+        let zone = Zone::parse_option(options)?;
         let offset = options.optional::<String>("offset")?.map_or(Ok(0), |offset| millis_or_duration(&offset))?;
         Ok(Self { interval, zone, offset })
     }

@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use jiff::tz::{AmbiguousOffset, Offset, TimeZone, TimeZoneDatabase};
 
 use super::{HOUR, MINUTE, SECOND};
+use crate::json::Object;
 use crate::{Error, Result};
 
 /// The rules compiled into the binary, so that every node rounds alike whatever its system has.
@@ -42,6 +43,15 @@ impl Zone {
                 "unknown time zone [{name}]; use a name such as [Europe/Paris] or an offset such as [+01:00]"
             ))
         })
+    }
+
+    /// Consumes `time_zone`, where a bare number is hours.
+    pub fn parse_option(options: &mut Object) -> Result<Self> {
+        match options.optional::<String>("time_zone")? {
+            Some(hours) if hours.starts_with(|c: char| c.is_ascii_digit()) => Self::parse(&format!("+{hours}")),
+            Some(name) => Self::parse(&name),
+            None => Ok(Self::UTC),
+        }
     }
 
     pub fn time_zone(&self) -> &TimeZone {

@@ -12,7 +12,13 @@ pub fn encode(point: GeoPoint, precision: usize) -> String {
 
 /// The bits of a geohash, which sort as its text does among cells of one precision.
 pub fn cell(point: GeoPoint, precision: usize) -> u64 {
-    let from_south_west = point.pack().cast_unsigned() ^ 0x8000_0000_8000_0000;
+    cell_of_packed(point.pack(), precision)
+}
+
+/// Likewise for a point as [`GeoPoint::pack`] gives it.
+#[inline]
+pub fn cell_of_packed(point: i64, precision: usize) -> u64 {
+    let from_south_west = point.cast_unsigned() ^ 0x8000_0000_8000_0000;
     let interleaved = spread(from_south_west as u32) << 1 | spread((from_south_west >> 32) as u32);
     interleaved >> (64 - 5 * precision.clamp(1, MAX_PRECISION))
 }
@@ -20,6 +26,16 @@ pub fn cell(point: GeoPoint, precision: usize) -> u64 {
 pub fn to_text(cell: u64, precision: usize) -> String {
     let places = (0..precision.clamp(1, MAX_PRECISION)).rev();
     places.map(|place| char::from(ALPHABET[(cell >> (5 * place) & 31) as usize])).collect()
+}
+
+/// The shortest geohash whose cells are at most `meters` across, or `None` if none is that small.
+pub fn precision_for(meters: f64) -> Option<usize> {
+    const EQUATOR_METERS: f64 = 40_075_016.685_578_49;
+    const POLE_TO_POLE_METERS: f64 = 19_970_326.371_122_55;
+    (1..=MAX_PRECISION).find(|precision| {
+        let [columns, rows] = [(5 * precision).div_ceil(2), 5 * precision / 2].map(|bits| f64::from(1 << bits));
+        (EQUATOR_METERS / columns).hypot(POLE_TO_POLE_METERS / rows) <= meters
+    })
 }
 
 /// The area of a geohash, or `None` if `text` is not one.
@@ -37,6 +53,7 @@ pub fn bounds(text: &str) -> Option<BoundingBox> {
 }
 
 /// Puts a zero before each bit.
+#[inline]
 fn spread(bits: u32) -> u64 {
     const STEPS: [(u32, u64); 5] = [
         (16, 0x0000_ffff_0000_ffff),

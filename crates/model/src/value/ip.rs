@@ -28,6 +28,12 @@ pub fn parse_ip_range(text: &str) -> Result<RangeInclusive<String>> {
     Ok(stored(block.network())..=stored(block.broadcast()))
 }
 
+/// The stored address after another, or `None` after the last.
+pub fn next_ip(stored: &str) -> Option<String> {
+    let next = u128::from_str_radix(stored, 16).ok()?.checked_add(1)?;
+    Some(self::stored(Ipv6Addr::from(next).into()))
+}
+
 /// A stored address in its usual notation.
 pub fn format_ip(stored: &str) -> String {
     u128::from_str_radix(stored, 16)

@@ -7,7 +7,7 @@ mod tests;
 
 use std::borrow::Cow;
 
-pub use ip::{format_ip, parse_ip, parse_ip_range};
+pub use ip::{format_ip, next_ip, parse_ip, parse_ip_range};
 pub use number_format::{NumberFormat, java_double, java_float};
 
 #[derive(Debug, Clone, PartialEq)]

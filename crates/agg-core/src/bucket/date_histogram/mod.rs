@@ -71,6 +71,10 @@ impl Aggregation for DateHistogram {
         self.axis.render(node, state, renderer, next_key, |key| describe(&self.source, key))
     }
 
+    fn period_start(&self, key: &Key) -> Option<i64> {
+        key.as_int()
+    }
+
     fn bucket_after(&self, key: f64) -> Option<(Members, String)> {
         Some(describe(&self.source, &Key::Int(self.rounding.next_key(key as i64))))
     }

@@ -72,7 +72,7 @@ impl BucketCollector {
         let table = Table {
             index,
             counts: Counts::new(&inner)?,
-            subs: eager.iter().map(|(_, sub)| sub.aggregation.collector(sub, &inner)).collect::<Result<_>>()?,
+            subs: eager.iter().map(|(_, sub)| sub.collector(&inner)).collect::<Result<_>>()?,
             places: eager.iter().map(|(place, _)| *place).collect(),
             room: 0,
         };
@@ -133,6 +133,10 @@ impl Collector for BucketCollector {
     /// Only single-bucket aggregations lie on the path of an order, and their ids are those of their parents.
     fn values(&mut self, _: &Node, path: MetricPath, buckets: BucketIds, values: &mut [f64]) -> Result<()> {
         self.table.values(&self.node, path, buckets, values)
+    }
+
+    fn collect_mode(&self) -> Option<CollectMode> {
+        Some(if self.deferred.is_some() { CollectMode::BreadthFirst } else { CollectMode::DepthFirst })
     }
 }
 

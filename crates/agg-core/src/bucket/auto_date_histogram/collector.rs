@@ -1,0 +1,216 @@
+//! Finds spans while it records its documents, and replays them once the coordinator knows the whole spans.
+
+use std::sync::Arc;
+
+use shardfold_model::Result;
+
+use super::layout::Planner;
+use crate::engine::{
+    Block, BucketCollector, BucketIds, CollectMode, Collector, Emit, Ids, Keyer, NO_BUCKET, Recording, Scope, Sieve,
+};
+use crate::limits::Reservation;
+use crate::rank::{Ask, MetricPath};
+use crate::request::Node;
+use crate::source::{Reader, ValueSource};
+use crate::state::{Span, Spanned, State};
+
+/// Up to this many buckets, comparing a block with each start beats a binary search for each time.
+const MAX_COMPARED_STARTS: usize = 32;
+
+pub struct AutoCollector {
+    node: Arc<Node>,
+    source: ValueSource,
+    planner: Planner,
+    scope: Scope,
+    reader: Reader,
+    /// This slice's part of the span of each parent.
+    spans: Vec<Span>,
+    recording: Recording,
+    replay: Option<Replay>,
+    memory: Reservation,
+}
+
+/// The buckets of the parents that a round asked for, which later rounds reuse.
+struct Replay {
+    /// For each parent, its id among those, or [`NO_BUCKET`].
+    slots: Arc<Vec<u32>>,
+    collector: Box<BucketCollector>,
+    _memory: Reservation,
+}
+
+struct LayoutKeyer {
+    reader: Reader,
+    slots: Arc<Vec<u32>>,
+    /// For each slot, where its buckets start.
+    starts: Vec<Vec<i64>>,
+    parents: Vec<u32>,
+    codes: Vec<u32>,
+    sieve: Sieve,
+}
+
+impl AutoCollector {
+    pub fn new(node: &Arc<Node>, source: &ValueSource, planner: &Planner, scope: &Scope) -> Result<Self> {
+        Ok(Self {
+            node: node.clone(),
+            source: source.clone(),
+            planner: planner.clone(),
+            scope: scope.clone(),
+            reader: Reader::new(source, scope)?,
+            spans: Vec::new(),
+            recording: Recording::new(scope.limits()),
+            replay: None,
+            memory: scope.limits().reservation(),
+        })
+    }
+
+    fn buckets_within(&mut self, asks: &[(u32, Span, &Ask)]) -> Result<Vec<State>> {
+        let covers = |replay: &Replay| asks.iter().all(|&(parent, ..)| replay.slots[parent as usize] != NO_BUCKET);
+        let mut replay = self.replay.take().filter(covers).map_or_else(|| self.replay_for(asks), Ok)?;
+        let asks: Vec<_> = asks.iter().map(|&(parent, _, ask)| (replay.slots[parent as usize], ask)).collect();
+        let states = replay.collector.states(&asks);
+        self.replay = Some(replay);
+        states
+    }
+
+    fn replay_for(&self, asks: &[(u32, Span, &Ask)]) -> Result<Replay> {
+        let (mut slots, mut starts, mut memory) = (Vec::new(), Vec::new(), self.scope.limits().reservation());
+        memory.grow(&mut slots, self.spans.len(), NO_BUCKET)?;
+        for (slot, &(parent, span, _)) in (0..).zip(asks) {
+            self.scope.limits().check()?;
+            let layout = self.planner.lay_out(span)?;
+            memory.add(size_of::<Vec<i64>>() + size_of_val(&layout.starts[..]))?;
+            starts.push(layout.starts);
+            slots[parent as usize] = slot;
+        }
+        let (slots, scope) = (Arc::new(slots), self.scope.with_buckets(asks.len() as u64));
+        let keyer = LayoutKeyer {
+            reader: Reader::new(&self.source, &scope)?,
+            slots: slots.clone(),
+            starts,
+            parents: Vec::new(),
+            codes: Vec::new(),
+            sieve: Sieve::default(),
+        };
+        let mut collector = BucketCollector::new(&self.node, &scope, keyer)?;
+        collector.grow(asks.len())?;
+        self.recording.replay(|block| collector.collect(block))?;
+        collector.finish()?;
+        Ok(Replay { slots, collector, _memory: memory })
+    }
+}
+
+impl Collector for AutoCollector {
+    fn grow(&mut self, parents: usize) -> Result<()> {
+        self.memory.grow(&mut self.spans, parents, Span::EMPTY)
+    }
+
+    fn collect(&mut self, block: Block) -> Result<()> {
+        self.recording.record(block)?;
+        if let Ids::One(parent) = block.buckets
+            && let Some(span) = span_of_ascending(&mut self.reader, block)?
+        {
+            self.spans[parent as usize].cover(span);
+            return Ok(());
+        }
+        let (block, times) = self.reader.ints(block)?;
+        match block.buckets {
+            Ids::One(parent) => self.spans[parent as usize].cover(span_of(times)),
+            Ids::Each(parents) => {
+                for (&parent, &time) in parents.iter().zip(times) {
+                    self.spans[parent as usize].cover(Span { first: time, last: time });
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn states(&mut self, asks: &[(u32, &Ask)]) -> Result<Vec<State>> {
+        let within: Vec<_> = asks
+            .iter()
+            .filter_map(|&(parent, ask)| match ask {
+                Ask::Within { span, ask } => Some((parent, *span, &**ask)),
+                _ => None,
+            })
+            .collect();
+        let mut buckets = if within.is_empty() { Vec::new() } else { self.buckets_within(&within)? }.into_iter();
+        self.scope.shard.charge_answer(asks.len() * size_of::<Spanned>())?;
+        let state = |&(parent, ask): &(u32, &Ask)| match (ask, self.spans[parent as usize]) {
+            (Ask::Within { .. }, _) => buckets.next().unwrap_or_default(),
+            (_, Span::EMPTY) => State::Empty,
+            (_, span) => State::Spanned(Box::new(Spanned { span, buckets: State::Empty })),
+        };
+        Ok(asks.iter().map(state).collect())
+    }
+
+    /// The path of an order never leads through several buckets.
+    fn values(&mut self, _: &Node, _: MetricPath, _: BucketIds, values: &mut [f64]) -> Result<()> {
+        values.fill(f64::NAN);
+        Ok(())
+    }
+
+    fn collect_mode(&self) -> Option<CollectMode> {
+        Some(CollectMode::BreadthFirst)
+    }
+}
+
+impl Keyer for LayoutKeyer {
+    fn width(&self) -> Option<u32> {
+        self.starts.iter().map(|starts| starts.len() as u32).max()
+    }
+
+    fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
+        let slots = match block.buckets {
+            Ids::One(parent) => Ids::One(self.slots[parent as usize]),
+            Ids::Each(parents) => Ids::Each(&self.slots).pick(parents.iter().copied(), &mut self.parents),
+        };
+        let block = Block { buckets: slots, ..block };
+        if let Ids::One(slot) = slots {
+            let Some(starts) = self.starts.get(slot as usize) else { return Ok(()) };
+            if let Some(Span { first, last }) = span_of_ascending(&mut self.reader, block)?
+                && place_of(first, starts) == place_of(last, starts)
+            {
+                return emit(self.reader.entries(block)?, Ids::One(place_of(first, starts)));
+            }
+        }
+        let may_repeat = self.reader.is_multivalued();
+        let (block, times) = self.reader.ints(block)?;
+        self.codes.clear();
+        match block.buckets {
+            Ids::One(slot) if self.starts[slot as usize].len() <= MAX_COMPARED_STARTS => {
+                self.codes.resize(times.len(), 0);
+                count_reached(&self.starts[slot as usize][1..], times, &mut self.codes);
+            }
+            slots => self.codes.extend(times.iter().enumerate().map(|(place, &time)| {
+                self.starts.get(slots.get(place) as usize).map_or(NO_BUCKET, |starts| place_of(time, starts))
+            })),
+        }
+        self.sieve.emit(block, &self.codes, may_repeat, emit)
+    }
+}
+
+/// The span of a block whose times ascend, without reading them all.
+fn span_of_ascending(reader: &mut Reader, block: Block) -> Result<Option<Span>> {
+    Ok(reader.ascending(block)?.filter(|(.., rows)| !rows.is_empty()).map(|(_, times, rows)| {
+        let [first, last] = [0, rows.len() - 1].map(|place| times.int(rows.get(place) as usize));
+        Span { first, last }
+    }))
+}
+
+#[inline]
+fn place_of(time: i64, starts: &[i64]) -> u32 {
+    starts[1..].partition_point(|&start| start <= time) as u32
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn span_of(times: &[i64]) -> Span {
+    times.iter().fold(Span::EMPTY, |span, &time| Span { first: span.first.min(time), last: span.last.max(time) })
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn count_reached(starts: &[i64], times: &[i64], counts: &mut [u32]) {
+    for &start in starts {
+        for (count, &time) in counts.iter_mut().zip(times) {
+            *count += u32::from(time >= start);
+        }
+    }
+}
