@@ -143,6 +143,30 @@ async fn top_terms_are_exact_by_default() {
     cluster.becomes_idle().await;
 }
 
+#[tokio::test]
+async fn sketches_and_script_states_cross_the_wire() {
+    let cluster = colours().await;
+    let counter = json!({
+        "init_script": "state.seen = [0]",
+        "map_script": "state.seen[0] += 1",
+        "combine_script": "return state",
+        "reduce_script": "long all = 0; for (one in states) { all += one.seen[0] } return all",
+    });
+    let aggs = json!({
+        "stats": {"extended_stats": {"field": "n"}},
+        "distinct": {"cardinality": {"field": "key"}},
+        "highest": {"percentiles": {"field": "n", "percents": [100]}},
+        "counted": {"scripted_metric": counter},
+    });
+    let expected = json!({
+        "stats": {"count": 417, "max": 44.0},
+        "distinct": {"value": 11},
+        "highest": {"values": {"100.0": 44.0}},
+        "counted": {"value": 417},
+    });
+    assert_matches(&cluster.search(search(json!({"size": 0, "aggs": aggs}))).await["aggregations"], &expected);
+}
+
 /// Each shard has thousands of keys of its own that beat the one key that they share.
 async fn hidden_winner() -> Cluster {
     let cluster = Cluster::start().await;
