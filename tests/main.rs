@@ -10,3 +10,6 @@ mod scenarios;
 mod serve;
 mod transport;
 mod writes;
+mod exactness;
+mod scenarios;
+mod top_terms;
