@@ -4,12 +4,11 @@ pub mod support;
 
 mod demo;
 mod durability;
+mod exactness;
 mod import;
 mod remote_shards;
 mod scenarios;
 mod serve;
+mod top_terms;
 mod transport;
 mod writes;
-mod exactness;
-mod scenarios;
-mod top_terms;

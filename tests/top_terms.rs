@@ -34,11 +34,13 @@ fn shard_size_reports_its_errors_and_the_default_has_none() {
         server.bulk(index, counts.flat_map(|(colour, count)| vec![json!({"colour": colour}); count.parse().unwrap()]));
     }
     let top = |shard_size: Option<u32>| {
-        let terms = json!({"field": "colour.keyword", "size": 5, "shard_size": shard_size, "show_term_doc_count_error": true});
+        let terms =
+            json!({"field": "colour.keyword", "size": 5, "shard_size": shard_size, "show_term_doc_count_error": true});
         server.post("/colours-*/_search", &json!({"aggs": {"top": {"terms": terms}}}))["aggregations"]["top"].take()
     };
     let answer = |bound: u32, others: u32, buckets: [(&str, u32, u32); 5]| -> Value {
-        let buckets = buckets.map(|(key, count, error)| json!({"key": key, "doc_count": count, "doc_count_error_upper_bound": error}));
+        let buckets = buckets
+            .map(|(key, count, error)| json!({"key": key, "doc_count": count, "doc_count_error_upper_bound": error}));
         json!({"doc_count_error_upper_bound": bound, "sum_other_doc_count": others, "buckets": buckets})
     };
     let one_round = [("Blue", 100, 0), ("Maroon", 52, 2), ("Green", 50, 15), ("Brown", 47, 0), ("Red", 43, 29)];

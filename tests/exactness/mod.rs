@@ -38,7 +38,12 @@ fn massive_ties_are_settled_by_paging_through_keys() {
     let server = Server::start();
     let mut rng = StdRng::seed_from_u64(1);
     let document = |id: u64| json!({"id": id, "word": format!("w{}", id % 39_997), "whole": id % 39_997 % 3});
-    let documents = load(&server, "ties", (0..44_000).filter(|id| !(40_000..43_990).contains(id)).map(document).collect(), &mut rng);
+    let documents = load(
+        &server,
+        "ties",
+        (0..44_000).filter(|id| !(40_000..43_990).contains(id)).map(document).collect(),
+        &mut rng,
+    );
     for order in [json!({"_count": "desc"}), json!({"_count": "asc"}), json!([{"spread": "desc"}, {"_key": "desc"}])] {
         let subs = json!({"spread": {"cardinality": {"field": "whole"}}, "ids": {"stats": {"field": "id"}}});
         let aggs = json!({"top": {"terms": {"field": "word", "size": 20, "order": order}, "aggs": subs}});
@@ -64,10 +69,9 @@ fn load(server: &Server, index: &str, mut documents: Vec<Value>, rng: &mut StdRn
     server.put(&format!("/{index}"), &json!({"settings": settings, "mappings": random::mapping()}));
     // Routing by a field gives each shard other favourites than the whole has.
     let routed_by = *["id", "id", "whole", "colour"].choose(rng).unwrap();
-    let action = |kind: &str, document: &Value| {
-        json!({kind: {"_id": document["id"].to_string(), "routing": document[routed_by].to_string()}})
-    };
-    let send = |body: String| assert!(server.request("POST", &format!("/{index}/_bulk?refresh=true"), &body).is_success());
+    let action = |kind: &str, document: &Value| json!({kind: {"_id": document["id"].to_string(), "routing": document[routed_by].to_string()}});
+    let send =
+        |body: String| assert!(server.request("POST", &format!("/{index}/_bulk?refresh=true"), &body).is_success());
     for segment in documents.chunks(documents.len().div_ceil(rng.random_range(1..=4))) {
         send(segment.iter().map(|document| format!("{}\n{document}\n", action("index", document))).collect());
     }

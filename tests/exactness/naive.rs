@@ -38,14 +38,19 @@ pub fn aggregate(aggs: &Value, documents: &Documents, index: &Documents) -> Map<
             documents.iter().copied().filter(|document| accept(&terms_of(document, options))).collect()
         };
         let histogram = |interval: f64| {
-            let groups = group(documents, options, |term| Term::of(&json!((term.number() / interval).floor() * interval)));
-            let shown = groups.iter().filter(|(_, documents)| Some(documents.len() as u64) >= options["min_doc_count"].as_u64());
+            let groups =
+                group(documents, options, |term| Term::of(&json!((term.number() / interval).floor() * interval)));
+            let shown = groups
+                .iter()
+                .filter(|(_, documents)| Some(documents.len() as u64) >= options["min_doc_count"].as_u64());
             json!({"buckets": shown.map(|(key, documents)| bucket(Some(key.json()), documents)).collect::<Vec<_>>()})
         };
         match kind.as_str() {
             "terms" => terms(aggregation, documents, index, bucket),
             "histogram" => histogram(options["interval"].as_f64().unwrap()),
-            "date_histogram" => histogram(options["fixed_interval"].as_str().unwrap().trim_end_matches("ms").parse().unwrap()),
+            "date_histogram" => {
+                histogram(options["fixed_interval"].as_str().unwrap().trim_end_matches("ms").parse().unwrap())
+            }
             "range" => {
                 let buckets = options["ranges"].as_array().unwrap().iter().map(|range| {
                     let span = range["from"].as_f64().unwrap_or(f64::MIN)..range["to"].as_f64().unwrap_or(f64::MAX);
@@ -62,7 +67,12 @@ pub fn aggregate(aggs: &Value, documents: &Documents, index: &Documents) -> Map<
     aggs.as_object().into_iter().flatten().map(|(name, aggregation)| (name.clone(), answer(aggregation))).collect()
 }
 
-fn terms(aggregation: &Value, documents: &Documents, index: &Documents, bucket: impl Fn(Option<Value>, &Documents) -> Value) -> Value {
+fn terms(
+    aggregation: &Value,
+    documents: &Documents,
+    index: &Documents,
+    bucket: impl Fn(Option<Value>, &Documents) -> Value,
+) -> Value {
     let options = &aggregation["terms"];
     let min_doc_count = options["min_doc_count"].as_u64().unwrap_or(1) as usize;
     let mut groups = group(documents, options, Term::clone);
@@ -76,7 +86,9 @@ fn terms(aggregation: &Value, documents: &Documents, index: &Documents, bucket: 
     let (path, direction) = only_entry(&criteria[0]);
     let merit = |documents: &Documents| {
         let name = path.split(['>', '.']).next().unwrap();
-        let Some(by) = aggregation["aggs"].get(name) else { return Some(documents.len() as f64).filter(|_| path == "_count") };
+        let Some(by) = aggregation["aggs"].get(name) else {
+            return Some(documents.len() as f64).filter(|_| path == "_count");
+        };
         let subs = Value::Object(aggregate(&json!({name: by}), documents, index));
         let found = path.split(['>', '.']).fold(&subs, |value, step| &value[step]);
         found.get("value").or(found.get("doc_count")).unwrap_or(found).as_f64()
@@ -133,7 +145,11 @@ fn metric(kind: &str, mut terms: Vec<Term>) -> Value {
     }
 }
 
-fn group<'a>(documents: &Documents<'a>, options: &Value, key_of: impl Fn(&Term) -> Term) -> BTreeMap<Term, Vec<&'a Value>> {
+fn group<'a>(
+    documents: &Documents<'a>,
+    options: &Value,
+    key_of: impl Fn(&Term) -> Term,
+) -> BTreeMap<Term, Vec<&'a Value>> {
     let mut groups = BTreeMap::<_, Vec<_>>::new();
     for &document in documents {
         let keys: std::collections::BTreeSet<Term> = terms_of(document, options).iter().map(&key_of).collect();
@@ -164,7 +180,9 @@ fn only_entry(object: &Value) -> (&str, &Value) {
 
 impl Term {
     fn of(value: &Value) -> Self {
-        value.as_f64().map_or_else(|| Self::Text(value.as_str().unwrap().into()), |number| Self::Quarters((number * 4.0) as i64))
+        value
+            .as_f64()
+            .map_or_else(|| Self::Text(value.as_str().unwrap().into()), |number| Self::Quarters((number * 4.0) as i64))
     }
 
     fn number(&self) -> f64 {

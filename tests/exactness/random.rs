@@ -30,8 +30,8 @@ pub fn documents(rng: &mut StdRng, count: i64) -> Vec<Value> {
     let gaps = pick(rng, &[0.0, 0.1]);
     let document = |id: i64| {
         let mut document = json!({
-            "time": (id * 100 * HOUR / count + rng.random_range(0..HOUR)),
-            "born": rng.random_range(-50 * HOUR..50 * HOUR),
+            "time": id * 100 * HOUR / count + rng.random_range(HOUR..2 * HOUR),
+            "born": rng.random_range(-5_100 * HOUR..-5_000 * HOUR),
             "word": format!("w{}", (rng.random::<f64>().powi(2) * 300.0) as u32 * 7 % 300),
             "colour": pick(rng, &["red", "red", "green", "blue", "ż"]),
             "tags": (0..rng.random_range(0..7)).map(|_| format!("t{}", rng.random_range(0..90))).collect::<Vec<_>>(),
@@ -96,7 +96,9 @@ fn bucket(rng: &mut StdRng) -> Value {
             let (field, interval) = (pick(rng, &["time", "born"]), pick(rng, &[9 * HOUR, 40 * HOUR, 100]));
             json!({"date_histogram": {"field": field, "fixed_interval": format!("{interval}ms"), "min_doc_count": 2}})
         }
-        4 => json!({"range": {"field": number, "ranges": [{"to": 0}, {"from": -2 * scale, "to": 9 * scale}, {"from": 4 * scale}]}}),
+        4 => {
+            json!({"range": {"field": number, "ranges": [{"to": 0}, {"from": -2 * scale, "to": 9 * scale}, {"from": 4 * scale}]}})
+        }
         5 => json!({"filter": query(rng)}),
         6 => json!({"missing": {"field": number}}),
         _ => terms(rng),
@@ -105,7 +107,8 @@ fn bucket(rng: &mut StdRng) -> Value {
 
 fn terms(rng: &mut StdRng) -> Value {
     let field = pick(rng, &[&KEYWORDS[..], &KEYWORDS, &NUMBERS].concat());
-    let mut terms = json!({"field": field, "size": pick(rng, &[1, 3, 8]), "min_doc_count": pick(rng, &[1, 1, 1, 0, 4])});
+    let mut terms =
+        json!({"field": field, "size": pick(rng, &[1, 3, 8]), "min_doc_count": pick(rng, &[1, 1, 1, 0, 4])});
     if rng.random_bool(0.2) {
         terms["missing"] = if KEYWORDS.contains(&field) { json!(pick(rng, &["red", "none"])) } else { json!(3) };
     }

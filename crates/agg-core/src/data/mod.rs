@@ -3,6 +3,8 @@
 mod column;
 mod dictionary;
 mod doc_set;
+#[cfg(test)]
+mod tests;
 
 use std::sync::Arc;
 

@@ -4,6 +4,8 @@
 mod reduction;
 mod request;
 mod shard;
+#[cfg(test)]
+mod tests;
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;

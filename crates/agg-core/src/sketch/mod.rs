@@ -3,6 +3,8 @@
 mod distinct;
 mod quantiles;
 mod summary;
+#[cfg(test)]
+mod tests;
 
 pub use distinct::{DistinctBuilder, DistinctSketch, hash_number};
 pub use quantiles::{QuantileBuilder, QuantileSketch};

@@ -4,6 +4,7 @@ use shardfold_model::Result;
 
 use super::shortlist::Shortlist;
 use super::{BucketCollector, ranking_of};
+use crate::key::Key;
 use crate::output::too_many_buckets;
 use crate::rank::{Ask, Cutoffs, Ranking};
 use crate::state::{Bucket, Buckets, State};
@@ -17,6 +18,8 @@ struct Chosen<'a> {
     state: usize,
     place: usize,
 }
+
+type Answerer<'a> = dyn FnMut(&[(u32, &Ask)]) -> Result<Vec<State>> + 'a;
 
 impl BucketCollector {
     pub(super) fn answer(&mut self, asks: &[(u32, &Ask)]) -> Result<Vec<State>> {
@@ -73,7 +76,7 @@ impl BucketCollector {
     fn find<'a>(
         &mut self,
         parent: u32,
-        keys: &'a [(crate::key::Key, Vec<Ask>)],
+        keys: &'a [(Key, Vec<Ask>)],
         ranking: Option<&Ranking>,
     ) -> Result<Vec<(u32, &'a [Ask])>> {
         // Under an explicit `shard_size`, a bucket holds only the documents of the shards that listed it.
@@ -93,7 +96,7 @@ impl BucketCollector {
     /// Asks each sub-aggregation once for all the chosen buckets, so that a deferred one is replayed once.
     fn fill_subs(&mut self, chosen: &[Chosen], states: &mut [Buckets]) -> Result<()> {
         let wants = |chosen: &Chosen, sub: usize| !matches!(chosen.asks.get(sub), None | Some(Ask::Skip));
-        let mut fill = |sub: usize, answer: &mut dyn FnMut(&[(u32, &Ask)]) -> Result<Vec<State>>| -> Result<()> {
+        let mut fill = |sub: usize, answer: &mut Answerer| -> Result<()> {
             let wanting = || chosen.iter().filter(|chosen| wants(chosen, sub));
             let asks: Vec<_> = wanting().map(|chosen| (chosen.id, &chosen.asks[sub])).collect();
             if !asks.is_empty() {

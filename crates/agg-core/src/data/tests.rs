@@ -1,0 +1,46 @@
+use proptest::prelude::*;
+
+use super::*;
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
+
+    #[test]
+    fn bits_and_lists_give_the_same_documents(
+        runs in prop::collection::vec((0..6_000u32, 1..900u32, 1..5usize), 0..8),
+        start in 0..3_000u32,
+        end in 0..8_000u32,
+    ) {
+        let docs: std::collections::BTreeSet<u32> = runs.iter().flat_map(|&(first, len, step)| (first..first + len).step_by(step)).collect();
+        let list = DocSet::List(docs.iter().copied().collect());
+        for set in [list.clone().into_probeable(), list] {
+            let mut visited = Vec::new();
+            set.for_each_block(start..end, |block| {
+                assert!((1..=BLOCK_LEN).contains(&block.len()));
+                visited.extend(block.iter());
+                Ok(())
+            })?;
+            prop_assert_eq!(visited, docs.iter().copied().filter(|doc| (start..end).contains(doc)).collect::<Vec<_>>());
+            prop_assert_eq!(set.next_from(start), docs.range(start..).next().copied());
+            prop_assert_eq!(set.span(), docs.first().zip(docs.last()).map_or(0..0, |(first, last)| *first..last + 1));
+            prop_assert_eq!((set.len(), set.contains(start)), (docs.len(), docs.contains(&start)));
+        }
+    }
+}
+
+#[test]
+fn terms_keep_their_ordinals_and_their_view_while_the_dictionary_grows() {
+    let dictionary = Dictionary::default();
+    let add = |numbers: std::ops::Range<u32>| -> Vec<u32> {
+        dictionary.intern(|intern| numbers.map(|number| intern(&number.to_string())).collect())
+    };
+    assert_eq!(add(5_000..10_000), (0..5_000).collect::<Vec<_>>());
+    let before = dictionary.terms();
+    assert_eq!(before.ranks()[4_999], 4_999);
+    assert_eq!(add(9_999..10_002), [4_999, 5_000, 5_001]);
+
+    let after = dictionary.terms();
+    assert_eq!((before.len(), before.ordinal("10000"), before.term(4_999)), (5_000, None, "9999"));
+    assert_eq!((after.len(), after.ordinal("10000"), after.term(5_001)), (5_002, Some(5_000), "10001"));
+    assert_eq!([5_000, 5_001, 0].map(|ordinal| after.ranks()[ordinal]), [0, 1, 2]);
+}
