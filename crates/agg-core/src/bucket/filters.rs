@@ -76,6 +76,10 @@ impl Keyer for FiltersKeyer {
         self.other_code.map(|last| last + 1).or(self.queries.width())
     }
 
+    fn has_fixed_buckets(&self) -> bool {
+        true
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         self.queries.assign(block, emit)?;
         self.other_code.map_or(Ok(()), |code| self.queries.assign_others(block, code, emit))

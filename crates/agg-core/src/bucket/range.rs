@@ -191,6 +191,10 @@ impl Keyer for RangeKeyer {
         Some(self.sorter.width())
     }
 
+    fn has_fixed_buckets(&self) -> bool {
+        true
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let may_repeat = self.reader.is_multivalued();
         let (block, values) = self.reader.floats(block)?;

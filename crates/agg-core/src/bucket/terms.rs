@@ -65,7 +65,8 @@ impl TopBuckets {
 
     pub fn needs(&self) -> Needs {
         let is_per_shard = self.ranking.shard_size.is_some() || self.ranking.shard_min_doc_count > 1;
-        Needs { unsliced_shards: is_per_shard, every_shard: is_per_shard || self.ranking.shows_empty_buckets() }
+        let shows_empty = self.ranking.shows_empty_buckets();
+        Needs { unsliced_shards: is_per_shard, every_shard: is_per_shard || shows_empty, vacant_parents: shows_empty }
     }
 
     /// Empty buckets may be of keys that only other documents have.

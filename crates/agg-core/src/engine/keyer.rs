@@ -26,6 +26,11 @@ pub trait Keyer: Send {
         Ok(())
     }
 
+    /// Whether the answer has a bucket for every code, with or without documents.
+    fn has_fixed_buckets(&self) -> bool {
+        false
+    }
+
     /// By default a code is its own key, as for a fixed list of ranges or filters.
     fn key(&self, code: u32) -> Key {
         Key::Int(code.into())

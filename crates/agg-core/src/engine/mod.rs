@@ -78,6 +78,14 @@ pub trait Metric: Send {
     }
 }
 
+/// What `ask` wants of a collector whose parent has one bucket.
+pub fn state_of_only_bucket(collector: &mut dyn Collector, ask: &Ask) -> Result<State> {
+    match ask {
+        Ask::Skip => Ok(State::Empty),
+        ask => Ok(collector.states(&[(0, ask)])?.pop().unwrap_or_default()),
+    }
+}
+
 struct MetricCollector<M> {
     metric: M,
     scope: Scope,

@@ -127,7 +127,7 @@ impl Aggregation for ScriptedMetric {
     }
 
     fn needs(&self) -> Needs {
-        Needs { unsliced_shards: true, every_shard: true }
+        Needs { unsliced_shards: true, every_shard: true, ..Needs::default() }
     }
 }
 

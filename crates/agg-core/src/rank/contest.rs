@@ -118,7 +118,7 @@ impl Contest {
             Some(_) => self.cutoffs,
             None => Cutoffs { total_docs: self.total_docs, ..Cutoffs::default() },
         };
-        Buckets { entries, cutoffs: Some(Box::new(cutoffs)) }
+        Buckets { entries, cutoffs: Some(Box::new(Cutoffs { has_vacant_lists: true, ..cutoffs })) }
     }
 
     fn try_to_prove(&mut self, node: &Node, ranking: &Ranking) -> Option<Ask> {

@@ -75,6 +75,9 @@ pub struct Cutoffs {
     pub highest: f64,
     /// For lists in the order of keys, the directed key up to which all are complete.
     pub frontier: Key,
+    /// Whether slices without a document in the parent bucket were asked too.
+    #[serde(skip)]
+    pub has_vacant_lists: bool,
 }
 
 /// A set of truncated lists.
@@ -136,7 +139,15 @@ impl Ranking {
 impl Default for Cutoffs {
     fn default() -> Self {
         let (truncated, highest) = (Coverage::default(), f64::NEG_INFINITY);
-        Self { total_docs: 0, lists: 0, filled_lists: 0, truncated, highest, frontier: Key::Last }
+        Self {
+            total_docs: 0,
+            lists: 0,
+            filled_lists: 0,
+            truncated,
+            highest,
+            frontier: Key::Last,
+            has_vacant_lists: false,
+        }
     }
 }
 

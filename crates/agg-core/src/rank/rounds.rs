@@ -8,9 +8,18 @@ use crate::state::{Buckets, State};
 
 /// What the next round must ask of sibling aggregations, or `None` if they and all below them are settled.
 pub fn next_asks(level: &Level, states: &mut [State], backgrounds: &mut Backgrounds) -> Option<Vec<Ask>> {
+    asks_of_level(level, states, false, backgrounds)
+}
+
+fn asks_of_level(
+    level: &Level,
+    states: &mut [State],
+    is_nested: bool,
+    backgrounds: &mut Backgrounds,
+) -> Option<Vec<Ask>> {
     let mut asks = Vec::new();
     for (place, (node, state)) in level.nodes.iter().zip(states).enumerate() {
-        if let Some(ask) = next_ask(node, state, backgrounds) {
+        if let Some(ask) = next_ask(node, state, is_nested, backgrounds) {
             asks.resize(level.nodes.len(), Ask::Skip);
             asks[place] = ask;
         }
@@ -34,6 +43,10 @@ pub fn absorb_answers(level: &Level, states: &mut [State], asks: &[Ask], answers
             (_, _, Ask::Skip) => {}
             (state @ State::Empty, _, Ask::Whole) => *state = State::Buckets(answer),
             (State::Contest(contest), Shape::RankedBuckets(ranking), ask) => contest.absorb(ask, answer, node, ranking),
+            (State::Buckets(buckets), _, Ask::Whole) => {
+                *buckets = answer;
+                buckets.cutoffs.get_or_insert_default().has_vacant_lists = true;
+            }
             (State::Buckets(buckets), _, Ask::Keys(keys)) => {
                 let mut answered = answer.entries.into_iter().peekable();
                 for (key, asks) in keys {
@@ -58,15 +71,23 @@ pub fn absorb_answers(level: &Level, states: &mut [State], asks: &[Ask], answers
     Ok(())
 }
 
-fn next_ask(node: &Node, state: &mut State, backgrounds: &mut Backgrounds) -> Option<Ask> {
+fn next_ask(node: &Node, state: &mut State, is_nested: bool, backgrounds: &mut Backgrounds) -> Option<Ask> {
     if let State::Spanned(spanned) = state {
         let ask = match &mut spanned.buckets {
             State::Empty => Ask::Whole,
-            buckets => next_ask(node, buckets, backgrounds)?,
+            buckets => next_ask(node, buckets, is_nested, backgrounds)?,
         };
         return Some(Ask::Within { span: spanned.span, ask: Box::new(ask) });
     }
     if let Shape::RankedBuckets(ranking) = node.aggregation.shape() {
+        if let State::Buckets(Buckets { cutoffs: Some(cutoffs), .. }) = state
+            && is_nested
+            && !cutoffs.has_vacant_lists
+            && ranking.shows_empty_buckets()
+            && ranking.shard_size.is_none()
+        {
+            return Some(Ask::Whole);
+        }
         let contest = match std::mem::take(state) {
             State::Contest(contest) => Some(contest),
             State::Buckets(buckets) if !is_settled(&buckets, ranking) => {
@@ -90,7 +111,7 @@ fn next_ask(node: &Node, state: &mut State, backgrounds: &mut Backgrounds) -> Op
         .entries
         .iter_mut()
         .filter_map(|bucket| {
-            next_asks(&node.children, &mut bucket.subs, backgrounds).map(|asks| (bucket.key.clone(), asks))
+            asks_of_level(&node.children, &mut bucket.subs, true, backgrounds).map(|asks| (bucket.key.clone(), asks))
         })
         .collect();
     (!keys.is_empty()).then_some(Ask::Keys(keys))

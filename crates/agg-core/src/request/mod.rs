@@ -74,4 +74,16 @@ pub struct Needs {
     pub unsliced_shards: bool,
     /// Shards without a match still add to the answer.
     pub every_shard: bool,
+    /// So do shards without a document in the parent bucket.
+    pub vacant_parents: bool,
+}
+
+impl Needs {
+    fn and(self, other: Self) -> Self {
+        Self {
+            unsliced_shards: self.unsliced_shards || other.unsliced_shards,
+            every_shard: self.every_shard || other.every_shard,
+            vacant_parents: self.vacant_parents || other.vacant_parents,
+        }
+    }
 }

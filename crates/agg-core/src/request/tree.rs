@@ -68,15 +68,16 @@ impl Node {
             None => self.aggregation.collector(self, scope),
         }
     }
+
+    /// Its own needs and those of everything below it.
+    pub fn needs(&self) -> Needs {
+        self.aggregation.needs().and(self.children.needs())
+    }
 }
 
 impl Level {
     pub fn needs(&self) -> Needs {
-        let each = self.nodes.iter().flat_map(|node| [node.aggregation.needs(), node.children.needs()]);
-        each.fold(Needs::default(), |all, one| Needs {
-            unsliced_shards: all.unsliced_shards || one.unsliced_shards,
-            every_shard: all.every_shard || one.every_shard,
-        })
+        self.nodes.iter().map(|node| node.needs()).fold(Needs::default(), Needs::and)
     }
 
     pub fn find(&self, name: &str) -> Option<(usize, &Arc<Node>)> {

@@ -9,7 +9,7 @@ use shardfold_model::query::Query;
 
 use super::{Refinement, SearchRequest, ShardAnswer};
 use crate::data::{DocSet, ShardData};
-use crate::engine::{Block, Collector, Ids, Metric, Scope, ShardContext, Slice};
+use crate::engine::{Block, Collector, Ids, Metric, Scope, ShardContext, Slice, state_of_only_bucket};
 use crate::hits::{HitsCollector, TopHits};
 use crate::limits::Limits;
 use crate::rank::{Ask, Backgrounds};
@@ -77,10 +77,7 @@ impl ShardSearch {
 }
 
 fn answer(collectors: &mut [Box<dyn Collector>], asks: &[Ask]) -> Result<ShardAnswer> {
-    let states = collectors.iter_mut().zip(asks).map(|(collector, ask)| match ask {
-        Ask::Skip => Ok(State::Empty),
-        ask => Ok(collector.states(&[(0, ask)])?.pop().unwrap_or_default()),
-    });
+    let states = collectors.iter_mut().zip(asks).map(|(collector, ask)| state_of_only_bucket(&mut **collector, ask));
     Ok(ShardAnswer { aggregations: states.collect::<Result<_>>()?, ..ShardAnswer::default() })
 }
 

@@ -70,6 +70,11 @@ impl BucketCollector {
             states.push(Buckets { entries, cutoffs });
         }
         self.fill_subs(&chosen, &mut states)?;
+        if node.children.needs().vacant_parents {
+            for ((_, ask), state) in asks.iter().zip(&mut states) {
+                self.add_vacant_buckets(ask, &whole, state)?;
+            }
+        }
         Ok(states.into_iter().map(State::Buckets).collect())
     }
 

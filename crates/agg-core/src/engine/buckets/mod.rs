@@ -3,6 +3,7 @@
 
 mod answer;
 mod shortlist;
+mod vacant;
 
 use std::sync::Arc;
 
@@ -37,6 +38,8 @@ pub struct BucketCollector {
     all_codes: Option<Vec<u32>>,
     /// For parents that are being paged through, their buckets in the order of the pages.
     pages: HashMap<u32, Vec<u32>>,
+    /// Sub-aggregations that are given no document, built when a vacant bucket is first wanted.
+    vacant_subs: Vec<Box<dyn Collector>>,
     memory: Reservation,
 }
 
@@ -85,6 +88,7 @@ impl BucketCollector {
             shows_all: false,
             all_codes: None,
             pages: HashMap::default(),
+            vacant_subs: Vec::new(),
             memory: scope.limits().reservation(),
         }))
     }

@@ -133,6 +133,7 @@ impl BucketCollector {
             truncated: cutoff.map(Coverage::of_list).unwrap_or_default(),
             highest: cutoff.unwrap_or(f64::NEG_INFINITY),
             frontier: last_key.unwrap_or(Key::Last),
+            ..Cutoffs::default()
         };
         Shortlist { buckets: sent.iter().map(|candidate| candidate.bucket).collect(), cutoffs: Some(Box::new(cutoffs)) }
     }
