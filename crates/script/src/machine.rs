@@ -13,7 +13,7 @@ use crate::{Error, Result};
 /// Runs one script, on one thread. After an error, the values that it gave must not be used.
 pub struct Machine {
     script: Arc<Script>,
-    heap: Heap,
+    pub(crate) heap: Heap,
     slots: Vec<Value>,
 }
 

@@ -102,6 +102,33 @@ fn states_survive_the_collection_of_garbage() {
     assert_eq!(machine.export(state[0]).unwrap().to_json(), json!({"n": 100_000, "seen": seen, "again": seen}));
 }
 
+fn seeded(cases: u32) -> ProptestConfig {
+    ProptestConfig { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() }
+}
+
+#[test]
+fn no_function_panics_on_awkward_arguments() {
+    let source = "def loop = [1]; loop.add(loop); def zone = ZoneId.of('Pacific/Apia'); \
+        [null, 0, 1, -1, 3, Integer.MAX_VALUE, Long.MIN_VALUE, Long.MAX_VALUE, Double.NaN, 1e300, true, '', 'é😀a', 'a', \
+         '2024-01-01T00:00:00+01:00', [], [2.0, Double.NaN, 1.0, 0.0], ['b', 1], loop, ['a': loop], new HashSet([1]), zone, \
+         Instant.ofEpochMilli(Long.MIN_VALUE).atZone(zone), Instant.ofEpochMilli(Long.MAX_VALUE), \
+         Instant.ofEpochMilli(-1).atZone(zone), ChronoUnit.MONTHS, ChronoUnit.DAYS, DateTimeFormatter.ofPattern('yyyy EEE')]";
+    let script = compile(source, &[]).unwrap();
+    proptest!(seeded(1_500), |(picks: [prop::sample::Index; library::MAX_ARGUMENTS])| {
+        let mut machine = machine(&script);
+        let values = machine.run(&NoDoc, &[]).unwrap();
+        let values = machine.heap.items(values).unwrap();
+        let arguments = picks.map(|pick| *pick.get(&values));
+        for function in library::all() {
+            for count in function.arguments.clone() {
+                let result = (function.run)(&mut machine.heap, &arguments[..count]);
+                let printed = result.and_then(|value| machine.print(value).map(drop));
+                prop_assert!(printed.is_ok() || matches!(printed.unwrap_err().cause(), Cause::Runtime(_)));
+            }
+        }
+    });
+}
+
 type Row = (Option<i64>, Option<f64>);
 
 struct Rows<'a>(&'a [Row], &'a [String]);
@@ -164,10 +191,8 @@ fn block_programs_agree_with_the_interpreter() {
     let whole = prop_oneof![-3..4i64, any::<i64>(), Just(i64::MIN)];
     let real = prop_oneof![-3.0..3.0, any::<f64>()];
     let rows = prop::collection::vec((prop::option::weighted(0.9, whole), prop::option::weighted(0.9, real)), 1..5);
-    let config =
-        ProptestConfig { cases: 4_000, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() };
     let compared = std::cell::Cell::new(0);
-    proptest!(config, |(source in arithmetic_script(), rows in rows)| {
+    proptest!(seeded(4_000), |(source in arithmetic_script(), rows in rows)| {
         let Ok(script) = compile(&source, &["_value"]) else { return Ok(()) };
         let types: Vec<Type> = script.fields().iter().map(|name| if name == "n" { Type::Long } else { Type::Double }).collect();
         let Some(program) = script.block_program(&types, &[Type::Double], BlockOutput::Real) else { return Ok(()) };

@@ -72,7 +72,7 @@ struct Pipeline {
 
 enum Operation {
     /// Sums up the buckets of an aggregation beside it.
-    Sibling(Sibling),
+    Sibling(Box<Sibling>),
     /// Works on the buckets of the aggregation that it is in.
     Parent(Box<dyn BucketPipeline>),
     /// The same, where the buckets must be those of a histogram without gaps.

@@ -27,7 +27,7 @@ pub(super) fn parse(
     summarise: impl Fn(&Values, &Format) -> Members + Send + Sync + 'static,
 ) -> Result<Operation> {
     let ((aggregation, path), format) = (paths.through_sibling(options)?, Format::parse(options)?);
-    Ok(Operation::Sibling(Sibling { aggregation, path, format, type_name, summarise: Box::new(summarise) }))
+    Ok(Operation::Sibling(Box::new(Sibling { aggregation, path, format, type_name, summarise: Box::new(summarise) })))
 }
 
 impl Sibling {

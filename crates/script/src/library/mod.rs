@@ -23,7 +23,7 @@ pub(crate) struct Function {
     /// `size` for a method, `Math.round` for a static one, `new HashMap` for a constructor.
     pub name: &'static str,
     /// Counts a method's receiver.
-    arguments: RangeInclusive<usize>,
+    pub arguments: RangeInclusive<usize>,
     returns: Type,
     pub run: fn(&mut Heap, &[Value]) -> Result<Value>,
 }
@@ -87,6 +87,10 @@ fn checked_place(index: i64, len: usize) -> Result<usize> {
 }
 
 fn find(name: &str) -> Option<&'static Function> {
+    all().find(|function| function.name == name)
+}
+
+pub(crate) fn all() -> impl Iterator<Item = &'static Function> {
     let tables = [
         collections::FUNCTIONS,
         strings::FUNCTIONS,
@@ -95,5 +99,5 @@ fn find(name: &str) -> Option<&'static Function> {
         dates::GETTERS,
         moving::FUNCTIONS,
     ];
-    tables.into_iter().flatten().find(|function| function.name == name)
+    tables.into_iter().flatten()
 }
