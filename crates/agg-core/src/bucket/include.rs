@@ -21,7 +21,7 @@ pub struct TermFilter {
 enum Selector {
     Keys(HashSet<Key>),
     Pattern(TermPattern),
-    Partition { number: u64, of: u64 },
+    Partition { number: i64, of: i64, is_ip: bool },
 }
 
 /// Judges each code the first time that a document has it.
@@ -60,12 +60,12 @@ impl Selector {
                 let mut partition = Object::new(option, json)?;
                 let (number, of) = (partition.required("partition")?, partition.required("num_partitions")?);
                 partition.finish()?;
-                if number >= of {
+                if !(0..of).contains(&number) {
                     return Err(Error::illegal_argument(
                         "[partition] counts from 0, and must be below [num_partitions]",
                     ));
                 }
-                Ok(Self::Partition { number, of })
+                Ok(Self::Partition { number, of, is_ip: source.value_type == ValueType::Ip })
             }
             _ => Err(Error::illegal_argument(format!(
                 "[{option}] must be a list of values or, for a keyword field, a regular expression"
@@ -77,8 +77,23 @@ impl Selector {
         match self {
             Self::Keys(keys) => keys.contains(&codebook.key(code)),
             Self::Pattern(pattern) => pattern.matches(codebook.term(code)),
-            Self::Partition { number, of } => codebook.hash(code) % of == *number,
+            Self::Partition { number, of, is_ip } => partition_hash(&codebook.key(code), *is_ip).rem_euclid(*of) == *number,
         }
+    }
+}
+
+/// OpenSearch's own, so that each term stays in the partition that it has there.
+fn partition_hash(key: &Key, is_ip: bool) -> i64 {
+    let of_bytes = |mut bytes: &[u8]| murmur3::murmur3_32(&mut bytes, 31).unwrap_or_default().cast_signed().into();
+    match key {
+        Key::Text(stored) if is_ip => of_bytes(&u128::from_str_radix(stored, 16).unwrap_or_default().to_be_bytes()),
+        Key::Text(term) => of_bytes(term.as_bytes()),
+        Key::Int(number) | Key::Float(number) => {
+            let fold = |bits: u64, shift: u32| bits ^ bits >> shift;
+            let mixed = fold(number.cast_unsigned(), 32).wrapping_mul(0x4cd6_944c_5cc2_0b6d);
+            fold(fold(mixed, 29).wrapping_mul(0xfc12_c5b1_9d32_59e9), 32).cast_signed()
+        }
+        _ => 0,
     }
 }
 

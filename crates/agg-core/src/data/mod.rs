@@ -30,7 +30,7 @@ pub trait ShardData: Send + Sync {
     /// A nested object comes before the object or document that holds it.
     fn matches(&self, query: &Query, nested_path: Option<&str>) -> Result<Vec<DocSet>>;
 
-    /// The relevance of the top-level documents that match.
+    /// The relevance of the top-level documents that match, which their nested objects share.
     fn scores(&self, query: &Query) -> Result<Scores>;
 
     /// The columns of `field`, which need only be loaded for the `wanted` segments.

@@ -107,9 +107,10 @@ impl ShardData for ShardView {
         let mut segments = vec![Vec::new(); self.sizes.len()];
         for (segment, docs) in self.run(&plan, None)?.iter().enumerate().filter(|(_, docs)| !docs.is_empty()) {
             self.scores_memory.lock().grow(&mut segments[segment], self.sizes[segment] as usize, 0.0)?;
-            let docs = to_list(docs, &mut memory)?;
+            let (docs, nesting) = (to_list(docs, &mut memory)?, self.segments()[segment].segment.nesting()?);
             for (&doc, score) in docs.iter().zip(scorer.scores(SegmentRun::new(self, segment, None), &plan, &docs)?) {
-                segments[segment][doc as usize] = score;
+                let scored = nesting.map_or(doc..doc + 1, |nesting| nesting.block(doc));
+                segments[segment][scored.start as usize..scored.end as usize].fill(score);
             }
         }
         Ok(Scores::PerDoc(segments))

@@ -41,7 +41,7 @@ impl Nesting {
     }
 
     /// The top-level document that is or holds `doc`, preceded by all of its nested objects.
-    pub(super) fn block(&self, doc: u32) -> Range<u32> {
+    pub fn block(&self, doc: u32) -> Range<u32> {
         let start = (0..doc).rfind(|&other| has_bit(&self.top_level, other)).map_or(0, |previous| previous + 1);
         start..next_bit(&self.top_level, doc) + 1
     }
