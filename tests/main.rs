@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod composite;
 mod demo;
 mod durability;
 mod exactness;

@@ -18,7 +18,7 @@ use crate::source::{Reader, ValueSource, ValueType};
 use crate::state::{Bucket, State};
 
 /// Stands for the cell of a point that is out of bounds.
-const OUTSIDE: i64 = i64::MAX;
+pub const OUTSIDE: i64 = i64::MAX;
 const MAX_DENSE_BITS: u32 = 20;
 
 struct GeoGrid {
@@ -39,13 +39,19 @@ enum Cells {
     Tiles { zoom: u32 },
 }
 
-pub struct GridKeyer {
-    reader: Reader,
+/// Reads the cells of a block's points.
+pub struct CellReader {
+    points: Reader,
     grid: Grid,
     rows: TileRows,
+    cells: Vec<i64>,
+}
+
+struct GridKeyer {
+    reader: CellReader,
+    grid: Grid,
     /// `None` if there are so few cells that each is its own code.
     interner: Option<Interner>,
-    cells: Vec<i64>,
     codes: Vec<u32>,
     sieve: Sieve,
 }
@@ -111,7 +117,7 @@ impl Grid {
     }
 
     /// The length of the number of a cell.
-    fn bits(self) -> u32 {
+    pub fn bits(self) -> u32 {
         match self.cells {
             Cells::Geohashes { precision } => 5 * precision as u32,
             Cells::Tiles { zoom } => 2 * zoom,
@@ -153,29 +159,20 @@ impl Aggregation for GeoGrid {
     }
 }
 
-impl GridKeyer {
+impl CellReader {
     pub fn new(source: &ValueSource, grid: Grid, scope: &Scope) -> Result<Self> {
-        let is_dense = grid.bits() <= (4096 + 4 * scope.docs).ilog2().min(MAX_DENSE_BITS);
-        Ok(Self {
-            reader: Reader::new(source, scope)?,
-            grid,
-            rows: TileRows::new(grid.cells, scope)?,
-            interner: (!is_dense).then(|| Interner::new(scope.limits())),
-            cells: Vec::new(),
-            codes: Vec::new(),
-            sieve: Sieve::default(),
-        })
-    }
-}
-
-impl Keyer for GridKeyer {
-    fn width(&self) -> Option<u32> {
-        self.interner.is_none().then(|| 1 << self.grid.bits())
+        let (points, rows) = (Reader::new(source, scope)?, TileRows::new(grid.cells, scope)?);
+        Ok(Self { points, grid, rows, cells: Vec::new() })
     }
 
-    fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
-        let may_repeat = self.reader.is_multivalued();
-        let (block, points) = self.reader.ints(block)?;
+    pub fn is_multivalued(&self) -> bool {
+        self.points.is_multivalued()
+    }
+
+    /// The block with one entry for each point, and their cells, which ascend within a document.
+    pub fn cells<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [i64])> {
+        let may_repeat = self.is_multivalued();
+        let (block, points) = self.points.ints(block)?;
         self.cells.resize(points.len(), 0);
         match self.grid.cells {
             Cells::Geohashes { precision } => find_geohashes(points, precision, &mut self.cells),
@@ -189,15 +186,40 @@ impl Keyer for GridKeyer {
         if may_repeat {
             block.sort_each_document(&mut self.cells, i64::cmp);
         }
+        Ok((block, &self.cells))
+    }
+}
+
+impl GridKeyer {
+    fn new(source: &ValueSource, grid: Grid, scope: &Scope) -> Result<Self> {
+        let is_dense = grid.bits() <= (4096 + 4 * scope.docs).ilog2().min(MAX_DENSE_BITS);
+        Ok(Self {
+            reader: CellReader::new(source, grid, scope)?,
+            grid,
+            interner: (!is_dense).then(|| Interner::new(scope.limits())),
+            codes: Vec::new(),
+            sieve: Sieve::default(),
+        })
+    }
+}
+
+impl Keyer for GridKeyer {
+    fn width(&self) -> Option<u32> {
+        self.interner.is_none().then(|| 1 << self.grid.bits())
+    }
+
+    fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
+        let may_repeat = self.reader.is_multivalued();
+        let (block, cells) = self.reader.cells(block)?;
         match &mut self.interner {
-            Some(interner) => interner.intern_all(self.cells.iter().copied(), &mut self.codes)?,
+            Some(interner) => interner.intern_all(cells.iter().copied(), &mut self.codes)?,
             None => {
                 self.codes.clear();
-                self.codes.extend(self.cells.iter().map(|&cell| cell as u32));
+                self.codes.extend(cells.iter().map(|&cell| cell as u32));
             }
         }
         if self.grid.bounds.is_some() {
-            for (code, &cell) in self.codes.iter_mut().zip(&self.cells) {
+            for (code, &cell) in self.codes.iter_mut().zip(cells) {
                 *code = if cell == OUTSIDE { NO_BUCKET } else { *code };
             }
         }

@@ -77,7 +77,9 @@ impl Selector {
         match self {
             Self::Keys(keys) => keys.contains(&codebook.key(code)),
             Self::Pattern(pattern) => pattern.matches(codebook.term(code)),
-            Self::Partition { number, of, is_ip } => partition_hash(&codebook.key(code), *is_ip).rem_euclid(*of) == *number,
+            Self::Partition { number, of, is_ip } => {
+                partition_hash(&codebook.key(code), *is_ip).rem_euclid(*of) == *number
+            }
         }
     }
 }

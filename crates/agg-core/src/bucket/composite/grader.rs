@@ -8,6 +8,7 @@ use shardfold_model::date::Rounding;
 
 use super::source::{Kind, Source};
 use crate::bucket::date_histogram::Timetable;
+use crate::bucket::geo_grid::{CellReader, OUTSIDE};
 use crate::bucket::histogram::Grid;
 use crate::data::Terms;
 use crate::engine::{Block, Scope};
@@ -36,6 +37,7 @@ enum Measure {
     WideIndex(Reader, Grid),
     Step(Reader, Timetable),
     Rounded(Reader, Rounding),
+    Cell(CellReader),
 }
 
 impl Grader {
@@ -64,6 +66,9 @@ impl Grader {
                         (Measure::WideIndex(reader, grid), lowest..=highest)
                     }
                 }
+            }
+            (&Kind::Tiles(grid), _) => {
+                (Measure::Cell(CellReader::new(&source.values, grid, scope)?), 0..=(1 << grid.bits()) - 1)
             }
             (Kind::DateHistogram(rounding), _) => {
                 let reader = reader()?;
@@ -105,10 +110,16 @@ impl Grader {
         self.bounds.end().abs_diff(*self.bounds.start())
     }
 
+    /// Whether the grade `u64::MAX` stands for a value that is in no bucket, not even that of missing values.
+    pub fn may_reject(&self) -> bool {
+        matches!(self.measure, Measure::Cell(_))
+    }
+
     /// Whether one document can get a grade twice.
     pub fn may_repeat(&self) -> bool {
         match &self.measure {
             Measure::Rank(coder, _) => coder.may_repeat(),
+            Measure::Cell(reader) => reader.is_multivalued(),
             Measure::Int(reader)
             | Measure::Float(reader)
             | Measure::Index(reader, _)
@@ -136,6 +147,16 @@ impl Grader {
                 scale.fill(grades, reader.ints(block)?, |time| table.code(table.step(time)).into())
             }
             Measure::Rounded(reader, rounding) => scale.fill(grades, reader.ints(block)?, |time| rounding.round(time)),
+            Measure::Cell(reader) => {
+                let (block, cells) = reader.cells(block)?;
+                scale.fill(grades, (block, cells), |cell| cell);
+                grades
+                    .iter_mut()
+                    .zip(cells)
+                    .filter(|(_, cell)| **cell == OUTSIDE)
+                    .for_each(|(grade, _)| *grade = u64::MAX);
+                block
+            }
         })
     }
 
@@ -146,7 +167,7 @@ impl Grader {
             Measure::Rank(_, terms) => {
                 Key::Text(terms.sorted().get(measure as usize).map_or("", |&ordinal| terms.term(ordinal)).into())
             }
-            Measure::Int(_) | Measure::Rounded(..) => Key::Int(measure),
+            Measure::Int(_) | Measure::Rounded(..) | Measure::Cell(_) => Key::Int(measure),
             Measure::Float(_) => Key::Float(measure),
             Measure::Index(_, grid) => Key::float(grid.edge(measure as f64)),
             Measure::WideIndex(_, grid) => Key::float(grid.edge(ordered_to_float(measure))),

@@ -93,6 +93,7 @@ impl<const WORDS: usize> RowReader<WORDS> {
         };
         let stages = layout.0.into_iter().map(stage).collect();
         let mut reader = Self { stages, ceiling: [u64::MAX; WORDS], blank: Vec::new(), limits: limits.clone() };
+        reader.ceiling[WORDS - 1] &= !1;
         if let Some(after) = after {
             let (floor, mut prefix) = (reader.bound_after(after), [0; WORDS]);
             for Stage { column, gate, .. } in &mut reader.stages {
@@ -166,33 +167,30 @@ fn extend<const WORDS: usize>(
         })
     };
     let Stage { column, places, grades, has_value, gate } = stage;
-    let (grade, is_later, missing_flag) = (column.grade, column.is_later, column.missing_flag());
-    let (keeps_missing, value_flag) = (is_later.len > 0, column.value_flag());
-    // With places standing in for buckets, the entries that come back say which prefix each one extends.
-    let origins = if is_first && !keeps_missing { Ids::One(0) } else { Ids::places(block.len(), places) };
-    let valued = column.grader.grades(Block { buckets: origins, ..block }, grades)?;
-    let grades = &grades[..valued.len()];
-    let Ids::Each(origins) = valued.buckets else {
+    let (grade, is_later, may_reject) = (column.grade, column.is_later, column.grader.may_reject());
+    let (keeps_missing, missing_flag, value_flag) = (is_later.len > 0, column.missing_flag(), column.value_flag());
+    if is_first && !keeps_missing && !may_reject {
+        let valued = column.grader.grades(block, grades)?;
+        let grades = &grades[..valued.len()];
         return gate.pass(valued, ceiling, |entry| grade.put([0; WORDS], grades[entry]), &mut hand_on);
-    };
-    let row_of = |entry: usize| grade.put(is_later.put(prefixes[origins[entry] as usize], value_flag), grades[entry]);
-    gate.pass(valued, ceiling, row_of, &mut hand_on)?;
-    if keeps_missing {
-        has_value.clear();
-        has_value.resize(block.len(), false);
-        origins.iter().for_each(|&origin| has_value[origin as usize] = true);
-        if has_value.contains(&false) {
-            // No row of a key has every bit set.
-            let row_of = |place: usize| match has_value[place] {
-                true => [u64::MAX; WORDS],
-                false => is_later.put(prefixes[place], missing_flag),
-            };
-            let mut below_all_ones = *ceiling;
-            below_all_ones[WORDS - 1] &= !1;
-            gate.pass(block, &below_all_ones, row_of, &mut hand_on)?;
-        }
     }
-    Ok(())
+
+    // With places standing in for buckets, the entries that come back say which prefix each one extends.
+    let valued = column.grader.grades(Block { buckets: Ids::places(block.len(), places), ..block }, grades)?;
+    let (origin, above_all) = (|entry: usize| valued.buckets.get(entry) as usize, [u64::MAX; WORDS]);
+    let row_of = |entry: usize| match grades[entry] {
+        u64::MAX if may_reject => above_all,
+        value => grade.put(is_later.put(prefixes[origin(entry)], value_flag), value),
+    };
+    gate.pass(valued, ceiling, row_of, &mut hand_on)?;
+    if !keeps_missing {
+        return Ok(());
+    }
+    has_value.clear();
+    has_value.resize(block.len(), false);
+    (0..valued.len()).for_each(|entry| has_value[origin(entry)] = true);
+    let row_of = |place: usize| if has_value[place] { above_all } else { is_later.put(prefixes[place], missing_flag) };
+    gate.pass(block, ceiling, row_of, &mut hand_on)
 }
 
 impl<const WORDS: usize> Gate<WORDS> {

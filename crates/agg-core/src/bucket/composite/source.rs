@@ -2,10 +2,11 @@
 
 use serde_json::Value;
 use shardfold_model::date::{Rounding, Zone};
+use shardfold_model::geo::geotile;
 use shardfold_model::json::{FromJson, Object, excerpt, single_entry};
 use shardfold_model::{Error, Result};
 
-use crate::bucket::histogram::Grid;
+use crate::bucket::{geo_grid, histogram};
 use crate::key::Key;
 use crate::output::Json;
 use crate::request::Parser;
@@ -24,8 +25,9 @@ pub struct Source {
 
 pub enum Kind {
     Terms,
-    Histogram(Grid),
+    Histogram(histogram::Grid),
     DateHistogram(Rounding),
+    Tiles(geo_grid::Grid),
 }
 
 impl Source {
@@ -35,11 +37,12 @@ impl Source {
         let mut options = Object::new(kind, body)?;
         let (kind, accepted, zone) = match kind {
             "terms" => (Kind::Terms, ValueType::TERMS, Zone::UTC),
-            "histogram" => (Kind::Histogram(Grid::parse(&mut options)?), ValueType::NUMBERS, Zone::UTC),
+            "histogram" => (Kind::Histogram(histogram::Grid::parse(&mut options)?), ValueType::NUMBERS, Zone::UTC),
             "date_histogram" => {
                 let rounding = Rounding::parse(&mut options)?;
                 (Kind::DateHistogram(rounding.clone()), ValueType::DATES, rounding.zone)
             }
+            "geotile_grid" => (Kind::Tiles(geo_grid::Grid::parse_tiles(&mut options)?), ValueType::POINTS, Zone::UTC),
             _ => {
                 return Err(Error::parsing(format!(
                     "[{kind}] is not a kind of source; use one of [terms, histogram, date_histogram, geotile_grid]"
@@ -80,6 +83,12 @@ impl Source {
         let is_plain_date = self.values.value_type == ValueType::Date && !self.has_format;
         let key = match (&self.kind, i64::from_json(json)) {
             (Kind::Histogram(_), _) => Key::float(f64::from_json(json).ok_or_else(|| invalid("a number"))? + 0.0),
+            (Kind::Tiles(grid), _) => {
+                let tile = json.as_str().and_then(geotile::from_text).filter(|(zoom, _)| 2 * zoom == grid.bits());
+                Key::Int(
+                    tile.ok_or_else(|| invalid("a tile, as [ZOOM/X/Y], of the source's [precision]"))?.1.cast_signed(),
+                )
+            }
             (_, Some(millis)) if is_plain_date => Key::Int(millis),
             _ => self.values.key_of(&format!("after.{}", self.name), json, now)?,
         };
@@ -88,11 +97,12 @@ impl Source {
 
     /// Whatever this gives, [`Self::read`] takes back.
     pub fn show(&self, key: &Key) -> Json {
-        match (key.undirected(), self.values.value_type) {
-            (Key::First | Key::Last, _) => Json::Null,
-            (key @ Key::Float(_), _) => key.as_float().into(),
-            (_, ValueType::Boolean) => self.values.formatted(key),
-            (_, ValueType::Date) if self.has_format => self.values.formatted(key),
+        match (key.undirected(), &self.kind, self.values.value_type) {
+            (Key::First | Key::Last, ..) => Json::Null,
+            (key @ Key::Float(_), ..) => key.as_float().into(),
+            (key, Kind::Tiles(grid), _) => grid.name(key).into(),
+            (.., ValueType::Boolean) => self.values.formatted(key),
+            (.., ValueType::Date) if self.has_format => self.values.formatted(key),
             _ => self.values.json_of(key),
         }
     }
