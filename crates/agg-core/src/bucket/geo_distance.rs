@@ -78,6 +78,10 @@ impl Keyer for DistanceKeyer {
         Some(self.sorter.width())
     }
 
+    fn has_fixed_buckets(&self) -> bool {
+        true
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let may_repeat = self.reader.is_multivalued();
         let (block, points) = self.reader.ints(block)?;

@@ -120,6 +120,10 @@ impl Keyer for IpKeyer {
         Some(self.sorter.width())
     }
 
+    fn has_fixed_buckets(&self) -> bool {
+        true
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let may_repeat = self.coder.is_multivalued();
         let (block, codes, codebook) = self.coder.codes(block)?;

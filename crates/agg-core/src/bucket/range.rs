@@ -23,7 +23,7 @@ struct RangeAggregation {
     ranges: Ranges,
 }
 
-/// Sorted by their edges; a bucket's key in states is its place here.
+/// A bucket's key in states is its place here.
 pub struct Ranges {
     ranges: Vec<NamedRange>,
     is_keyed: bool,
@@ -58,7 +58,8 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     let ranges = Ranges::parse(&mut options, |json| match &source.format {
         ValueFormat::Date { format, zone } => read_date(json, format, zone, parser.now).map(|millis| millis as f64),
         _ => Ranges::read_number(json),
-    })?;
+    })?
+    .sorted();
     options.finish()?;
     Ok(Box::new(RangeAggregation { type_name, source, ranges }))
 }
@@ -79,7 +80,7 @@ impl Ranges {
                 r#"[ranges] must list at least one range, such as {"from": 1, "to": 5}"#,
             ));
         }
-        Ok(Self { ranges, is_keyed: options.or("keyed", false)? }.sorted())
+        Ok(Self { ranges, is_keyed: options.or("keyed", false)? })
     }
 
     pub fn read_number(json: &Value) -> Result<f64> {
@@ -94,7 +95,7 @@ impl Ranges {
             range.from = f64::NEG_INFINITY;
             (range.name, range.from) = (Some(range.label(&ValueFormat::Raw)), 0.0);
         }
-        self.sorted()
+        self
     }
 
     pub fn edges(&self) -> impl Iterator<Item = (f64, f64)> {
@@ -151,7 +152,7 @@ impl Aggregation for RangeAggregation {
 }
 
 impl RangeSorter {
-    /// Takes the edges of each range, in ascending order. A range's code is its place among them.
+    /// Takes the edges of each range, best in ascending order. A range's code is its place among them.
     pub fn new(ranges: impl Iterator<Item = (f64, f64)>) -> Self {
         let mut layers: Vec<Vec<(f64, f64, u32)>> = Vec::new();
         for (code, (from, to)) in (0..).zip(ranges).filter(|(_, (from, to))| from < to) {

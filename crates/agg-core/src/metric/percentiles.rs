@@ -42,7 +42,8 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     let mut options = definition.options()?;
     let source = ValueSource::parse(&mut options, parser, ValueType::NUMBERS)?;
     let mut percents: Vec<f64> = options.or("percents", DEFAULT_PERCENTS.to_vec())?;
-    if percents.is_empty() || percents.iter().any(|percent| !(0.0..=100.0).contains(percent)) {
+    let is_null = definition.body.get("percents").is_some_and(Value::is_null);
+    if is_null || percents.is_empty() || percents.iter().any(|percent| !(0.0..=100.0).contains(percent)) {
         return Err(Error::illegal_argument("[percents] must list at least one number, each from 0 to 100"));
     }
     percents.sort_by(f64::total_cmp);

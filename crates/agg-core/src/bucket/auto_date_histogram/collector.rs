@@ -158,6 +158,10 @@ impl Keyer for LayoutKeyer {
         self.starts.iter().map(|starts| starts.len() as u32).max()
     }
 
+    fn has_fixed_buckets(&self) -> bool {
+        true
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let slots = match block.buckets {
             Ids::One(parent) => Ids::One(self.slots[parent as usize]),
