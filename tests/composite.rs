@@ -7,8 +7,9 @@ use serde_json::{Value, json};
 
 use crate::support::Server;
 
-/// Their keys take from a few bits to a whole word, so that every width of row is used.
-const FIELDS: [(&str, &[i64]); 4] = [
+/// Their keys take from a few bits to a whole word, so that every width of row is used. Segments are sorted by `time`.
+const FIELDS: [(&str, &[i64]); 5] = [
+    ("time", &[]),
     ("flag", &[0, 1]),
     ("small", &[-3, 0, 1, 2, 5, 9]),
     ("medium", &[-70_000, 4, 5, 1 << 20, 1 << 30]),
@@ -25,8 +26,11 @@ struct Source {
 #[test]
 fn pages_add_up_to_every_combination() {
     let (server, mut rng) = (Server::start(), StdRng::seed_from_u64(1));
-    server.put("/docs", &json!({"settings": {"number_of_shards": 2}}));
-    let docs: Vec<Value> = (0..150).map(|_| random_document(&mut rng)).collect();
+    server.put(
+        "/docs",
+        &json!({"settings": {"number_of_shards": 2}, "mappings": {"properties": {"time": {"type": "date"}}}}),
+    );
+    let docs: Vec<Value> = (0..150).map(|number| random_document(number / 4, &mut rng)).collect();
     for batch in docs.chunks(50) {
         server.bulk("docs", batch.to_vec());
     }
@@ -38,11 +42,14 @@ fn pages_add_up_to_every_combination() {
     }
 }
 
-fn random_document(rng: &mut StdRng) -> Value {
+fn random_document(time: i64, rng: &mut StdRng) -> Value {
     let mut values_of = |pool: &[i64]| -> Value {
         (0..rng.random_range(0..=2)).map(|_| pool[rng.random_range(0..pool.len())]).collect()
     };
-    FIELDS.into_iter().map(|(field, pool)| (field, values_of(pool))).collect()
+    FIELDS
+        .into_iter()
+        .map(|(field, pool)| (field, if pool.is_empty() { json!([time]) } else { values_of(pool) }))
+        .collect()
 }
 
 /// Each key with its number of documents, in order.

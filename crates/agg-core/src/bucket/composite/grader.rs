@@ -3,6 +3,7 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use shardfold_model::Result;
 use shardfold_model::date::Rounding;
 
@@ -160,6 +161,22 @@ impl Grader {
         })
     }
 
+    /// If the block's segment is sorted by this source's times or numbers, the lowest and highest of its grades.
+    pub fn span(&self, block: Block) -> Option<[u64; 2]> {
+        let (Measure::Int(reader) | Measure::Step(reader, _)) = &self.measure else { return None };
+        let column = reader.column(block.segment).filter(|column| column.is_sorted)?;
+        let (first, last) = (block.docs.iter().next()?, block.docs.iter().next_back()?);
+        let rows = Some(column.rows_of(first).start..column.rows_of(last).end).filter(|rows| !rows.is_empty())?;
+        let mut measures = [rows.start, rows.end - 1].map(|row| column.values.int(row));
+        if let Measure::Step(_, table) = &self.measure {
+            // Keys may step back where a zone's clock does.
+            let codes = (table.step(measures[0])..=table.step(measures[1])).map(|step| table.code(step));
+            measures = <[u32; 2]>::from(codes.minmax().into_option()?).map(i64::from);
+        }
+        let [left, right] = measures.map(|measure| self.scale().grade(measure));
+        Some([left.min(right), left.max(right)])
+    }
+
     /// Never falls as `grade` rises, whether or not a value has that grade.
     pub fn key(&self, grade: u64) -> Key {
         let measure = self.scale().measure(grade);
@@ -209,10 +226,14 @@ impl Scale {
         read: (Block<'a>, &[T]),
         measure: impl Fn(T) -> i64,
     ) -> Block<'a> {
-        let grade = |measure: i64| (measure ^ self.flip).wrapping_sub(self.base).cast_unsigned().min(self.highest);
         grades.clear();
-        grades.extend(read.1.iter().map(|&value| grade(measure(value))));
+        grades.extend(read.1.iter().map(|&value| self.grade(measure(value))));
         read.0
+    }
+
+    #[inline(always)]
+    fn grade(self, measure: i64) -> u64 {
+        (measure ^ self.flip).wrapping_sub(self.base).cast_unsigned().min(self.highest)
     }
 
     fn measure(self, grade: u64) -> i64 {

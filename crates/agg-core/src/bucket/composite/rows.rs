@@ -116,6 +116,9 @@ impl<const WORDS: usize> RowReader<WORDS> {
 
     /// Visits each document once for each of its rows that are inside the bounds.
     pub fn read(&mut self, block: Block, visit: &mut Visit<WORDS>) -> Result<()> {
+        if self.is_out_of_bounds(block) {
+            return Ok(());
+        }
         self.blank.resize(self.blank.len().max(block.len()), [0; WORDS]);
         let block = Block { buckets: Ids::One(0), ..block };
         extend(&mut self.stages, block, &self.blank, true, (&self.ceiling, &self.limits), visit)
@@ -132,6 +135,14 @@ impl<const WORDS: usize> RowReader<WORDS> {
     /// The row of `key`, if it can have one on this shard.
     pub fn row(&self, key: &Key) -> Option<Row<WORDS>> {
         self.stages.iter().zip(key.parts()).try_fold([0; WORDS], |row, (stage, key)| stage.column.locate(row, key).ok())
+    }
+
+    /// Whether the ends of the block show that the first source turns all of it away.
+    fn is_out_of_bounds(&self, block: Block) -> bool {
+        let Some(Stage { column, gate, .. }) = self.stages.first() else { return false };
+        let span = column.grader.span(block).filter(|_| column.grader.source.missing.is_none());
+        let rows = span.map(|grades| grades.map(|grade| column.grade.put([0; WORDS], grade)));
+        rows.is_some_and(|[lowest, highest]| highest < gate.floor || lowest > self.ceiling)
     }
 
     /// A bound above the rows of all keys up to `after`, and not above any other.
