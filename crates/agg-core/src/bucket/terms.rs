@@ -144,6 +144,10 @@ impl Keyer for TermsKeyer {
         self.coder.codebook().width()
     }
 
+    fn likely_keys(&self) -> Option<u32> {
+        self.coder.likely_keys()
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let may_repeat = self.coder.may_repeat();
         let (block, codes, codebook) = self.coder.codes(block)?;

@@ -3,6 +3,7 @@
 mod column;
 mod dictionary;
 mod doc_set;
+pub(crate) mod prefetch;
 #[cfg(test)]
 mod tests;
 

@@ -5,6 +5,7 @@ use std::ops::Range;
 use shardfold_model::Result;
 
 use super::{Block, BucketIds, Ids, Scope};
+use crate::data::prefetch;
 use crate::limits::Reservation;
 use crate::source::Reader;
 
@@ -56,6 +57,7 @@ impl Lanes {
             (buckets.as_chunks::<4>(), items.as_chunks::<4>());
         if self.is_single() {
             for (buckets, items) in bucket_groups.iter().zip(item_groups) {
+                prefetch::ahead_of(items);
                 for lane in 0..4 {
                     update(&mut slots[buckets[lane] as usize], items[lane]);
                 }
@@ -63,6 +65,7 @@ impl Lanes {
         } else {
             let (slots, _) = slots.as_chunks_mut::<4>();
             for (buckets, items) in bucket_groups.iter().zip(item_groups) {
+                prefetch::ahead_of(items);
                 for lane in 0..4 {
                     update(&mut slots[buckets[lane] as usize][lane], items[lane]);
                 }
@@ -95,7 +98,12 @@ impl Counts {
     pub fn add(&mut self, block: Block) -> Result<()> {
         match block.buckets {
             Ids::One(bucket) => self.slots[self.lanes.of(bucket).start] += block.len() as u32,
-            Ids::Each(buckets) => self.lanes.scatter(&mut self.slots, buckets, buckets, |count, _| *count += 1),
+            Ids::Each(buckets) => match (!self.lanes.is_single()).then(|| few_buckets(buckets)).flatten() {
+                Some(few) => {
+                    few.for_each(|bucket| self.slots[self.lanes.of(bucket).start] += occurrences(buckets, bucket))
+                }
+                None => self.lanes.scatter(&mut self.slots, buckets, buckets, |count, _| *count += 1),
+            },
         }
         if let Some((reader, extra)) = &mut self.weights {
             let (block, weights) = reader.ints(block)?;
@@ -123,4 +131,17 @@ impl Counts {
             _ => counts.extend(buckets.iter().map(|bucket| self.get(bucket))),
         }
     }
+}
+
+/// The range of `buckets`, if it is so narrow that a vector pass for each bucket beats updating them one by one.
+#[multiversion::multiversion(targets = "simd")]
+fn few_buckets(buckets: &[u32]) -> Option<Range<u32>> {
+    const MOST: u32 = 8;
+    let (low, high) = buckets.iter().fold((u32::MAX, 0), |(low, high), &bucket| (low.min(bucket), high.max(bucket)));
+    (high.checked_sub(low)? < MOST).then_some(low..high + 1)
+}
+
+#[multiversion::multiversion(targets = "simd")]
+pub fn occurrences(ids: &[u32], wanted: u32) -> u32 {
+    ids.iter().map(|&id| u32::from(id == wanted)).sum()
 }

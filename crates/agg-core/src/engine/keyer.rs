@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 
 use shardfold_model::Result;
 
+use super::counts::occurrences;
 use super::{Block, Ids, Picker};
 use crate::key::Key;
 
@@ -17,6 +18,11 @@ pub type Emit<'e> = dyn FnMut(Block, Ids) -> Result<()> + 'e;
 pub trait Keyer: Send {
     /// A number that all codes are below, if that is known beforehand. Otherwise codes count up from zero.
     fn width(&self) -> Option<u32>;
+
+    /// A guess at how many codes documents really have, if there is one. It only chooses the collect mode.
+    fn likely_keys(&self) -> Option<u32> {
+        self.width()
+    }
 
     /// Emits each document once for each of its keys. Gives the same codes when a block is replayed.
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()>;
@@ -60,16 +66,11 @@ impl Sieve {
             Picker::places_where(&mut self.places, codes.len(), |place| {
                 codes[place] != NO_BUCKET && !(block.continues(place) && codes[place] == codes[place - 1])
             })
-        } else if count_dropped(codes) > 0 {
+        } else if occurrences(codes, NO_BUCKET) > 0 {
             Picker::places_where(&mut self.places, codes.len(), |place| codes[place] != NO_BUCKET)
         } else {
             return emit(block, Ids::Each(codes));
         };
         emit(self.picker.pick(block, places), Ids::Each(codes).pick(places.iter().copied(), &mut self.codes))
     }
-}
-
-#[multiversion::multiversion(targets = "simd")]
-fn count_dropped(codes: &[u32]) -> u32 {
-    codes.iter().map(|&code| u32::from(code == NO_BUCKET)).sum()
 }

@@ -7,7 +7,8 @@ use shardfold_model::json::Object;
 use shardfold_model::value::java_double;
 use shardfold_model::{Error, Result};
 
-use crate::engine::{Block, Collector, Ids, Metric, Scope};
+use crate::data::prefetch;
+use crate::engine::{Block, Collector, Metric, Scope};
 use crate::limits::Reservation;
 use crate::output::{Body, Json, Members, Renderer};
 use crate::rank::Bound;
@@ -161,16 +162,10 @@ impl Metric for Sketches {
     fn collect(&mut self, block: Block) -> Result<()> {
         let (block, values) = self.reader.floats(block)?;
         let (builders, memory) = (&mut self.builders[..], &mut self.memory);
-        match block.buckets {
-            Ids::One(bucket) => {
-                let builder = &mut builders[bucket as usize];
-                values.iter().try_for_each(|&value| builder.add(value, memory))
-            }
-            Ids::Each(buckets) => buckets
-                .iter()
-                .zip(values)
-                .try_for_each(|(&bucket, &value)| builders[bucket as usize].add(value, memory)),
-        }
+        values.iter().enumerate().try_for_each(|(place, value)| {
+            prefetch::ahead_of(value);
+            builders[block.buckets.get(place) as usize].add(*value, memory)
+        })
     }
 
     fn state(&mut self, bucket: u32) -> Result<State> {

@@ -35,8 +35,9 @@ pub struct QuantileBuilder {
     min: f64,
     max: f64,
     spilled: HashMap<i64, u64, RandomState>,
-    /// Values that missed the window since it was placed.
+    /// Values that missed the window, and how many of them the next rebuild waits for.
     misses: usize,
+    patience: usize,
 }
 
 impl QuantileSketch {
@@ -136,7 +137,7 @@ impl QuantileSketch {
 impl Default for QuantileBuilder {
     fn default() -> Self {
         let (min, max, spilled) = (f64::INFINITY, f64::NEG_INFINITY, HashMap::default());
-        Self { shift: 0, window_start: 0, window: Vec::new(), min, max, spilled, misses: 0 }
+        Self { shift: 0, window_start: 0, window: Vec::new(), min, max, spilled, misses: 0, patience: 0 }
     }
 }
 
@@ -160,10 +161,9 @@ impl QuantileBuilder {
     /// `None` if nothing was added.
     pub fn sketch(&self) -> Option<QuantileSketch> {
         let in_window = (self.window_start..).zip(&self.window).filter(|(_, count)| **count > 0);
-        let spilled = self.spilled.iter().map(|(&bin, &count)| (bin, count)).sorted_unstable();
-        let bins: Vec<_> = spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count)))).collect();
-        let mut sketch =
-            QuantileSketch { shift: self.shift, bins: add_up(bins.into_iter()), min: self.min, max: self.max };
+        let spilled = self.spilled.iter().map(|(&bin, &count)| (bin, count)).sorted_unstable_by_key(|&(bin, _)| bin);
+        let bins = spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count))));
+        let mut sketch = QuantileSketch { shift: self.shift, bins: add_up(bins), min: self.min, max: self.max };
         sketch.fit();
         (!sketch.bins.is_empty()).then_some(sketch)
     }
@@ -175,9 +175,7 @@ impl QuantileBuilder {
         }
         *self.spilled.entry(bin).or_default() += 1;
         self.misses += 1;
-        // Rebuilding costs in proportion to the bins, so it waits for as many misses.
-        let has_outgrown = self.spilled.len() > MAX_BINS + MAX_BINS / 2 && self.misses > self.spilled.len() / 2;
-        if has_outgrown && (self.shift < MAX_SHIFT || self.window.is_empty()) {
+        if self.misses > self.patience && (self.spilled.len() > MAX_BINS || !self.window.is_empty()) {
             self.rebuild(memory)?;
         }
         Ok(())
@@ -198,7 +196,8 @@ impl QuantileBuilder {
         self.window.clear();
         memory.grow(&mut self.window, WINDOW_BINS, 0)?;
         self.spilled.clear();
-        (self.shift, self.misses) = (sketch.shift, 0);
+        // The first window is placed on few values and soon needs moving; later rebuilds become ever rarer.
+        (self.shift, self.misses, self.patience) = (sketch.shift, 0, (2 * self.patience).max(MAX_BINS / 2));
         self.window_start = best.1.saturating_sub(WINDOW_BINS as i64 / 2).min(i64::MAX - 2 * WINDOW_BINS as i64);
         for (bin, count) in sketch.bins {
             match self.window.get_mut(bin.wrapping_sub(self.window_start) as usize).zip(u32::try_from(count).ok()) {
@@ -211,7 +210,12 @@ impl QuantileBuilder {
 }
 
 fn add_up(ascending: impl Iterator<Item = (i64, u64)>) -> Vec<(i64, u64)> {
-    ascending
-        .coalesce(|left, right| if left.0 == right.0 { Ok((left.0, left.1 + right.1)) } else { Err((left, right)) })
-        .collect()
+    let mut bins: Vec<(i64, u64)> = Vec::with_capacity(ascending.size_hint().0);
+    for (bin, count) in ascending {
+        match bins.last_mut() {
+            Some((last, total)) if *last == bin => *total += count,
+            _ => bins.push((bin, count)),
+        }
+    }
+    bins
 }

@@ -66,6 +66,12 @@ impl Coder {
         self.reader.is_multivalued()
     }
 
+    /// See [`crate::engine::Keyer::likely_keys`]. Codes such as HTTP statuses use little of their range.
+    pub fn likely_keys(&self) -> Option<u32> {
+        let is_whole = matches!(self.codebook, Codebook::Offsets { .. } | Codebook::Interned { is_float: false, .. });
+        is_whole.then(|| self.reader.few_distinct_ints()).flatten().or(self.codebook.width())
+    }
+
     /// Whether a document can give one code twice, in which case they are adjacent.
     pub fn may_repeat(&self) -> bool {
         !matches!(self.codebook, Codebook::Ordinals { grows: false, .. }) && self.reader.is_multivalued()

@@ -9,7 +9,7 @@ use shardfold_model::value::load_unsigned;
 
 use super::align::{Aligner, GAP, Rows};
 use super::{ValueSource, find_field};
-use crate::data::{Column, ColumnValues, Docs, FieldColumns, Packed, Terms};
+use crate::data::{Column, ColumnValues, Docs, FieldColumns, Packed, Terms, prefetch};
 use crate::engine::{Block, Scope};
 use crate::key::Key;
 use crate::scripted::ScriptValues;
@@ -154,6 +154,15 @@ impl Reader {
         )
     }
 
+    /// How many distinct whole numbers a sample has, if so few that it has probably seen all that matter.
+    pub fn few_distinct_ints(&self) -> Option<u32> {
+        const SAMPLE: usize = 256;
+        let values = &self.stored().max_by_key(|column| column.values.len())?.values;
+        let rows = (0..values.len()).step_by(values.len().div_ceil(SAMPLE));
+        let distinct = rows.map(|row| values.int(row)).collect::<foldhash::HashSet<_>>().len();
+        (distinct <= SAMPLE / 4).then_some(distinct as u32)
+    }
+
     /// Whole numbers as they are stored, or ordinals.
     pub fn ints<'a>(&'a mut self, block: Block<'a>) -> Result<(Block<'a>, &'a [i64])> {
         if let Some(script) = &mut self.script {
@@ -286,6 +295,7 @@ fn gather<In: Copy, Out: Copy, F: Fn(In) -> Out>(all: &[In], rows: Rows, gap: Ou
     match rows {
         Rows::Stored(Docs::Range { start, end }) => {
             let stored = &all[start as usize..end as usize];
+            prefetch::after(stored);
             out.resize(stored.len(), gap);
             for (slot, &value) in out.iter_mut().zip(stored) {
                 *slot = convert(value);

@@ -61,8 +61,8 @@ impl BucketCollector {
 
     pub fn boxed(node: &Arc<Node>, scope: &Scope, keyer: Box<dyn Keyer>) -> Result<Box<Self>> {
         let ranking = ranking_of(node);
-        let is_breadth_first = ranking.is_some_and(|ranking| {
-            let mode = ranking.collect_mode.unwrap_or_else(|| cheaper_mode(node, ranking, keyer.width(), scope));
+        let is_breadth_first = ranking.filter(|_| !node.children.nodes.is_empty()).is_some_and(|ranking| {
+            let mode = ranking.collect_mode.unwrap_or_else(|| cheaper_mode(node, ranking, &*keyer, scope));
             mode == CollectMode::BreadthFirst
         });
         let (deferred, eager): (Vec<_>, Vec<_>) =
@@ -194,9 +194,9 @@ fn ranking_of(node: &Node) -> Option<&Ranking> {
 
 /// Breadth-first costs a second pass over the keys, and saves the sub-aggregations of the buckets that lose. That
 /// pays when most buckets lose and each is costly, or when even plain metrics would no longer fit in the cache.
-fn cheaper_mode(node: &Node, ranking: &Ranking, width: Option<u32>, scope: &Scope) -> CollectMode {
+fn cheaper_mode(node: &Node, ranking: &Ranking, keyer: &dyn Keyer, scope: &Scope) -> CollectMode {
     const CACHED_BUCKETS: u64 = 50_000;
-    let keys = width.map_or(scope.docs, u64::from).min(scope.docs);
+    let keys = keyer.likely_keys().map_or(scope.docs, u64::from).min(scope.docs);
     let most_lose = keys > 4 * ranking.first_round_len() as u64;
     let is_costly = node.children.nodes.iter().any(|sub| match sub.aggregation.shape() {
         Shape::Numeric(metric) => !metric.is_small(),
