@@ -219,16 +219,15 @@ struct Scale {
 }
 
 impl Scale {
-    #[inline(always)]
     fn fill<'a, T: Copy>(
         self,
         grades: &mut Vec<u64>,
-        read: (Block<'a>, &[T]),
+        (block, values): (Block<'a>, &[T]),
         measure: impl Fn(T) -> i64,
     ) -> Block<'a> {
-        grades.clear();
-        grades.extend(read.1.iter().map(|&value| self.grade(measure(value))));
-        read.0
+        grades.resize(values.len(), 0);
+        grade_all(self, values, grades, measure);
+        block
     }
 
     #[inline(always)]
@@ -238,5 +237,12 @@ impl Scale {
 
     fn measure(self, grade: u64) -> i64 {
         self.base.wrapping_add_unsigned(grade) ^ self.flip
+    }
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn grade_all<T: Copy, F: Fn(T) -> i64>(scale: Scale, values: &[T], grades: &mut [u64], measure: F) {
+    for (grade, &value) in grades.iter_mut().zip(values) {
+        *grade = scale.grade(measure(value));
     }
 }
