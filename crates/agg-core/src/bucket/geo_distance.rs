@@ -108,16 +108,17 @@ impl Ruler {
 #[multiversion::multiversion(targets = "simd")]
 fn measure_all(ruler: Ruler, points: &[i64], measures: &mut [f64]) {
     let origin = ruler.origin;
-    let pairs = measures.iter_mut().zip(points.iter().map(|&point| GeoPoint::unpack(point)));
     if ruler.is_plane {
-        for (measure, point) in pairs {
+        for (measure, &packed) in measures.iter_mut().zip(points) {
+            let point = GeoPoint::unpack(packed);
             let across = (point.lon - origin.lon).to_radians() * cosine(((point.lat + origin.lat) / 2.0).to_radians());
             let along = (point.lat - origin.lat).to_radians();
             *measure = across * across + along * along;
         }
     } else {
         let shrink = cosine(origin.lat.to_radians());
-        for (measure, point) in pairs {
+        for (measure, &packed) in measures.iter_mut().zip(points) {
+            let point = GeoPoint::unpack(packed);
             let across = shrink * cosine(point.lat.to_radians()) * haversine((point.lon - origin.lon).to_radians());
             *measure = haversine((point.lat - origin.lat).to_radians()) + across;
         }
@@ -149,7 +150,12 @@ fn sine(angle: f64) -> f64 {
         }
         coefficients
     };
-    angle * COEFFICIENTS.iter().rfold(0.0, |sum, coefficient| sum * (angle * angle) + coefficient)
+    let (mut sum, mut term) = (0.0, COEFFICIENTS.len());
+    while term > 0 {
+        term -= 1;
+        sum = sum * (angle * angle) + COEFFICIENTS[term];
+    }
+    angle * sum
 }
 
 #[cfg(test)]

@@ -1,6 +1,7 @@
 //! `geohash_grid` and `geotile_grid`: a bucket for each of the fullest cells of a map. A bucket's key in states is
 //! the number of its cell.
 
+use std::cmp::Ordering;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -201,6 +202,10 @@ impl GridKeyer {
             sieve: Sieve::default(),
         })
     }
+
+    fn cell(&self, code: u32) -> i64 {
+        self.interner.as_ref().map_or(code.into(), |interner| interner.values()[code as usize])
+    }
 }
 
 impl Keyer for GridKeyer {
@@ -227,7 +232,11 @@ impl Keyer for GridKeyer {
     }
 
     fn key(&self, code: u32) -> Key {
-        Key::Int(self.interner.as_ref().map_or(code.into(), |interner| interner.values()[code as usize]))
+        Key::Int(self.cell(code))
+    }
+
+    fn compare(&self, left: u32, right: u32) -> Ordering {
+        self.cell(left).cmp(&self.cell(right))
     }
 
     fn code(&self, key: &Key) -> Option<u32> {

@@ -38,7 +38,7 @@ struct IpKeyer {
     coder: Coder,
     /// Those of all ranges, ascending.
     edges: Vec<Key>,
-    /// For each code that has been seen.
+    /// For each code, or [`UNPLACED`] until it is seen.
     places: Vec<u32>,
     values: Vec<f64>,
     sorter: RangeSorter,
@@ -95,8 +95,14 @@ impl Aggregation for IpRanges {
         let edges: Vec<Key> = edges.sorted().dedup().collect();
         let place = |edge: &Key| edges.partition_point(|other| other <= edge) as f64;
         let sorter = RangeSorter::new(self.ranges.iter().map(|range| (place(&range.from), place(&range.to))));
-        let (coder, memory) = (Coder::new(&self.source, scope)?, scope.limits().reservation());
-        let keyer = IpKeyer { coder, edges, places: Vec::new(), values: Vec::new(), sorter, memory };
+        let (coder, mut places, mut memory) =
+            (Coder::new(&self.source, scope)?, Vec::new(), scope.limits().reservation());
+        // Reading the whole dictionary in its order is quicker than reading much of it in the order of documents.
+        if let Some(addresses) = coder.codebook().width().filter(|&width| u64::from(width) <= 4 * scope.docs) {
+            memory.reserve(&mut places, addresses as usize)?;
+            places.extend((0..addresses).map(|code| place_of(coder.codebook().term(code), &edges)));
+        }
+        let keyer = IpKeyer { coder, edges, places, values: Vec::new(), sorter, memory };
         Ok(BucketCollector::new(node, scope, keyer)?)
     }
 
@@ -136,12 +142,14 @@ impl Keyer for IpKeyer {
         self.values.extend(codes.iter().map(|&code| {
             let place = &mut self.places[code as usize];
             if *place == UNPLACED {
-                let address = codebook.term(code);
-                let is_reached = |edge: &Key| edge.as_text().map_or(*edge == Key::First, |edge| edge <= address);
-                *place = self.edges.partition_point(is_reached) as u32;
+                *place = place_of(codebook.term(code), &self.edges);
             }
             f64::from(*place)
         }));
         self.sorter.emit(block, &self.values, may_repeat, emit)
     }
+}
+
+fn place_of(address: &str, edges: &[Key]) -> u32 {
+    edges.partition_point(|edge| edge.as_text().map_or(matches!(edge, Key::First), |edge| edge <= address)) as u32
 }

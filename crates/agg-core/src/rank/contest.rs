@@ -183,7 +183,13 @@ impl Contest {
         self.stage = if is_done { Stage::Proven } else { Stage::Paging { after: frontier } };
     }
 
-    fn admit(&mut self, complete: Vec<Bucket>, is_whole: bool, node: &Node, ranking: &Ranking) {
+    fn admit(&mut self, mut complete: Vec<Bucket>, is_whole: bool, node: &Node, ranking: &Ranking) {
+        if let Some(last) = self.leaders.get(ranking.size - 1) {
+            ranking.order.retain_better(node, &mut complete, &last.bucket);
+        }
+        if complete.is_empty() {
+            return;
+        }
         let eligible = self.without_leaders(complete).into_iter().filter(|bucket| ranking.admits(bucket.doc_count));
         self.leaders.extend(eligible.map(|bucket| Leader { bucket, is_whole }));
         ranking.order.sort(node, &mut self.leaders, |leader| &leader.bucket);

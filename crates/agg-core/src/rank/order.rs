@@ -106,6 +106,16 @@ impl Order {
         key.directed(self.has_descending_keys)
     }
 
+    /// Keeps those of `buckets` that rank before `rival`.
+    pub fn retain_better(&self, node: &Node, buckets: &mut Vec<Bucket>, rival: &Bucket) {
+        let bar: Vec<f64> = self.criteria.iter().map(|criterion| criterion.merit_of(node, rival)).collect();
+        buckets.retain(|bucket| {
+            let merits = self.criteria.iter().map(|criterion| criterion.merit_of(node, bucket));
+            let by_merit = bar.iter().copied().partial_cmp(merits).unwrap_or(Ordering::Equal);
+            by_merit.then_with(|| self.direct_keys(bucket.key.cmp(&rival.key))).is_lt()
+        });
+    }
+
     /// Sorts items that each hold a bucket of `node`, the best first.
     pub fn sort<T>(&self, node: &Node, items: &mut Vec<T>, bucket_of: impl Fn(&T) -> &Bucket) {
         let width = self.criteria.len();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use shardfold_model::Result;
 
 use super::layout::Planner;
+use crate::bucket::date_histogram::{Timetable, emit_runs, has_long_runs};
 use crate::engine::{
     Block, BucketCollector, BucketIds, CollectMode, Collector, Emit, Ids, Keyer, NO_BUCKET, Recording, Scope, Sieve,
 };
@@ -13,9 +14,6 @@ use crate::rank::{Ask, MetricPath};
 use crate::request::Node;
 use crate::source::{Reader, ValueSource};
 use crate::state::{Span, Spanned, State};
-
-/// Up to this many buckets, comparing a block with each start beats a binary search for each time.
-const MAX_COMPARED_STARTS: usize = 32;
 
 pub struct AutoCollector {
     node: Arc<Node>,
@@ -41,8 +39,8 @@ struct Replay {
 struct LayoutKeyer {
     reader: Reader,
     slots: Arc<Vec<u32>>,
-    /// For each slot, where its buckets start.
-    starts: Vec<Vec<i64>>,
+    /// One for each slot.
+    tables: Vec<Timetable>,
     parents: Vec<u32>,
     codes: Vec<u32>,
     sieve: Sieve,
@@ -73,20 +71,19 @@ impl AutoCollector {
     }
 
     fn replay_for(&self, asks: &[(u32, Span, &Ask)]) -> Result<Replay> {
-        let (mut slots, mut starts, mut memory) = (Vec::new(), Vec::new(), self.scope.limits().reservation());
+        let (mut slots, mut tables, mut memory) = (Vec::new(), Vec::new(), self.scope.limits().reservation());
         memory.grow(&mut slots, self.spans.len(), NO_BUCKET)?;
         for (slot, &(parent, span, _)) in (0..).zip(asks) {
             self.scope.limits().check()?;
-            let layout = self.planner.lay_out(span)?;
-            memory.add(size_of::<Vec<i64>>() + size_of_val(&layout.starts[..]))?;
-            starts.push(layout.starts);
+            let starts = self.planner.lay_out(span)?.starts;
+            tables.push(Timetable::of_starts(span.first..=span.last, starts, &mut memory)?);
             slots[parent as usize] = slot;
         }
         let (slots, scope) = (Arc::new(slots), self.scope.with_buckets(asks.len() as u64));
         let keyer = LayoutKeyer {
             reader: Reader::new(&self.source, &scope)?,
             slots: slots.clone(),
-            starts,
+            tables,
             parents: Vec::new(),
             codes: Vec::new(),
             sieve: Sieve::default(),
@@ -107,9 +104,11 @@ impl Collector for AutoCollector {
     fn collect(&mut self, block: Block) -> Result<()> {
         self.recording.record(block)?;
         if let Ids::One(parent) = block.buckets
-            && let Some(span) = span_of_ascending(&mut self.reader, block)?
+            && let Some((_, times, rows)) = self.reader.ascending(block)?
+            && !rows.is_empty()
         {
-            self.spans[parent as usize].cover(span);
+            let [first, last] = [0, rows.len() - 1].map(|place| times.int(rows.get(place) as usize));
+            self.spans[parent as usize].cover(Span { first, last });
             return Ok(());
         }
         let (block, times) = self.reader.ints(block)?;
@@ -155,7 +154,7 @@ impl Collector for AutoCollector {
 
 impl Keyer for LayoutKeyer {
     fn width(&self) -> Option<u32> {
-        self.starts.iter().map(|starts| starts.len() as u32).max()
+        self.tables.iter().map(|table| table.keys.len() as u32).max()
     }
 
     fn has_fixed_buckets(&self) -> bool {
@@ -169,52 +168,34 @@ impl Keyer for LayoutKeyer {
         };
         let block = Block { buckets: slots, ..block };
         if let Ids::One(slot) = slots {
-            let Some(starts) = self.starts.get(slot as usize) else { return Ok(()) };
-            if let Some(Span { first, last }) = span_of_ascending(&mut self.reader, block)?
-                && place_of(first, starts) == place_of(last, starts)
+            let Some(table) = self.tables.get(slot as usize) else { return Ok(()) };
+            if let Some((block, times, rows)) = self.reader.ascending(block)?
+                && has_long_runs(table, times, rows)
             {
-                return emit(self.reader.entries(block)?, Ids::One(place_of(first, starts)));
+                return emit_runs(table, block, times, rows, emit);
             }
         }
         let may_repeat = self.reader.is_multivalued();
         let (block, times) = self.reader.ints(block)?;
         self.codes.clear();
         match block.buckets {
-            Ids::One(slot) if self.starts[slot as usize].len() <= MAX_COMPARED_STARTS => {
-                self.codes.resize(times.len(), 0);
-                count_reached(&self.starts[slot as usize][1..], times, &mut self.codes);
+            Ids::One(slot) => {
+                let table = &self.tables[slot as usize];
+                self.codes.extend(times.iter().map(|&time| table.step(time) as u32));
             }
-            slots => self.codes.extend(times.iter().enumerate().map(|(place, &time)| {
-                self.starts.get(slots.get(place) as usize).map_or(NO_BUCKET, |starts| place_of(time, starts))
+            Ids::Each(slots) => self.codes.extend(slots.iter().zip(times).map(|(&slot, &time)| {
+                self.tables.get(slot as usize).map_or(NO_BUCKET, |table| table.step(time) as u32)
             })),
         }
         self.sieve.emit(block, &self.codes, may_repeat, emit)
     }
 }
 
-/// The span of a block whose times ascend, without reading them all.
-fn span_of_ascending(reader: &mut Reader, block: Block) -> Result<Option<Span>> {
-    Ok(reader.ascending(block)?.filter(|(.., rows)| !rows.is_empty()).map(|(_, times, rows)| {
-        let [first, last] = [0, rows.len() - 1].map(|place| times.int(rows.get(place) as usize));
-        Span { first, last }
-    }))
-}
-
-#[inline]
-fn place_of(time: i64, starts: &[i64]) -> u32 {
-    starts[1..].partition_point(|&start| start <= time) as u32
-}
-
 #[multiversion::multiversion(targets = "simd")]
 fn span_of(times: &[i64]) -> Span {
-    times.iter().fold(Span::EMPTY, |span, &time| Span { first: span.first.min(time), last: span.last.max(time) })
-}
-
-#[multiversion::multiversion(targets = "simd")]
-fn count_reached(starts: &[i64], times: &[i64], counts: &mut [u32]) {
-    for &start in starts {
-        for (count, &time) in counts.iter_mut().zip(times) {
-            *count += u32::from(time >= start);
-        }
+    let mut span = Span::EMPTY;
+    for &time in times {
+        span.cover(Span { first: time, last: time });
     }
+    span
 }

@@ -95,12 +95,12 @@ impl Keyer for DateKeyer {
     }
 }
 
-fn has_long_runs(table: &Timetable, times: &ColumnValues, rows: Docs) -> bool {
+pub fn has_long_runs(table: &Timetable, times: &ColumnValues, rows: Docs) -> bool {
     let step_at = |place: usize| table.step(times.int(rows.get(place) as usize));
     !rows.is_empty() && (step_at(rows.len() - 1) - step_at(0)) * MIN_RUN_LEN <= rows.len()
 }
 
-fn emit_runs(table: &Timetable, block: Block, times: &ColumnValues, rows: Docs, emit: &mut Emit) -> Result<()> {
+pub fn emit_runs(table: &Timetable, block: Block, times: &ColumnValues, rows: Docs, emit: &mut Emit) -> Result<()> {
     let time_at = |place: usize| times.int(rows.get(place) as usize);
     let mut start = 0;
     while start < rows.len() {

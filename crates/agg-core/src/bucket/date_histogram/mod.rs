@@ -9,7 +9,7 @@ use std::sync::Arc;
 use shardfold_model::Result;
 use shardfold_model::date::{DateFormat, Rounding};
 
-pub use keyer::DateKeyer;
+pub use keyer::{DateKeyer, emit_runs, has_long_runs};
 pub use timetable::Timetable;
 
 use super::axis::{Axis, Bounds};

@@ -72,6 +72,18 @@ impl Timetable {
         keys.sort();
         keys.dedup();
         let codes = step_keys.iter().map(|key| keys.binary_search(key).map_or(NO_BUCKET, |code| code as u32)).collect();
+        Some(Self::of_steps(first..=last, lasts, codes, keys))
+    }
+
+    /// The table of buckets that follow each other from these ascending `starts`.
+    pub fn of_starts(times: RangeInclusive<i64>, starts: Vec<i64>, memory: &mut Reservation) -> Result<Self> {
+        memory.add(size_of::<Self>() + starts.len() * BYTES_PER_STEP)?;
+        let lasts = starts.iter().skip(1).map(|start| start - 1).chain([i64::MAX]).collect();
+        Ok(Self::of_steps(times, lasts, (0..starts.len() as u32).collect(), starts))
+    }
+
+    fn of_steps(times: RangeInclusive<i64>, lasts: Vec<i64>, codes: Vec<u32>, keys: Vec<i64>) -> Self {
+        let (first, last) = times.into_inner();
         let shift = (last.abs_diff(first) / (2 * lasts.len() as u64)).checked_ilog2().unwrap_or(0);
         let mut step = 0;
         let guide = (0..=last.abs_diff(first) >> shift).map(|stretch| {
@@ -80,7 +92,7 @@ impl Timetable {
             }
             step as u32
         });
-        Some(Self { first, guide: guide.collect(), lasts, codes, keys, shift })
+        Self { first, guide: guide.collect(), lasts, codes, keys, shift }
     }
 
     /// `time` must lie in the span that the table was made for.

@@ -67,9 +67,17 @@ impl BucketCollector {
     pub(super) fn page(&mut self, parent: u32, ranking: &Ranking, after: &Key, limit: usize) -> Result<Shortlist> {
         let (order, index, keyer) = (&ranking.order, &self.table.index, &self.keyer);
         if !self.pages.contains_key(&parent) {
-            self.memory.add(index.under(parent).len() * size_of::<u32>() * 2)?;
+            self.memory.add(index.under(parent).len() * size_of::<(u32, (i64, u32))>())?;
             let mut buckets: Vec<u32> = index.under(parent).iter().filter(|&id| self.is_shown(id, ranking)).collect();
-            buckets.sort_by(|&left, &right| order.direct_keys(keyer.compare(index.code(left), index.code(right))));
+            // Whole numbers sort several times faster on their own than through the keyer.
+            let numbered = buckets.iter().map(|&id| Some((keyer.key(index.code(id)).as_int()?, id)));
+            if let Some(mut numbered) = numbered.collect::<Option<Vec<_>>>() {
+                let flip = if order.direct_keys(Ordering::Less).is_lt() { 0 } else { -1 };
+                numbered.sort_unstable_by_key(|(number, _)| number ^ flip);
+                buckets = numbered.iter().map(|&(_, id)| id).collect();
+            } else {
+                buckets.sort_by(|&left, &right| order.direct_keys(keyer.compare(index.code(left), index.code(right))));
+            }
             self.pages.insert(parent, buckets);
         }
         let key_of = |bucket: u32| order.directed_key(keyer.key(index.code(bucket)));
