@@ -11,7 +11,7 @@ use shardfold_model::{Error, Result};
 
 use crate::engine::{Block, BucketCollector, Collector, Emit, Interner, Keyer, NO_BUCKET, Scope, Sieve};
 use crate::key::Key;
-use crate::limits::Reservation;
+use crate::limits::{Limits, Reservation};
 use crate::output::{Body, Members, Renderer};
 use crate::rank::{Order, Ranking};
 use crate::request::{Aggregation, Definition, Needs, Node, Parser, Shape};
@@ -162,7 +162,7 @@ impl Aggregation for GeoGrid {
 
 impl CellReader {
     pub fn new(source: &ValueSource, grid: Grid, scope: &Scope) -> Result<Self> {
-        let (points, rows) = (Reader::new(source, scope)?, TileRows::new(grid.cells, scope)?);
+        let (points, rows) = (Reader::new(source, scope)?, TileRows::new(grid.cells, scope.docs, scope.limits())?);
         Ok(Self { points, grid, rows, cells: Vec::new() })
     }
 
@@ -246,11 +246,11 @@ impl Keyer for GridKeyer {
 }
 
 impl TileRows {
-    fn new(cells: Cells, scope: &Scope) -> Result<Self> {
-        let (mut bands, mut memory) = (Vec::new(), scope.limits().reservation());
+    fn new(cells: Cells, points: u64, limits: &Limits) -> Result<Self> {
+        let (mut bands, mut memory) = (Vec::new(), limits.reservation());
         let Cells::Tiles { zoom } = cells else { return Ok(Self { bands, bits: 0, _memory: memory }) };
         // Bands pay only if they are narrower than rows, and far fewer than the points.
-        let bits = (zoom + 6).min(16).min((scope.docs / 16).max(1).ilog2());
+        let bits = (zoom + 6).min(16).min((points / 16).max(1).ilog2());
         if bits > zoom {
             memory.reserve(&mut bands, 1 << bits)?;
             let row_of = |point: u64| geotile::row(GeoPoint::unpack(point.cast_signed()).lat, zoom);
@@ -276,6 +276,29 @@ impl TileRows {
 fn find_geohashes(points: &[i64], precision: usize, cells: &mut [i64]) {
     for (cell, &point) in cells.iter_mut().zip(points) {
         // The longest geohashes become signed, which is the order in which OpenSearch breaks their ties.
-        *cell = (geohash::cell_of_packed(point, precision) << 4).cast_signed() >> 4;
+        *cell = (geohash::cell(point, precision) << 4).cast_signed() >> 4;
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::limits::MemoryPool;
+
+    #[test]
+    fn bands_give_the_tiles_that_the_projection_does() {
+        let (mut random, limits) = (StdRng::seed_from_u64(1), Limits::new(MemoryPool::new(1 << 20), None));
+        let points: Vec<i64> = (0..2000).map(|_| random.random()).chain([i64::MIN, -1, 0, i64::MAX]).collect();
+        for zoom in [0, 3, 9, 15, geotile::MAX_ZOOM] {
+            let mut cells = vec![0; points.len()];
+            TileRows::new(Cells::Tiles { zoom }, u64::MAX, &limits).unwrap().find_tiles(&points, zoom, &mut cells);
+            let projected = points.iter().map(|&point| GeoPoint::unpack(point)).map(|GeoPoint { lat, lon }| {
+                geotile::join(geotile::column(lon, zoom), geotile::row(lat, zoom), zoom).cast_signed()
+            });
+            assert_eq!(cells, projected.collect::<Vec<_>>(), "zoom {zoom}");
+        }
     }
 }

@@ -87,3 +87,18 @@ proptest! {
         prop_assert!(union.len() > threshold || merged.count() == union.len() as u64);
     }
 }
+
+#[test]
+fn counts_around_a_value_are_close_in_a_coarse_sketch() {
+    let mut rng = StdRng::seed_from_u64(1);
+    for is_whole in [false, true] {
+        let drawn = (0..30_000).map(|_| rng.random::<f64>().powi(2) * 1e5);
+        let values: Vec<f64> = drawn.map(|value| if is_whole { value.floor() } else { value }).collect();
+        let sketch = quantiles(&values, 3);
+        for probe in [-1.0, 0.0, 3.0, 777.5, 50_000.0, 1e5] {
+            let (below, equal) = sketch.count_around(probe, is_whole);
+            let count = |keep: fn(&f64, &f64) -> bool| values.iter().filter(|value| keep(value, &probe)).count() as f64;
+            assert!((below - count(f64::lt)).abs() < 15.0 && (equal - count(f64::eq)).abs() < 2.0, "{probe}");
+        }
+    }
+}

@@ -1,23 +1,13 @@
 //! Geohashes: cells that halve longitude and latitude in turn, five halvings to a character.
 
-use super::{BoundingBox, GeoPoint};
+use super::BoundingBox;
 
 pub const MAX_PRECISION: usize = 12;
 const ALPHABET: &[u8; 32] = b"0123456789bcdefghjkmnpqrstuvwxyz";
 
-/// The geohash of `precision` characters that holds `point`.
-pub fn encode(point: GeoPoint, precision: usize) -> String {
-    to_text(cell(point, precision), precision)
-}
-
-/// The bits of a geohash, which sort as its text does among cells of one precision.
-pub fn cell(point: GeoPoint, precision: usize) -> u64 {
-    cell_of_packed(point.pack(), precision)
-}
-
-/// Likewise for a point as [`GeoPoint::pack`] gives it.
+/// The bits of the geohash that holds a packed point, which sort as its text does among cells of one precision.
 #[inline]
-pub fn cell_of_packed(point: i64, precision: usize) -> u64 {
+pub fn cell(point: i64, precision: usize) -> u64 {
     let from_south_west = point.cast_unsigned() ^ 0x8000_0000_8000_0000;
     let interleaved = spread(from_south_west as u32) << 1 | spread((from_south_west >> 32) as u32);
     interleaved >> (64 - 5 * precision.clamp(1, MAX_PRECISION))

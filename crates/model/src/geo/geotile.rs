@@ -2,14 +2,7 @@
 
 use std::f64::consts::PI;
 
-use super::GeoPoint;
-
 pub const MAX_ZOOM: u32 = 29;
-
-/// The number of the tile that holds `point`. Tiles of one zoom sort by column and then by row.
-pub fn cell(point: GeoPoint, zoom: u32) -> u64 {
-    join(column(point.lon, zoom), row(point.lat, zoom), zoom)
-}
 
 #[inline]
 pub fn column(lon: f64, zoom: u32) -> u32 {
@@ -23,6 +16,7 @@ pub fn row(lat: f64, zoom: u32) -> u32 {
     tile_at(0.5 - ((1.0 + sine) / (1.0 - sine)).ln() / (4.0 * PI), zoom)
 }
 
+/// The number of a tile. Those of one zoom sort by column and then by row.
 #[inline]
 pub fn join(column: u32, row: u32, zoom: u32) -> u64 {
     u64::from(column) << zoom | u64::from(row)

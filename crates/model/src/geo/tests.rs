@@ -27,7 +27,7 @@ fn points_are_quantised_downwards() {
 #[test]
 fn a_geohash_holds_its_point() {
     let point = GeoPoint { lat: 57.64911, lon: 10.40744 };
-    assert_eq!(geohash::encode(point, 12), "u4pruydqqvj8");
+    assert_eq!(geohash::to_text(geohash::cell(point.pack(), 12), 12), "u4pruydqqvj8");
     assert!(geohash::bounds("u4pruydqq").unwrap().contains(point));
 }
 
@@ -39,7 +39,7 @@ fn a_degree_of_the_equator_is_111_kilometers() {
 
 #[test]
 fn a_tile_is_named_by_its_zoom_column_and_row() {
-    let tile = geotile::cell(GeoPoint { lat: 52.374081, lon: 4.91235 }, 8);
+    let tile = geotile::join(geotile::column(4.91235, 8), geotile::row(52.374081, 8), 8);
     assert_eq!(geotile::to_text(tile, 8), "8/131/84");
     assert_eq!(geotile::from_text("8/131/84"), Some((8, tile)));
     assert_eq!(geotile::from_text("2/4/0"), None);

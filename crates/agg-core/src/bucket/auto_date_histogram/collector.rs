@@ -76,7 +76,9 @@ impl AutoCollector {
         for (slot, &(parent, span, _)) in (0..).zip(asks) {
             self.scope.limits().check()?;
             let starts = self.planner.lay_out(span)?.starts;
-            tables.push(Timetable::of_starts(span.first..=span.last, starts, &mut memory)?);
+            let Span { first, last } =
+                Some(self.spans[parent as usize]).filter(|own| *own != Span::EMPTY).unwrap_or(span);
+            tables.push(Timetable::of_starts(first..=last, starts, &mut memory)?);
             slots[parent as usize] = slot;
         }
         let (slots, scope) = (Arc::new(slots), self.scope.with_buckets(asks.len() as u64));
