@@ -29,8 +29,10 @@ fn distinct(values: impl Iterator<Item = i64>, threshold: usize) -> DistinctSket
     builder.sketch(threshold)
 }
 
+type Distribution = fn(f64) -> f64;
+
 /// Each distribution with the relative error that the sketch may have on it.
-const DISTRIBUTIONS: [(fn(f64) -> f64, f64); 5] = [
+const DISTRIBUTIONS: [(Distribution, f64); 5] = [
     (|uniform| (uniform * 2048.0).floor() * 0.37 - 100.0, 0.0),
     (|uniform| (uniform * 12.0).exp(), 0.008),
     (|uniform| (uniform - 0.5) * 1e6, 0.008),
