@@ -137,8 +137,19 @@ impl Counts {
 #[multiversion::multiversion(targets = "simd")]
 fn few_buckets(buckets: &[u32]) -> Option<Range<u32>> {
     const MOST: u32 = 8;
-    let (low, high) = buckets.iter().fold((u32::MAX, 0), |(low, high), &bucket| (low.min(bucket), high.max(bucket)));
-    (high.checked_sub(low)? < MOST).then_some(low..high + 1)
+    let (mut low, mut high) = (u32::MAX, 0);
+    for piece in buckets.chunks(256) {
+        for &bucket in piece {
+            low = low.min(bucket);
+        }
+        for &bucket in piece {
+            high = high.max(bucket);
+        }
+        if high - low >= MOST {
+            return None;
+        }
+    }
+    Some(low..high + 1)
 }
 
 #[multiversion::multiversion(targets = "simd")]

@@ -14,6 +14,8 @@ const MAX_BINS: usize = 2048;
 /// Keeps 64 bins for each doubling, so the middle of a bin is within 0.8% of its values.
 const MAX_SHIFT: u32 = f64::MANTISSA_DIGITS - 1 - 6;
 const WINDOW_BINS: usize = 2 * MAX_BINS;
+/// Enough values to show how coarse the bins must be and where most of them lie.
+const FIRST_VALUES: usize = 2 * MAX_BINS;
 const BYTES_PER_SPILLED_BIN: usize = 40;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -26,7 +28,8 @@ pub struct QuantileSketch {
     max: f64,
 }
 
-/// One bucket's sketch while it is collected: a vector for the busiest stretch of bins, a table for the others.
+/// One bucket's sketch while it is collected: a list of its first values, and after that a vector for the busiest
+/// stretch of bins and a table for the others.
 #[derive(Debug, Clone)]
 pub struct QuantileBuilder {
     shift: u32,
@@ -34,8 +37,9 @@ pub struct QuantileBuilder {
     window: Vec<u32>,
     min: f64,
     max: f64,
+    first_values: Vec<i64>,
     spilled: HashMap<i64, u64, RandomState>,
-    /// Values that missed the window, and how many of them the next rebuild waits for.
+    /// Values that missed the window, and how many of them the next rebuild waits for: none before the first.
     misses: usize,
     patience: usize,
 }
@@ -137,7 +141,17 @@ impl QuantileSketch {
 impl Default for QuantileBuilder {
     fn default() -> Self {
         let (min, max, spilled) = (f64::INFINITY, f64::NEG_INFINITY, HashMap::default());
-        Self { shift: 0, window_start: 0, window: Vec::new(), min, max, spilled, misses: 0, patience: 0 }
+        Self {
+            shift: 0,
+            window_start: 0,
+            window: Vec::new(),
+            min,
+            max,
+            first_values: Vec::new(),
+            spilled,
+            misses: 0,
+            patience: 0,
+        }
     }
 }
 
@@ -162,14 +176,24 @@ impl QuantileBuilder {
     pub fn sketch(&self) -> Option<QuantileSketch> {
         let in_window = (self.window_start..).zip(&self.window).filter(|(_, count)| **count > 0);
         let spilled = self.spilled.iter().map(|(&bin, &count)| (bin, count)).sorted_unstable_by_key(|&(bin, _)| bin);
-        let bins = spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count))));
-        let mut sketch = QuantileSketch { shift: self.shift, bins: add_up(bins), min: self.min, max: self.max };
+        let listed = self.first_values.iter().copied().sorted_unstable().map(|bin| (bin, 1));
+        let bins = match self.first_values.is_empty() {
+            true => add_up(spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count))))),
+            false => add_up(listed),
+        };
+        let mut sketch = QuantileSketch { shift: self.shift, bins, min: self.min, max: self.max };
         sketch.fit();
         (!sketch.bins.is_empty()).then_some(sketch)
     }
 
     #[inline(never)]
     fn spill(&mut self, bin: i64, memory: &mut Reservation) -> Result<()> {
+        if self.patience == 0 {
+            let len = self.first_values.len() + 1;
+            memory.reserve(&mut self.first_values, len.max(4))?;
+            self.first_values.push(bin);
+            return if len == FIRST_VALUES { self.rebuild(memory) } else { Ok(()) };
+        }
         if self.spilled.len() == self.spilled.capacity() {
             memory.add(self.spilled.len().max(4) * BYTES_PER_SPILLED_BIN / 2)?;
         }
@@ -193,10 +217,11 @@ impl QuantileBuilder {
             }
             best = best.max((held, sketch.bins[first].0.midpoint(last)));
         }
+        self.first_values = Vec::new();
         self.window.clear();
-        memory.grow(&mut self.window, WINDOW_BINS, 0)?;
+        // While every value has its own bin, they lie too far apart for a window.
+        memory.grow(&mut self.window, if sketch.shift == 0 { 0 } else { WINDOW_BINS }, 0)?;
         self.spilled.clear();
-        // The first window is placed on few values and soon needs moving; later rebuilds become ever rarer.
         (self.shift, self.misses, self.patience) = (sketch.shift, 0, (2 * self.patience).max(MAX_BINS / 2));
         self.window_start = best.1.saturating_sub(WINDOW_BINS as i64 / 2).min(i64::MAX - 2 * WINDOW_BINS as i64);
         for (bin, count) in sketch.bins {
