@@ -191,7 +191,11 @@ impl ValueSource {
         if matches!(value_type, ValueType::Long | ValueType::Unsigned) && missing.is_some_and(is_fraction) {
             value_type = ValueType::Double;
         }
-        let format = ValueFormat::new(value_type, options.optional("format")?, summary.date_pattern.as_deref(), zone)?;
+        // The type of a field that no index maps is a guess, and a pattern may be meant for another.
+        let is_guessed =
+            summary.types.is_empty() && script.is_none() && hint.is_none() && value_type != ValueType::Date;
+        let format = ValueFormat::new(value_type, options.optional("format")?, summary.date_pattern.as_deref(), zone)
+            .or_else(|error| if is_guessed { Ok(ValueFormat::Raw) } else { Err(error) })?;
         let mut source = Self::of_field(field, value_type, format);
         if let Some(script) = script {
             let asked = hint.filter(|hint| *hint == ValueType::Keyword && accepted.contains(hint));

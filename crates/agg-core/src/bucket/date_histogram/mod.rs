@@ -37,7 +37,10 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
         _ => DateFormat::default(),
     };
     let bounds = Bounds::parse_both(&mut options, |json| read_date(json, &format, &rounding.zone, parser.now))?;
-    let [extended, hard] = bounds.map(|bounds| bounds.map(|millis| rounding.round(millis)));
+    // Bounds are rounded before the offset. Extended ones then move with it, and hard ones do not.
+    let unshifted = Rounding { offset: 0, ..rounding.clone() };
+    let [extended, hard] = bounds.map(|bounds| bounds.map(|millis| unshifted.round(millis)));
+    let extended = extended.map(|key| key.saturating_add(rounding.offset));
     let allowed = hard.min.unwrap_or(i64::MIN)..hard.max.unwrap_or(i64::MAX);
     let axis = Axis::parse(&mut options, definition.children, extended.map(Key::Int))?;
     options.finish()?;

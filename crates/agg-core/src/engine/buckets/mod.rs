@@ -197,7 +197,7 @@ fn ranking_of(node: &Node) -> Option<&Ranking> {
 fn cheaper_mode(node: &Node, ranking: &Ranking, keyer: &dyn Keyer, scope: &Scope) -> CollectMode {
     const CACHED_BUCKETS: u64 = 50_000;
     let keys = keyer.likely_keys().map_or(scope.docs, u64::from).min(scope.docs);
-    let most_lose = keys > 4 * ranking.first_round_len() as u64;
+    let most_lose = keys / 4 > ranking.first_round_len() as u64;
     let is_costly = node.children.nodes.iter().any(|sub| match sub.aggregation.shape() {
         Shape::Numeric(metric) => !metric.is_small(),
         _ => true,
