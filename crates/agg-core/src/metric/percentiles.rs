@@ -100,14 +100,18 @@ impl Method {
 }
 
 impl Percentiles {
-    fn percentile(&self, state: &State, percent: f64) -> Option<f64> {
+    /// Gives the values of percents that do not descend, if there are values.
+    fn walk(&self, state: &State) -> Option<impl FnMut(f64) -> f64> {
         let State::Quantiles(sketch) = state else { return None };
-        let place = percent / 100.0 * sketch.count() as f64;
-        let rank = match self.method {
-            Method::TDigest => place,
-            Method::Hdr => place.ceil() - 1.0,
-        };
-        Some(sketch.value_at(rank as u64, self.source.value_type != ValueType::Double))
+        let (count, mut value_at) = (sketch.count(), sketch.walk(self.source.value_type != ValueType::Double));
+        Some(move |percent: f64| {
+            let place = percent / 100.0 * count as f64;
+            let rank = match self.method {
+                Method::TDigest => place,
+                Method::Hdr => place.ceil() - 1.0,
+            };
+            value_at(rank as u64)
+        })
     }
 
     fn percent(&self, property: Option<&str>) -> Option<f64> {
@@ -135,7 +139,8 @@ impl Aggregation for Percentiles {
     }
 
     fn render(&self, _: &Node, state: &State, _: &mut Renderer) -> Result<Body> {
-        let values = self.percents.iter().map(|&percent| (percent, self.percentile(state, percent)));
+        let mut walk = self.walk(state);
+        let values = self.percents.iter().map(|&percent| (percent, walk.as_mut().map(|value_at| value_at(percent))));
         Ok(values_body(values, self.is_keyed, &self.source.format))
     }
 }
@@ -150,7 +155,7 @@ impl NumericMetric for Percentiles {
     }
 
     fn value(&self, state: &State, property: Option<&str>) -> f64 {
-        self.percent(property).and_then(|percent| self.percentile(state, percent)).unwrap_or(f64::NAN)
+        self.percent(property).zip(self.walk(state)).map_or(f64::NAN, |(percent, mut value_at)| value_at(percent))
     }
 }
 

@@ -70,15 +70,24 @@ impl QuantileSketch {
 
     /// The value at `rank`, counted from zero. The first and the last are always exact.
     pub fn value_at(&self, rank: u64, is_whole: bool) -> f64 {
-        let mut seen = 0;
-        let holder = self.values(is_whole).find(|(_, count)| {
-            seen += count;
-            seen > rank
-        });
-        match holder {
-            _ if rank == 0 => self.min,
-            Some((value, _)) if rank + 1 < self.count() => value,
-            _ => self.max,
+        self.walk(is_whole)(rank)
+    }
+
+    /// Gives [`Self::value_at`] for ranks that do not descend, in one pass over the bins.
+    pub fn walk(&self, is_whole: bool) -> impl FnMut(u64) -> f64 {
+        let (mut values, count) = (self.values(is_whole), self.count());
+        let (mut value, mut seen) = (self.min, 0);
+        move |rank| {
+            while seen <= rank
+                && let Some((next, count)) = values.next()
+            {
+                (value, seen) = (next, seen + count);
+            }
+            match rank {
+                0 => self.min,
+                _ if rank + 1 < count => value,
+                _ => self.max,
+            }
         }
     }
 
