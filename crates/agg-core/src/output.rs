@@ -1,5 +1,6 @@
 //! Finished aggregations, and the one step that turns states into them.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use compact_str::CompactString;
@@ -41,7 +42,7 @@ pub struct Output {
     pub name: CompactString,
     /// Set under `typed_keys`.
     pub type_prefix: Option<&'static str>,
-    pub meta: Option<Box<Value>>,
+    pub meta: Option<Arc<Value>>,
     pub body: Body,
 }
 
@@ -78,15 +79,18 @@ pub struct Renderer {
     /// Set if the request asks for one.
     pub profile: Option<Profile>,
     pub memory: Reservation,
+    /// Rendered bytes that `memory` does not hold yet.
+    pub uncharged: usize,
 }
 
 impl Renderer {
     pub fn level(&mut self, level: &Level, states: &[State]) -> Result<Outputs> {
-        self.memory.add(level.nodes.len() * 2 * size_of::<Output>())?;
-        let render = |(place, node): (usize, &Node)| {
+        let render = |(place, node): (usize, &Node)| -> Result<Output> {
             let start = self.profile.is_some().then(Instant::now);
             let mut body = node.aggregation.render(node, states.get(place).unwrap_or(&State::Empty), self)?;
             node.children.pipelines.apply_within(&*node.aggregation, &mut body, self)?;
+            let members = if let Body::Metric(members) = &body { members.heap_bytes() } else { 0 };
+            self.charge(size_of::<Output>() + node.name.len() + members)?;
             if let Some((profile, start)) = self.profile.as_mut().zip(start) {
                 profile.spend(node, Phase::Render, start);
             }
@@ -97,14 +101,18 @@ impl Renderer {
                 body,
             })
         };
-        level.nodes.iter().map(|node| &**node).enumerate().map(render).collect::<Result<_>>().map(Outputs)
+        let mut outputs = Vec::with_capacity(level.nodes.len());
+        for output in level.nodes.iter().map(|node| &**node).enumerate().map(render) {
+            outputs.push(output?);
+        }
+        Ok(Outputs(outputs))
     }
 
     /// One bucket of a multi-bucket aggregation, which counts against the request's limit.
     pub fn bucket(&mut self, node: &Node, bucket: &Bucket, members: Members) -> Result<OutputBucket> {
         self.buckets += 1;
         self.check_room_for(0)?;
-        self.memory.limits().check()?;
+        self.charge(size_of::<OutputBucket>() + members.heap_bytes())?;
         let outer_start = self.period_start;
         self.period_start = node.aggregation.period_start(&bucket.key).unwrap_or(outer_start);
         let subs = self.level(&node.children, &bucket.subs)?;
@@ -125,6 +133,17 @@ impl Renderer {
 
     pub fn check_room_for(&self, more_buckets: usize) -> Result<()> {
         if self.buckets + more_buckets > self.max_buckets { Err(too_many_buckets(self.max_buckets)) } else { Ok(()) }
+    }
+
+    /// Charges in steps, since most outputs are tiny. Fails if the search should stop.
+    fn charge(&mut self, bytes: usize) -> Result<()> {
+        const STEP_BYTES: usize = 16 << 10;
+        self.uncharged += bytes;
+        if self.uncharged >= STEP_BYTES {
+            self.memory.limits().check()?;
+            self.memory.add(std::mem::take(&mut self.uncharged))?;
+        }
+        Ok(())
     }
 }
 
@@ -152,8 +171,25 @@ impl Members {
         }
     }
 
+    fn heap_bytes(&self) -> usize {
+        let inner: usize = self.0.iter().map(|(name, value)| name.len() + value.heap_bytes()).sum();
+        inner + self.0.capacity() * size_of::<(CompactString, Json)>()
+    }
+
     fn write<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
         self.0.iter().try_for_each(|(name, value)| map.serialize_entry(name, value))
+    }
+}
+
+impl Json {
+    /// Without raw JSON, which is charged before it is copied.
+    fn heap_bytes(&self) -> usize {
+        match self {
+            Self::Text(text) => text.len(),
+            Self::Array(items) => size_of_val(&items[..]) + items.iter().map(Self::heap_bytes).sum::<usize>(),
+            Self::Object(members) => members.heap_bytes(),
+            _ => 0,
+        }
     }
 }
 

@@ -10,7 +10,7 @@ mod write;
 
 use std::sync::Arc;
 
-use shardfold_agg_core::limits::MemoryPool;
+use shardfold_agg_core::limits::{Limits, MemoryPool};
 use shardfold_cluster::MetadataStore;
 use shardfold_model::Result;
 
@@ -19,6 +19,7 @@ pub use health::{Health, Status};
 pub use placement::{Placement, SingleNode};
 pub use routing::{shard_id, shard_number};
 pub use search::*;
+pub use shardfold_agg_core::limits::Reservation;
 pub use write::*;
 
 pub struct Coordinator {
@@ -37,9 +38,15 @@ impl Coordinator {
         placement: Arc<dyn Placement>,
         memory: Arc<MemoryPool>,
     ) -> Result<Arc<Self>> {
-        let coordinator = Arc::new(Self { metadata, memory, placement, arrivals: Arrivals::new(), scrolls: Scrolls::default() });
+        let coordinator =
+            Arc::new(Self { metadata, memory, placement, arrivals: Arrivals::new(), scrolls: Scrolls::default() });
         coordinator.recover().await?;
         Ok(coordinator)
+    }
+
+    /// An empty share of the memory that requests have.
+    pub fn reservation(&self) -> Reservation {
+        Limits::new(self.memory.clone(), None).reservation()
     }
 }
 

@@ -2,6 +2,7 @@
 
 use axum::http::{HeaderValue, StatusCode, header};
 use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
 use serde::Serialize;
 use shardfold_model::Error;
 
@@ -41,8 +42,8 @@ pub(crate) fn with_status(status: StatusCode, body: &impl Serialize) -> Answer {
 }
 
 /// An answer whose JSON is already written.
-pub(crate) fn encoded(status: StatusCode, json: Vec<u8>) -> Response {
-    (status, [(header::CONTENT_TYPE, JSON)], json).into_response()
+pub(crate) fn encoded(status: StatusCode, json: impl Into<Bytes>) -> Response {
+    (status, [(header::CONTENT_TYPE, JSON)], json.into()).into_response()
 }
 
 pub(crate) fn acknowledged() -> Answer {

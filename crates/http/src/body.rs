@@ -8,23 +8,35 @@ use shardfold_coordinator::offload;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::answer::Failure;
+use crate::memory::RequestMemory;
 
 /// Holds for the body as sent and once it is decompressed.
 pub(crate) const MAX_BODY_BYTES: usize = 100 << 20;
 
-pub(crate) struct Body(pub Bytes);
+pub(crate) struct Body {
+    pub bytes: Bytes,
+    memory: RequestMemory,
+}
 
 impl Body {
     /// An empty body counts as `{}`.
     pub(crate) async fn json(self) -> Result<Value> {
-        if self.0.trim_ascii().is_empty() {
+        if self.bytes.trim_ascii().is_empty() {
             return Ok(Map::new().into());
         }
-        offload(self.0.len(), move || Ok(serde_json::from_slice(&self.0)?)).await
+        self.parse(|json| Ok(serde_json::from_slice(json)?)).await
+    }
+
+    /// Runs a parser that builds trees of the whole body, once there is memory for them.
+    pub(crate) async fn parse<T: Send + 'static>(
+        self,
+        parse: impl FnOnce(&Bytes) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        offload(self.bytes.len(), move || self.memory.charge_tree(&self.bytes).and_then(|()| parse(&self.bytes))).await
     }
 
     pub(crate) fn required(self) -> Result<Self> {
-        match self.0.trim_ascii().is_empty() {
+        match self.bytes.trim_ascii().is_empty() {
             true => Err(Error::new(ErrorKind::Validation, "this request needs a body")),
             false => Ok(self),
         }
@@ -35,8 +47,9 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Failure;
 
     async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
+        let memory = request.extensions().get().cloned().ok_or_else(|| Error::internal("a request has no memory"))?;
         match Bytes::from_request(request, state).await {
-            Ok(bytes) => Ok(Self(bytes)),
+            Ok(bytes) => Ok(Self { bytes, memory }),
             Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
                 let reason = format!("the body is larger than {} MB; send it in parts", MAX_BODY_BYTES >> 20);
                 Err(Error::new(ErrorKind::TooLarge, reason).into())

@@ -9,6 +9,7 @@ mod documents;
 mod filter_path;
 mod indices;
 mod mappings;
+mod memory;
 mod middleware;
 mod params;
 mod search;
@@ -51,7 +52,7 @@ pub async fn serve(
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
         .layer(NormalizePathLayer::trim_trailing_slash())
-        .layer(axum::middleware::from_fn(middleware::guard_and_shape))
+        .layer(axum::middleware::from_fn_with_state(coordinator.clone(), middleware::guard_and_shape))
         .layer(RequestDecompressionLayer::new())
         .layer(DefaultBodyLimit::max(body::MAX_BODY_BYTES))
         .map_request(|request: Request<_>| request.map(axum::body::Body::new))

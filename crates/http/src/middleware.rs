@@ -3,7 +3,7 @@
 use std::any::Any;
 
 use axum::body::to_bytes;
-use axum::extract::Request;
+use axum::extract::{Request, State};
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -11,15 +11,21 @@ use shardfold_coordinator::offload;
 use shardfold_model::verbatim::Verbatim;
 use shardfold_model::{Error, ErrorKind, Result};
 
+use crate::Api;
 use crate::answer::{Answer, Failure, JSON};
 use crate::filter_path::FilterPath;
+use crate::memory::RequestMemory;
 use crate::params::Params;
 
 /// A URL's values are defaults that every item of a body may copy.
 const MAX_URL_BYTES: usize = 8 << 10;
 
+/// Marks an answer that can still be refused for lack of memory, as the receipt of a write cannot.
+#[derive(Clone)]
+pub(crate) struct ReadOnly;
+
 /// Refuses other sites' pages, and applies `filter_path` and `pretty` to the answer.
-pub(crate) async fn guard_and_shape(request: Request, next: Next) -> Answer {
+pub(crate) async fn guard_and_shape(State(coordinator): Api, mut request: Request, next: Next) -> Answer {
     check_origin(request.headers())?;
     if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
         let reason =
@@ -30,6 +36,8 @@ pub(crate) async fn guard_and_shape(request: Request, next: Next) -> Answer {
     let (pretty, paths) = (params.flag("pretty")?, params.list("filter_path").unwrap_or_default());
     let filter = FilterPath::parse(&paths)?;
 
+    let memory = RequestMemory::new(coordinator.reservation());
+    request.extensions_mut().insert(memory.clone());
     let response = next.run(request).await;
     let filter = filter.filter(|_| response.status().is_success());
     if (!pretty && filter.is_none()) || response.headers().get(header::CONTENT_TYPE) != Some(&JSON) {
@@ -37,6 +45,9 @@ pub(crate) async fn guard_and_shape(request: Request, next: Next) -> Answer {
     }
     let (mut parts, body) = response.into_parts();
     let json = to_bytes(body, usize::MAX).await.map_err(|error| Error::internal(error.to_string()))?;
+    if parts.extensions.get::<ReadOnly>().is_some() {
+        memory.charge_tree(&json)?;
+    }
     parts.headers.remove(header::CONTENT_LENGTH);
     let shaped = offload(json.len(), move || shape(&json, filter.as_ref(), pretty)).await?;
     Ok(Response::from_parts(parts, shaped.into()))

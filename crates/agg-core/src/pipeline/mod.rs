@@ -17,6 +17,8 @@ mod stats_bucket;
 mod sum_bucket;
 mod variables;
 
+use std::sync::Arc;
+
 use compact_str::CompactString;
 use serde_json::Value;
 use shardfold_model::json::{FromJson, Object};
@@ -66,7 +68,7 @@ pub struct PipelineDefinition<'a> {
 struct Pipeline {
     name: CompactString,
     kind: CompactString,
-    meta: Option<Box<Value>>,
+    meta: Option<Arc<Value>>,
     operation: Operation,
 }
 
@@ -109,7 +111,7 @@ impl Pipelines {
             let operation = parse(&mut options, &mut paths)?;
             options.finish()?;
             let pipeline =
-                Pipeline { name: name.into(), kind: kind.into(), meta: meta.cloned().map(Box::new), operation };
+                Pipeline { name: name.into(), kind: kind.into(), meta: meta.cloned().map(Arc::new), operation };
             Ok((pipeline, paths.into_dependencies()))
         };
         order::by_dependency(definitions.iter().map(parse).collect::<Result<_>>()?).map(Self)

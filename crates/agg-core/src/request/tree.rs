@@ -28,7 +28,7 @@ pub struct Node {
     /// Its place in the request, from one. Zero if the request does not name it.
     pub number: usize,
     pub name: CompactString,
-    pub meta: Option<Box<Value>>,
+    pub meta: Option<Arc<Value>>,
     pub aggregation: Box<dyn Aggregation>,
     pub children: Level,
 }
@@ -166,7 +166,7 @@ impl Parser {
             return Err(Error::illegal_argument(reason));
         }
         children.pipelines.check_parent(Some((parts.kind, parts.body, aggregation.shape())))?;
-        Ok(Node { number, name: name.into(), meta: parts.meta.cloned().map(Box::new), aggregation, children })
+        Ok(Node { number, name: name.into(), meta: parts.meta.cloned().map(Arc::new), aggregation, children })
     }
 }
 

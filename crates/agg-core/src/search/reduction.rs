@@ -42,7 +42,14 @@ pub struct Rendered {
     #[serde(skip_serializing_if = "Option::is_none")]
     profile: Option<Json>,
     #[serde(skip)]
-    _memory: Reservation,
+    memory: Reservation,
+}
+
+impl Rendered {
+    /// Whether writing it out takes long. Empty buckets can make a large answer of small states.
+    pub fn is_large(&self) -> bool {
+        self.memory.bytes() > 1 << 20
+    }
 }
 
 impl Reduction {
@@ -111,6 +118,7 @@ impl Reduction {
             fetched: wanted.iter().map(|(address, options)| hit_key(*address, options)).zip(fetched).collect(),
             max_buckets: request.options.max_buckets,
             buckets: 0,
+            uncharged: 0,
             period_start: 0,
             profile: request.is_profiled.then_some(self.merged.profile),
             backgrounds: self.backgrounds,
@@ -123,7 +131,7 @@ impl Reduction {
             hits,
             aggregations: (!aggregations.0.is_empty()).then_some(aggregations),
             profile: renderer.profile.map(|profile| profile.render(&request.aggregations)),
-            _memory: renderer.memory,
+            memory: renderer.memory,
         })
     }
 

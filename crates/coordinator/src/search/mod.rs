@@ -94,7 +94,7 @@ impl Coordinator {
         let last_hit = reduction.last_hit();
         let render = move || reduction.render(hit::members_of_all(hits, &mut memory)?, options);
         let rendered = rounds.compute(render).await?;
-        let is_large = rounds.is_large();
+        let is_large = rounds.is_large() || rendered.is_large();
         drop(rounds);
         let shards = session.report()?;
         let (took, timed_out) = (start.elapsed().as_millis(), shards.timed_out());

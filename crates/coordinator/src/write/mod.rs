@@ -12,7 +12,6 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::join_all;
-use shardfold_agg_core::limits::Limits;
 use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Precondition, RefreshPolicy};
@@ -44,7 +43,7 @@ impl Coordinator {
         defaults: BulkDefaults,
         refresh: RefreshPolicy,
     ) -> Result<Vec<WriteResult>> {
-        let mut reservation = Limits::new(self.memory.clone(), None).reservation();
+        let mut reservation = self.reservation();
         let parse = move |body: Bytes| {
             let writes = memchr::memchr_iter(b'\n', &body).count() / 2;
             let bytes_each = BYTES_PER_WRITE + 2 * defaults.routing.as_ref().map_or(0, String::len);

@@ -18,7 +18,7 @@ use crate::body::Body;
 use crate::params::Params;
 use crate::unsupported::PIPELINES;
 
-pub(super) async fn bulk(State(coordinator): Api, mut params: Params, Body(body): Body) -> Answer {
+pub(super) async fn bulk(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
     let started = Instant::now();
     let defaults = BulkDefaults {
         index: params.text("index").map(Arc::from),
@@ -27,26 +27,25 @@ pub(super) async fn bulk(State(coordinator): Api, mut params: Params, Body(body)
         source: params.source_filter().map(Arc::new),
     };
     let refresh = finish(params)?;
-    let results = coordinator.bulk(body, defaults, refresh).await?;
+    let results = coordinator.bulk(body.bytes, defaults, refresh).await?;
     let bytes = results.len() * receipt::USUAL_BYTES;
     Ok(encoded(StatusCode::OK, offload(bytes, move || receipt::of_bulk(&results, refresh, started)).await?))
 }
 
 pub(super) async fn index(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
-    let source = body.required()?.0;
+    let source = body.required()?.bytes;
     let only_new = params.choice("op_type", &[("index", false), ("create", true)])?.unwrap_or(false);
     write_one(&coordinator, params, if only_new { Change::Create(source) } else { Change::Index(source) }).await
 }
 
 pub(super) async fn create(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
     params.choice("op_type", &[("create", ())])?;
-    write_one(&coordinator, params, Change::Create(body.required()?.0)).await
+    write_one(&coordinator, params, Change::Create(body.required()?.bytes)).await
 }
 
 pub(super) async fn update(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
     let (source, retries) = (params.source_filter().map(Arc::new), params.number("retry_on_conflict")?.unwrap_or(0));
-    let Body(body) = body.required()?;
-    let update = offload(body.len(), move || Update::parse(&body, source, retries)).await?;
+    let update = body.required()?.parse(move |body| Update::parse(body, source, retries)).await?;
     write_one(&coordinator, params, Change::Update(Box::new(update))).await
 }
 

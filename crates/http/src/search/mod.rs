@@ -7,14 +7,18 @@ mod options;
 mod scroll;
 mod single;
 
+use axum::Extension;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Serialize;
 use shardfold_coordinator::{SearchResponse, offload};
 use shardfold_model::Result;
 
 use crate::Routes;
-use crate::answer::{Answer, encoded};
+use crate::answer::encoded;
+use crate::memory::AnswerBuffer;
+use crate::middleware::ReadOnly;
 
 pub(crate) fn routes() -> Routes {
     let scroll = get(scroll::next).post(scroll::next).delete(scroll::clear);
@@ -33,12 +37,16 @@ pub(crate) fn routes() -> Routes {
     routes
 }
 
-async fn respond(response: SearchResponse) -> Answer {
-    Ok(encoded(StatusCode::OK, write(response, None).await?))
+fn found(json: AnswerBuffer) -> Response {
+    (Extension(ReadOnly), encoded(StatusCode::OK, json.into_bytes())).into_response()
 }
 
-/// The JSON of a response, written off tokio's workers if it is large. Only those of `_msearch` have a `status`.
-async fn write(response: SearchResponse, status: Option<u16>) -> Result<Vec<u8>> {
+fn weight(response: &SearchResponse) -> usize {
+    if response.is_large { usize::MAX } else { 0 }
+}
+
+/// Appends a response, off tokio's workers if it is large. Only those of `_msearch` have a `status`.
+async fn write(mut json: AnswerBuffer, response: SearchResponse, status: Option<u16>) -> Result<AnswerBuffer> {
     #[derive(Serialize)]
     struct Shape {
         #[serde(flatten)]
@@ -46,6 +54,5 @@ async fn write(response: SearchResponse, status: Option<u16>) -> Result<Vec<u8>>
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     }
-    let weight = if response.is_large { usize::MAX } else { 0 };
-    offload(weight, move || Ok(serde_json::to_vec(&Shape { response, status })?)).await
+    offload(weight(&response), move || json.push_json(&Shape { response, status }).map(|()| json)).await
 }

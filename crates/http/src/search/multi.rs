@@ -7,21 +7,19 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use futures::{StreamExt, stream};
 use serde_json::{Value, json};
-use shardfold_coordinator::{Coordinator, Search, offload};
+use shardfold_coordinator::{Coordinator, Search};
 use shardfold_model::json::Object;
-use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_model::{Error, Result};
 
-use super::{options, write};
+use super::{found, options, write};
 use crate::Api;
-use crate::answer::{Answer, Failure, encoded};
+use crate::answer::{Answer, Failure};
 use crate::body::Body;
+use crate::memory::AnswerBuffer;
 use crate::params::Params;
 
 const MAX_SEARCHES: usize = 10_000;
 const MAX_CONCURRENT_SEARCHES: usize = 16;
-
-/// The answers wait in memory for the last of them.
-const MAX_ANSWER_BYTES: usize = 512 << 20;
 
 pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
     let start = Instant::now();
@@ -33,28 +31,25 @@ pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
     };
     let concurrency = params.number("max_concurrent_searches")?.map_or(usize::MAX, NonZeroUsize::get);
     params.finish()?;
-    let Body(lines) = body.required()?;
-    let searches = offload(lines.len(), move || parse(&lines, &defaults)).await?;
+    let searches = body.required()?.parse(move |lines| parse(lines, &defaults)).await?;
 
     let items = stream::iter(searches).map(|search| answer_one(&api, search));
-    let mut items = items.buffered(concurrency.min(MAX_CONCURRENT_SEARCHES));
-    let mut responses = Vec::new();
-    while let Some(item) = items.next().await {
-        responses.extend((!responses.is_empty()).then_some(b','));
-        responses.extend(item?);
-        if responses.len() > MAX_ANSWER_BYTES {
-            let reason = format!("the answers exceed {} MB; send fewer searches at once", MAX_ANSWER_BYTES >> 20);
-            return Err(Error::new(ErrorKind::MemoryBudget, reason).into());
-        }
+    let mut items = items.buffered(concurrency.min(MAX_CONCURRENT_SEARCHES)).enumerate();
+    let mut json = AnswerBuffer::new(api.reservation());
+    json.push(br#"{"responses":["#)?;
+    while let Some((place, item)) = items.next().await {
+        json.push(if place == 0 { b"" } else { b"," })?;
+        json.push(item?.as_ref())?;
     }
-    let head = format!(r#"{{"took":{},"responses":["#, start.elapsed().as_millis());
-    Ok(encoded(StatusCode::OK, [head.as_bytes(), &responses, b"]}"].concat()))
+    json.push(format!(r#"],"took":{}}}"#, start.elapsed().as_millis()).as_bytes())?;
+    Ok(found(json))
 }
 
-async fn answer_one(api: &Coordinator, search: Search) -> Result<Vec<u8>> {
+async fn answer_one(api: &Coordinator, search: Search) -> Result<AnswerBuffer> {
+    let mut json = AnswerBuffer::new(api.reservation());
     match api.search(search).await {
-        Ok(response) => write(response, Some(StatusCode::OK.as_u16())).await,
-        Err(error) => Ok(serde_json::to_vec(&Failure(error))?),
+        Ok(response) => write(json, response, Some(StatusCode::OK.as_u16())).await,
+        Err(error) => json.push_json(&Failure(error)).map(|()| json),
     }
 }
 

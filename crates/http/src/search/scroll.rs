@@ -5,13 +5,14 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::json;
+use shardfold_coordinator::offload;
 use shardfold_model::date::parse_duration;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind};
 
-use super::{options, respond};
+use super::{options, weight};
 use crate::Api;
-use crate::answer::{Answer, with_status};
+use crate::answer::{Answer, ok, with_status};
 use crate::body::Body;
 use crate::params::Params;
 
@@ -26,7 +27,8 @@ pub async fn next(State(api): Api, mut params: Params, body: Body) -> Answer {
     body.finish()?;
     params.finish()?;
     let response = api.scroll(&id.ok_or_else(missing_id)?, keep_alive, render).await?;
-    respond(response).await
+    // The scroll has moved on, so a refusal for lack of memory would lose the page.
+    offload(weight(&response), move || Ok(ok(&response))).await?
 }
 
 pub async fn clear(State(api): Api, mut params: Params, body: Body) -> Answer {

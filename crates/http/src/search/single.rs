@@ -5,10 +5,11 @@ use serde_json::Value;
 use shardfold_coordinator::Search;
 use shardfold_model::json::Object;
 
-use super::{options, respond};
+use super::{found, options, write};
 use crate::Api;
 use crate::answer::{Answer, ok};
 use crate::body::Body;
+use crate::memory::AnswerBuffer;
 use crate::params::Params;
 
 pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
@@ -23,7 +24,7 @@ pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
     options::finish_body(&mut search.body, search.render)?;
     params.finish()?;
     let response = api.search(search).await?;
-    respond(response).await
+    Ok(found(write(AnswerBuffer::new(api.reservation()), response, None).await?))
 }
 
 pub async fn count(State(api): Api, mut params: Params, body: Body) -> Answer {

@@ -88,9 +88,11 @@ impl Searches {
 
     pub async fn fetch(&self, id: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>> {
         let fetch = move |context: &Context| {
+            let memory = Mutex::new(context.limits.reservation());
             let read = |&(segment, doc): &(u32, u32)| {
                 context.limits.check()?;
-                context.snapshot.document(segment, doc)
+                let document = context.snapshot.document(segment, doc)?;
+                memory.lock().add(document.source.len()).map(|()| document)
             };
             docs.par_iter().with_min_len(MIN_FETCHES_PER_THREAD).map(read).collect()
         };

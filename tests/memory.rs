@@ -1,0 +1,42 @@
+//! What a request would take beyond `--memory` is refused, and the node goes on.
+
+use serde_json::{Value, json};
+
+use crate::support::Server;
+
+fn small_node() -> Server {
+    let server = Server::start_with(&["--memory", "32MB"]);
+    server.bulk("ends", [json!({"n": 0}), json!({"n": 2000})]);
+    server.post("/_refresh", &json!({}));
+    server
+}
+
+/// 2,001 buckets, of which all but two are empty and so cost nothing until they are rendered.
+fn in_many_buckets(aggregations: Value) -> String {
+    json!({"aggs": {"h": {"histogram": {"field": "n", "interval": 1}, "aggs": aggregations}}}).to_string()
+}
+
+#[test]
+fn a_small_request_for_a_huge_answer_is_refused() {
+    let server = small_node();
+    let status = |path, aggregations| server.request("POST", path, &in_many_buckets(aggregations)).status;
+    let (max, text) = (json!({"field": "n"}), "x".repeat(20_000));
+    let percents: Vec<f64> = (0..1000).map(|tenths| f64::from(tenths) / 10.0).collect();
+
+    assert_eq!(status("/_search", json!({"p": {"percentiles": {"field": "n", "percents": percents}}})), 429);
+    assert_eq!(status("/_search", json!({&text: {"max": max}})), 429);
+    assert_eq!(status("/_search", json!({"m": {"max": max, "meta": {"text": text}}})), 429);
+    let wordy = json!({"m": {"max": max, "meta": {"zeros": vec![0; 100]}}});
+    assert_eq!(status("/_search?pretty", wordy.clone()), 429);
+    assert_eq!(status("/_search", wordy), 200);
+}
+
+#[test]
+fn a_body_whose_tree_would_not_fit_is_refused() {
+    let server = small_node();
+    let listing = |count: usize| json!({"query": {"terms": {"n": vec![0; count]}}}).to_string();
+
+    assert_eq!(server.request("POST", "/_search", &listing(500_000)).status, 429);
+    assert_eq!(server.request("POST", "/_msearch", &format!("{{}}\n{}\n", listing(500_000))).status, 429);
+    assert_eq!(server.request("POST", "/_search", &listing(50_000)).status, 200);
+}
