@@ -1,10 +1,12 @@
 //! Remembers the blocks that a breadth-first aggregation was given, so that they can be replayed.
 
+use std::ops::Range;
+
 use roaring::RoaringBitmap;
 use shardfold_model::Result;
 
 use super::{Block, Ids};
-use crate::data::{BLOCK_LEN, Docs};
+use crate::data::{BLOCK_LEN, DocSet, Docs};
 use crate::limits::{Limits, Reservation};
 
 pub struct Recording {
@@ -20,6 +22,8 @@ struct Stretch {
 }
 
 enum StretchDocs {
+    /// Ranges stay out of the bitmaps: roaring's `next_many` skips a run that fills a whole container.
+    Range(Range<u32>),
     Ascending(RoaringBitmap),
     /// One block that repeats documents, as those under a multi-valued parent do.
     Listed(Vec<u32>),
@@ -39,36 +43,29 @@ impl Recording {
         if block.is_empty() {
             return Ok(());
         }
-        let (ascends, doc_bytes) = match block.docs {
-            Docs::Range { .. } => (true, size_of::<u32>()),
+        let (fresh, doc_bytes) = match block.docs {
+            Docs::Range { start, .. } => (StretchDocs::Range(start..start), 0),
             Docs::List(docs) if docs.is_sorted_by(|left, right| left < right) => {
                 let bitmap_bytes = (docs[docs.len() - 1] - docs[0]) as usize / 8;
-                (true, bitmap_bytes.min(docs.len() * size_of::<u16>()))
+                (StretchDocs::Ascending(RoaringBitmap::new()), bitmap_bytes.min(docs.len() * size_of::<u16>()))
             }
-            Docs::List(docs) => (false, size_of_val(docs)),
+            Docs::List(docs) => (StretchDocs::Listed(Vec::new()), size_of_val(docs)),
         };
         self.memory.add(doc_bytes)?;
-        if !(ascends && self.stretches.last().is_some_and(|last| last.leads_to(block))) {
+        if !self.stretches.last().is_some_and(|last| last.leads_to(block, &fresh)) {
             self.memory.add(2 * size_of::<Stretch>())?;
-            self.stretches.push(Stretch {
-                segment: block.segment,
-                docs: if ascends {
-                    StretchDocs::Ascending(RoaringBitmap::new())
-                } else {
-                    StretchDocs::Listed(Vec::new())
-                },
-                parents: match block.buckets {
-                    Ids::One(parent) => Parents::One(parent),
-                    Ids::Each(_) => Parents::Each(Vec::new()),
-                },
-            });
+            let parents = match block.buckets {
+                Ids::One(parent) => Parents::One(parent),
+                Ids::Each(_) => Parents::Each(Vec::new()),
+            };
+            self.stretches.push(Stretch { segment: block.segment, docs: fresh, parents });
         }
         let last = self.stretches.len() - 1;
         let stretch = &mut self.stretches[last];
-        match (&mut stretch.docs, block.docs) {
-            (StretchDocs::Ascending(bitmap), Docs::Range { start, end }) => _ = bitmap.insert_range(start..end),
-            (StretchDocs::Ascending(bitmap), Docs::List(docs)) => bitmap.extend(docs),
-            (StretchDocs::Listed(listed), docs) => listed.extend(docs.iter()),
+        match &mut stretch.docs {
+            StretchDocs::Range(range) => range.end += block.len() as u32,
+            StretchDocs::Ascending(bitmap) => bitmap.extend(block.docs.iter()),
+            StretchDocs::Listed(listed) => listed.extend(block.docs.iter()),
         }
         if let (Parents::Each(recorded), Ids::Each(parents)) = (&mut stretch.parents, block.buckets) {
             self.memory.reserve(recorded, recorded.len() + parents.len())?;
@@ -96,13 +93,17 @@ impl Recording {
 }
 
 impl Stretch {
-    fn leads_to(&self, block: Block) -> bool {
+    fn leads_to(&self, block: Block, fresh: &StretchDocs) -> bool {
         let has_like_parents = match (&self.parents, block.buckets) {
             (Parents::One(ours), Ids::One(theirs)) => *ours == theirs,
             (Parents::Each(_), Ids::Each(_)) => true,
             _ => false,
         };
-        let ends_before = matches!(&self.docs, StretchDocs::Ascending(docs) if docs.max() < Some(block.docs.get(0)));
+        let ends_before = match (&self.docs, fresh) {
+            (StretchDocs::Range(ours), StretchDocs::Range(theirs)) => ours.end == theirs.start,
+            (StretchDocs::Ascending(ours), StretchDocs::Ascending(_)) => ours.max() < Some(block.docs.get(0)),
+            _ => false,
+        };
         self.segment == block.segment && has_like_parents && ends_before
     }
 }
@@ -110,19 +111,58 @@ impl Stretch {
 impl StretchDocs {
     fn for_each_block(&self, mut visit: impl FnMut(Docs) -> Result<()>) -> Result<()> {
         let bitmap = match self {
+            Self::Range(range) => return DocSet::Range(range.clone()).for_each_block(range.clone(), visit),
             Self::Listed(docs) => return visit(Docs::List(docs)),
             Self::Ascending(bitmap) => bitmap,
         };
-        let (Some(first), Some(last)) = (bitmap.min(), bitmap.max()) else { return Ok(()) };
-        if bitmap.len() == u64::from(last - first) + 1 {
-            return crate::data::DocSet::Range(first..last + 1).for_each_block(first..last + 1, visit);
-        }
         let (mut docs, mut block) = (bitmap.iter(), [0; BLOCK_LEN]);
         loop {
             match docs.next_many(&mut block) {
                 &mut [] => return Ok(()),
                 docs => visit(Docs::ascending(docs))?,
             }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::rngs::StdRng;
+    use rand::{RngExt, SeedableRng};
+
+    use super::*;
+    use crate::limits::MemoryPool;
+
+    /// Long enough that whole containers of a bitmap fill up, from ranges and from lists.
+    #[test]
+    fn a_replay_gives_back_what_was_recorded() {
+        let entries = |block: Block| -> Vec<_> {
+            (0..block.len()).map(|place| (block.segment, block.docs.get(place), block.buckets.get(place))).collect()
+        };
+        for (seed, list_share, gap_share) in [(1, 0.03, 0.001), (2, 1.0, 0.0), (3, 0.5, 0.9)] {
+            let mut rng = StdRng::seed_from_u64(seed);
+            let mut recording = Recording::new(&Limits::new(MemoryPool::new(1 << 30), None));
+            let mut recorded = Vec::new();
+            for (number, start) in (0..160).zip((0..).step_by(BLOCK_LEN)) {
+                let end = start + BLOCK_LEN as u32;
+                let mut listed: Vec<u32> = (start..end).filter(|_| !rng.random_bool(gap_share)).collect();
+                if number == 150 {
+                    listed.push(start);
+                }
+                let docs = if rng.random_bool(list_share) { Docs::List(&listed) } else { Docs::Range { start, end } };
+                let parents: Vec<u32> = docs.iter().map(|doc| doc % 7).collect();
+                let buckets = if number < 130 { Ids::One(number / 120) } else { Ids::Each(&parents) };
+                let block = Block { segment: number as usize / 140, docs, buckets };
+                recording.record(block).unwrap();
+                recorded.extend(entries(block));
+            }
+            let mut replayed = Vec::new();
+            let keep = |block: Block| {
+                replayed.extend(entries(block));
+                Ok(())
+            };
+            recording.replay(keep).unwrap();
+            assert!(replayed == recorded, "seed {seed}: {} of {} entries", replayed.len(), recorded.len());
         }
     }
 }
