@@ -56,8 +56,12 @@ impl Deferred {
         self.replay = None;
         let (mut survivors, mut memory) = (Vec::new(), self.scope.limits().reservation());
         memory.grow(&mut survivors, index.len(), NO_BUCKET)?;
+        // Nearly every look-up misses, and a bit for each bucket stays in the cache where `survivors` would not.
+        let mut survivor_bits = Vec::new();
+        memory.grow(&mut survivor_bits, index.len().div_ceil(64), 0u64)?;
         for (survivor, &bucket) in (0..).zip(buckets) {
             survivors[bucket as usize] = survivor;
+            survivor_bits[bucket as usize / 64] |= 1 << (bucket % 64);
         }
         let scope = Scope { docs: docs.min(self.scope.docs), ..self.scope.with_buckets(buckets.len() as u64) };
         let mut collectors = Vec::with_capacity(self.nodes.len());
@@ -77,7 +81,9 @@ impl Deferred {
                     Ids::One(bucket) if survivors[bucket as usize] == NO_BUCKET => return Ok(()),
                     Ids::One(bucket) => Block { buckets: Ids::One(survivors[bucket as usize]), ..block },
                     Ids::Each(buckets) => {
-                        let survives = |place: usize| survivors[buckets[place] as usize] != NO_BUCKET;
+                        let survives = |place: usize| {
+                            survivor_bits[buckets[place] as usize / 64] >> (buckets[place] % 64) & 1 == 1
+                        };
                         let places = Picker::places_where(&mut places, buckets.len(), survives);
                         let kept = places.iter().map(|&place| buckets[place as usize]);
                         let buckets = Ids::Each(&survivors).pick(kept, &mut picked_survivors);
