@@ -2,15 +2,18 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use serde_json::Value;
 use shardfold_model::date::Zone;
 use shardfold_model::json::{FromJson, Object, excerpt};
+use shardfold_model::value::load_unsigned;
 use shardfold_model::{Error, Result};
 
 use crate::engine::{Block, BucketCollector, Collector, Emit, Keyer, NO_BUCKET, Scope, Sieve};
 use crate::key::Key;
 use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
+use crate::sketch::Number;
 use crate::source::{Reader, ValueFormat, ValueSource, ValueType, read_date};
 use crate::state::{Bucket, State};
 
@@ -30,8 +33,8 @@ pub struct Ranges {
 }
 
 struct NamedRange {
-    from: f64,
-    to: f64,
+    from: Number,
+    to: Number,
     name: Option<String>,
 }
 
@@ -46,6 +49,15 @@ pub struct RangeSorter {
 struct RangeKeyer {
     reader: Reader,
     sorter: RangeSorter,
+    ladder: Option<Ladder>,
+}
+
+/// For edges too large to compare as doubles: a whole number stands as the count of the edges that it has reached.
+struct Ladder {
+    /// The least whole number at or above each edge, ascending.
+    rungs: Vec<i128>,
+    is_unsigned: bool,
+    heights: Vec<f64>,
 }
 
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
@@ -56,7 +68,9 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     };
     let source = ValueSource::parse_in_zone(&mut options, parser, accepted, zone.unwrap_or_default())?;
     let ranges = Ranges::parse(&mut options, |json| match &source.format {
-        ValueFormat::Date { format, zone } => read_date(json, format, zone, parser.now).map(|millis| millis as f64),
+        ValueFormat::Date { format, zone } => {
+            read_date(json, format, zone, parser.now).map(|millis| Number::Whole(millis.into()))
+        }
         _ => Ranges::read_number(json),
     })?
     .sorted();
@@ -66,12 +80,12 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
 
 impl Ranges {
     /// Consumes `ranges` and `keyed`.
-    pub fn parse(options: &mut Object, read_edge: impl Fn(&Value) -> Result<f64>) -> Result<Self> {
+    pub fn parse(options: &mut Object, read_edge: impl Fn(&Value) -> Result<Number>) -> Result<Self> {
         let mut ranges = Vec::new();
         for json in options.required::<Vec<&Value>>("ranges")? {
             let mut range = Object::new("ranges", json)?;
-            let from = range.optional("from")?.map_or(Ok(f64::NEG_INFINITY), &read_edge)?;
-            let to = range.optional("to")?.map_or(Ok(f64::INFINITY), &read_edge)?;
+            let from = range.optional("from")?.map_or(Ok(f64::NEG_INFINITY.into()), &read_edge)?;
+            let to = range.optional("to")?.map_or(Ok(f64::INFINITY.into()), &read_edge)?;
             ranges.push(NamedRange { from, to, name: range.optional("key")? });
             range.finish()?;
         }
@@ -83,23 +97,25 @@ impl Ranges {
         Ok(Self { ranges, is_keyed: options.or("keyed", false)? })
     }
 
-    pub fn read_number(json: &Value) -> Result<f64> {
+    pub fn read_number(json: &Value) -> Result<Number> {
+        let whole = json.as_number().and_then(|number| number.as_i128()).or_else(|| json.as_str()?.parse().ok());
         let not_a_number =
             || Error::illegal_argument(format!("the edge of a range must be a number, not {}", excerpt(json)));
-        f64::from_json(json).filter(|edge| !edge.is_nan()).ok_or_else(not_a_number)
+        let real = || f64::from_json(json).filter(|edge| !edge.is_nan()).map(Number::Float);
+        whole.map(Number::Whole).or_else(real).ok_or_else(not_a_number)
     }
 
     /// For distances: a range without a start begins at zero, and zero is `*` in its name.
     pub fn open_at_zero(mut self) -> Self {
-        for range in self.ranges.iter_mut().filter(|range| range.from == f64::NEG_INFINITY || range.from == 0.0) {
-            range.from = f64::NEG_INFINITY;
-            (range.name, range.from) = (Some(range.label(&ValueFormat::Raw)), 0.0);
+        for range in self.ranges.iter_mut().filter(|range| [f64::NEG_INFINITY, 0.0].contains(&range.from.as_float())) {
+            range.from = f64::NEG_INFINITY.into();
+            (range.name, range.from) = (Some(range.label(&ValueFormat::Raw)), Number::Whole(0));
         }
         self
     }
 
     pub fn edges(&self) -> impl Iterator<Item = (f64, f64)> {
-        self.ranges.iter().map(|range| (range.from, range.to))
+        self.ranges.iter().map(|range| (range.from.as_float(), range.to.as_float()))
     }
 
     pub fn render(&self, node: &Node, state: &State, renderer: &mut Renderer, format: &ValueFormat) -> Result<Body> {
@@ -107,9 +123,9 @@ impl Ranges {
             let (label, mut members) = (range.label(format), Members::default());
             members.push_some("key", (!self.is_keyed).then_some(label.as_str()));
             for (name, text_name, edge) in [("from", "from_as_string", range.from), ("to", "to_as_string", range.to)] {
-                if edge.is_finite() {
+                if edge.as_float().is_finite() {
                     members.push(name, edge);
-                    members.push_some(text_name, format.print(edge));
+                    members.push_some(text_name, format.print(edge.as_float()));
                 }
             }
             let bucket = renderer.bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)?;
@@ -119,7 +135,7 @@ impl Ranges {
     }
 
     fn sorted(mut self) -> Self {
-        self.ranges.sort_by(|left, right| left.from.total_cmp(&right.from).then(left.to.total_cmp(&right.to)));
+        self.ranges.sort_by_key(|range| [range.from, range.to].map(|edge| Key::float(edge.as_float())));
         self
     }
 }
@@ -127,7 +143,9 @@ impl Ranges {
 impl NamedRange {
     fn label(&self, format: &ValueFormat) -> String {
         let edge_label = |edge: f64| if edge.is_finite() { format.label(edge) } else { "*".to_owned() };
-        self.name.clone().unwrap_or_else(|| format!("{}-{}", edge_label(self.from), edge_label(self.to)))
+        self.name
+            .clone()
+            .unwrap_or_else(|| format!("{}-{}", edge_label(self.from.as_float()), edge_label(self.to.as_float())))
     }
 }
 
@@ -141,8 +159,12 @@ impl Aggregation for RangeAggregation {
     }
 
     fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
-        let keyer =
-            RangeKeyer { reader: Reader::new(&self.source, scope)?, sorter: RangeSorter::new(self.ranges.edges()) };
+        let ladder = Ladder::new(&self.ranges, self.source.value_type);
+        let sorter = match &ladder {
+            Some(ladder) => RangeSorter::new(self.ranges.ranges.iter().map(|range| ladder.span(range))),
+            None => RangeSorter::new(self.ranges.edges()),
+        };
+        let keyer = RangeKeyer { reader: Reader::new(&self.source, scope)?, sorter, ladder };
         Ok(BucketCollector::new(node, scope, keyer)?)
     }
 
@@ -198,8 +220,44 @@ impl Keyer for RangeKeyer {
 
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let may_repeat = self.reader.is_multivalued();
-        let (block, values) = self.reader.floats(block)?;
+        let (block, values) = match &mut self.ladder {
+            Some(ladder) => self.reader.ints(block).map(|(block, stored)| (block, ladder.climb(stored)))?,
+            None => self.reader.floats(block)?,
+        };
         self.sorter.emit(block, values, may_repeat, emit)
+    }
+}
+
+impl Ladder {
+    /// `None` where doubles compare exactly.
+    fn new(ranges: &Ranges, value_type: ValueType) -> Option<Self> {
+        let edges = || ranges.ranges.iter().flat_map(|range| [range.from, range.to]);
+        let is_large = |edge: f64| edge.is_finite() && edge.abs() >= 2f64.powi(f64::MANTISSA_DIGITS as i32);
+        let is_unsigned = value_type == ValueType::Unsigned;
+        let is_needed = (is_unsigned || value_type == ValueType::Long) && edges().map(Number::as_float).any(is_large);
+        is_needed.then(|| Self { rungs: edges().map(ceiling).sorted().collect(), is_unsigned, heights: Vec::new() })
+    }
+
+    fn span(&self, range: &NamedRange) -> (f64, f64) {
+        (height(&self.rungs, ceiling(range.from)), height(&self.rungs, ceiling(range.to)))
+    }
+
+    fn climb(&mut self, stored: &[i64]) -> &[f64] {
+        let value = |&stored: &i64| if self.is_unsigned { load_unsigned(stored).into() } else { i128::from(stored) };
+        self.heights.clear();
+        self.heights.extend(stored.iter().map(|stored| height(&self.rungs, value(stored))));
+        &self.heights
+    }
+}
+
+fn height(rungs: &[i128], value: i128) -> f64 {
+    rungs.partition_point(|&rung| rung <= value) as f64
+}
+
+fn ceiling(edge: Number) -> i128 {
+    match edge {
+        Number::Whole(edge) => edge,
+        Number::Float(edge) => edge.ceil() as i128,
     }
 }
 

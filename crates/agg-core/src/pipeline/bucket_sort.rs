@@ -8,6 +8,7 @@ use super::path::{GapPolicy, member, number};
 use super::{BucketPipeline, Operation, Path, Paths, Writer, positive};
 use crate::key::Key;
 use crate::output::{Json, OutputBucket};
+use crate::sketch::Number;
 
 struct BucketSort {
     criteria: Vec<Criterion>,
@@ -63,7 +64,7 @@ fn is_descending(order: &Value) -> Result<bool> {
 impl BucketPipeline for BucketSort {
     fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
         let mut memory = writer.limits().reservation();
-        memory.add(buckets.len() * self.criteria.len() * 2 * size_of::<Key>())?;
+        memory.add(buckets.len() * self.criteria.len() * 4 * size_of::<Key>())?;
         let mut ranked = Vec::with_capacity(buckets.len());
         for bucket in buckets.drain(..) {
             let keys = self.criteria.iter().map(|criterion| criterion.key_of(&bucket)).collect::<Result<Vec<_>>>()?;
@@ -81,7 +82,7 @@ impl Criterion {
     /// A gap comes last in either direction.
     fn key_of(&self, bucket: &OutputBucket) -> Result<Key> {
         let key = match &self.path {
-            Some(path) => path.present(bucket)?.map(Key::float),
+            Some(path) => path.present(bucket)?.map(sortable_number),
             None => Some(member(&bucket.members, "key").map_or_else(|| Key::Text(bucket.label.clone()), sortable)),
         };
         Ok(key.map_or(Key::Last, |key| key.directed(self.is_descending)))
@@ -92,10 +93,18 @@ fn sortable(key: &Json) -> Key {
     match key {
         Json::Null => Key::First,
         Json::Bool(value) => Key::Int((*value).into()),
-        Json::Int(value) => Key::Tuple([Key::Int((value >> 32) as i64), Key::Int((*value as u32).into())].into()),
         Json::Text(text) => Key::Text(text.clone()),
         Json::Array(parts) => Key::Tuple(parts.iter().map(sortable).collect()),
         Json::Object(parts) => Key::Tuple(parts.0.iter().map(|(_, part)| sortable(part)).collect()),
-        real => number(real).map_or(Key::First, Key::float),
+        other => number(other).map_or(Key::First, sortable_number),
     }
+}
+
+/// The nearest double, and then what it leaves out.
+fn sortable_number(number: Number) -> Key {
+    let rest = match number {
+        Number::Whole(value) => (value - value as f64 as i128) as i64,
+        Number::Float(_) => 0,
+    };
+    Key::Tuple([Key::float(number.as_float()), Key::Int(rest)].into())
 }

@@ -5,6 +5,7 @@ use shardfold_model::json::Object;
 
 use super::{BucketPipeline, Format, Operation, Path, Paths, Writer};
 use crate::output::OutputBucket;
+use crate::sketch::Number;
 
 struct CumulativeSum {
     path: Path,
@@ -17,9 +18,9 @@ pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation
 
 impl BucketPipeline for CumulativeSum {
     fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
-        let mut total = 0.0;
+        let mut total = Number::Whole(0);
         buckets.iter_mut().try_for_each(|bucket| {
-            total += self.path.present(bucket)?.unwrap_or(0.0);
+            total = total + self.path.present(bucket)?.unwrap_or(Number::Whole(0));
             writer.write_value(bucket, total, &self.format)
         })
     }

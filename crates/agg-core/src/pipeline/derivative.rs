@@ -7,6 +7,7 @@ use shardfold_model::{Error, Result};
 use super::path::numeric_key;
 use super::{BucketPipeline, Format, Operation, Path, Paths, Writer};
 use crate::output::OutputBucket;
+use crate::sketch::Number;
 
 struct Derivative {
     path: Path,
@@ -47,7 +48,7 @@ fn unit_millis(unit: &str) -> Result<f64> {
 
 impl BucketPipeline for Derivative {
     fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
-        let mut before: Option<(f64, f64)> = None;
+        let mut before: Option<(f64, Number)> = None;
         for bucket in buckets {
             let key = numeric_key(bucket).unwrap_or(f64::NAN);
             let value = self.path.value(bucket)?;
@@ -55,7 +56,8 @@ impl BucketPipeline for Derivative {
                 let change = value - last_value;
                 let mut members = self.format.value(change);
                 if let Some(unit) = self.unit_millis {
-                    members = self.format.with(members, "normalized_value", change / ((key - last_key) / unit));
+                    members =
+                        self.format.with(members, "normalized_value", change.as_float() / ((key - last_key) / unit));
                 }
                 writer.write(&mut bucket.subs, "derivative", members)?;
             }

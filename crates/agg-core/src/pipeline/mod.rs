@@ -30,6 +30,7 @@ use self::sibling::Sibling;
 use crate::limits::Limits;
 use crate::output::{Body, Members, Output, OutputBucket, Outputs, Renderer};
 use crate::request::{Aggregation, Level, Shape};
+use crate::sketch::Number;
 use crate::source::ValueFormat;
 
 type Parse = fn(&mut Object, &mut Paths) -> Result<Operation>;
@@ -198,7 +199,7 @@ impl Writer<'_> {
         Ok(OutputBucket { label: label.into(), members, doc_count: 0, subs: Outputs::default() })
     }
 
-    fn write_value(&mut self, bucket: &mut OutputBucket, value: f64, format: &Format) -> Result<()> {
+    fn write_value(&mut self, bucket: &mut OutputBucket, value: impl Into<Number>, format: &Format) -> Result<()> {
         self.write(&mut bucket.subs, "simple_value", format.value(value))
     }
 }
@@ -209,15 +210,15 @@ impl Format {
         Ok(Self(format.map_or(ValueFormat::Raw, ValueFormat::Number)))
     }
 
-    fn value(&self, value: f64) -> Members {
+    fn value(&self, value: impl Into<Number>) -> Members {
         self.with(Members::default(), "value", value)
     }
 
     /// Adds `name`, null unless it is finite, and `name_as_string` if there is a format.
-    fn with(&self, members: Members, name: &str, value: f64) -> Members {
-        let value = Some(value).filter(|value| value.is_finite());
+    fn with(&self, members: Members, name: &str, value: impl Into<Number>) -> Members {
+        let value = Some(value.into()).filter(|value| value.as_float().is_finite());
         let mut members = members.with(name, value);
-        if let Some(text) = value.and_then(|value| self.0.print(value)) {
+        if let Some(text) = value.and_then(|value| self.0.print(value.as_float())) {
             members.push(format!("{name}_as_string"), text);
         }
         members

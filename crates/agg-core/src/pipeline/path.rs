@@ -10,6 +10,9 @@ use shardfold_model::{Error, ErrorKind, Result};
 use crate::output::{Body, Json, Members, OutputBucket};
 use crate::rank::split_property;
 use crate::request::{Level, Node, Shape};
+use crate::sketch::Number;
+
+pub(super) const NULL: Number = Number::Float(f64::NAN);
 
 /// The way from a bucket to a number.
 pub(super) struct Path {
@@ -188,29 +191,30 @@ fn class_name(node: &Node) -> &'static str {
 
 impl Path {
     /// NaN for a gap that is skipped. `None` if the bucket lacks the aggregation, as the first lacks a derivative.
-    pub fn value(&self, start: &OutputBucket) -> Result<Option<f64>> {
+    pub fn value(&self, start: &OutputBucket) -> Result<Option<Number>> {
         let Some(value) = self.find(start)? else { return Ok(None) };
         let is_own_count = self.steps.is_empty() && matches!(self.end, End::Count);
         let is_empty = start.doc_count == 0 && !is_own_count && self.gaps != GapPolicy::KeepValues;
         Ok(Some(match self.gaps {
-            _ if value.is_finite() && !is_empty => value,
-            GapPolicy::InsertZeros => 0.0,
-            _ => f64::NAN,
+            _ if value.as_float().is_finite() && !is_empty => value,
+            GapPolicy::InsertZeros => Number::Whole(0),
+            _ => NULL,
         }))
     }
 
     /// The value, unless it is a gap that is skipped.
-    pub fn present(&self, start: &OutputBucket) -> Result<Option<f64>> {
-        Ok(self.value(start)?.filter(|value| !value.is_nan()))
+    pub fn present(&self, start: &OutputBucket) -> Result<Option<Number>> {
+        Ok(self.value(start)?.filter(|value| !value.as_float().is_nan()))
     }
 
     /// The buckets that have a value, and their values.
     pub fn series<'b>(&self, buckets: &'b mut [OutputBucket]) -> Result<(Vec<&'b mut OutputBucket>, Vec<f64>)> {
-        let with_value = |bucket: &'b mut OutputBucket| Ok(self.present(bucket)?.map(|value| (bucket, value)));
+        let with_value =
+            |bucket: &'b mut OutputBucket| Ok(self.present(bucket)?.map(|value| (bucket, value.as_float())));
         buckets.iter_mut().map(with_value).flatten_ok().collect()
     }
 
-    fn find(&self, mut bucket: &OutputBucket) -> Result<Option<f64>> {
+    fn find(&self, mut bucket: &OutputBucket) -> Result<Option<Number>> {
         for (name, key) in &self.steps {
             let inner = match (sub(bucket, name), key) {
                 (Some(Body::Single(inner)), _) => Some(inner),
@@ -221,10 +225,10 @@ impl Path {
             bucket = inner;
         }
         let value = match &self.end {
-            End::Count => Some(bucket.doc_count as f64),
-            End::Key => numeric_key(bucket),
+            End::Count => Some(Number::Whole(bucket.doc_count.into())),
+            End::Key => member(&bucket.members, "key").and_then(number),
             End::BucketCount(name) | End::Metric { name, .. } => match (sub(bucket, name), &self.end) {
-                (Some(Body::Multi { buckets, .. }), _) => Some(buckets.len() as f64),
+                (Some(Body::Multi { buckets, .. }), _) => Some(Number::Whole(buckets.len() as i128)),
                 (Some(Body::Metric(members)), End::Metric { property, .. }) => {
                     metric_value(members, property.as_deref())
                 }
@@ -250,22 +254,22 @@ pub(super) fn member<'a>(members: &'a Members, name: &str) -> Option<&'a Json> {
 }
 
 pub(super) fn numeric_key(bucket: &OutputBucket) -> Option<f64> {
-    member(&bucket.members, "key").and_then(number)
+    member(&bucket.members, "key").and_then(number).map(Number::as_float)
 }
 
-/// NaN for null.
-pub(super) fn number(json: &Json) -> Option<f64> {
+pub(super) fn number(json: &Json) -> Option<Number> {
     match json {
-        Json::Null => Some(f64::NAN),
-        Json::Int(value) => Some(*value as f64),
-        Json::Float(value) => Some(*value),
-        Json::Single(value) => Some(f64::from(*value)),
-        Json::Raw(raw) => serde_json::from_str::<Option<f64>>(raw.get()).ok().map(|value| value.unwrap_or(f64::NAN)),
+        Json::Null => Some(NULL),
+        Json::Int(value) => Some(Number::Whole(*value)),
+        Json::Float(value) => Some(Number::from_float(*value)),
+        Json::Single(value) => Some(Number::from_float(f64::from(*value))),
+        Json::Raw(raw) if raw.get() == "null" => Some(NULL),
+        Json::Raw(raw) => raw.get().parse().map(Number::Whole).or_else(|_| raw.get().parse().map(Number::Float)).ok(),
         _ => None,
     }
 }
 
-fn metric_value(members: &Members, property: Option<&str>) -> Option<f64> {
+fn metric_value(members: &Members, property: Option<&str>) -> Option<Number> {
     let name = property.unwrap_or("value");
     let inside =
         |json: &Json, name: &str| if let Json::Object(inner) = json { member(inner, name).cloned() } else { None };
@@ -276,16 +280,17 @@ fn metric_value(members: &Members, property: Option<&str>) -> Option<f64> {
         return number(&inside(bounds, bound)?);
     }
     if let Some(Json::Array(top)) = member(members, "top") {
-        return top.first().map_or(Some(f64::NAN), |best| number(&inside(&inside(best, "metrics")?, name)?));
+        return top.first().map_or(Some(NULL), |best| number(&inside(&inside(best, "metrics")?, name)?));
     }
     let percent: f64 = name.parse().ok()?;
     match member(members, "values")? {
         Json::Object(values) if !values.0.is_empty() => number(member(values, &java_double(percent))?),
         Json::Array(values) if !values.is_empty() => {
-            let is_wanted = |entry: &&Json| inside(entry, "key").as_ref().and_then(number) == Some(percent);
+            let is_wanted =
+                |entry: &&Json| inside(entry, "key").as_ref().and_then(number).map(Number::as_float) == Some(percent);
             number(&inside(values.iter().find(is_wanted)?, "value")?)
         }
-        _ => Some(f64::NAN),
+        _ => Some(NULL),
     }
 }
 

@@ -14,7 +14,7 @@ pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation
     }
     let is_keyed = options.or("keyed", true)?;
     sibling::parse(options, paths, "percentiles_bucket", move |values, format| {
-        let mut sorted: Vec<f64> = values.iter().map(|(_, value)| *value).collect();
+        let mut sorted: Vec<f64> = values.iter().map(|(_, value)| value.as_float()).collect();
         sorted.sort_unstable_by(f64::total_cmp);
         let at = |percent: f64| {
             let rank = (percent / 100.0 * sorted.len().saturating_sub(1) as f64).round();

@@ -22,7 +22,7 @@ impl BucketPipeline for SerialDiff {
         let values = buckets.iter().map(|bucket| self.path.present(bucket)).collect::<Result<Vec<_>>>()?;
         for ((bucket, value), earlier) in buckets.iter_mut().zip(&values).skip(self.lag).zip(&values) {
             if let (Some(value), Some(earlier)) = (value, earlier) {
-                writer.write_value(bucket, value - earlier, &self.format)?;
+                writer.write_value(bucket, *value - *earlier, &self.format)?;
             }
         }
         Ok(())

@@ -6,9 +6,10 @@ use shardfold_model::json::Object;
 
 use super::{Format, Operation, Path, Paths, Writer};
 use crate::output::{Body, Members, OutputBucket, Outputs};
+use crate::sketch::Number;
 
 /// The buckets that have a value, each with it.
-pub(super) type Values<'a> = [(&'a OutputBucket, f64)];
+pub(super) type Values<'a> = [(&'a OutputBucket, Number)];
 
 type Summarise = dyn Fn(&Values, &Format) -> Members + Send + Sync;
 
@@ -42,8 +43,4 @@ impl Sibling {
         let members = (self.summarise)(&values, &self.format);
         writer.write(outputs, self.type_name, members)
     }
-}
-
-pub(super) fn sum(values: &Values) -> f64 {
-    values.iter().fold(0.0, |total, (_, value)| total + value)
 }

@@ -22,10 +22,12 @@ pub(super) fn parse_extended(options: &mut Object, paths: &mut Paths) -> Result<
 fn summarise(values: &Values) -> Summary {
     let mut whole = Summary::default();
     for &(_, value) in values {
-        let number = Some(Number::Float(value));
-        let mut one = Summary { count: 1, min: number, max: number, ..Summary::default() };
-        one.float_sum.add(value);
-        one.squares.add(value * value);
+        let mut one = Summary { count: 1, min: Some(value), max: Some(value), ..Summary::default() };
+        match value {
+            Number::Whole(value) => one.whole_sum = value,
+            Number::Float(value) => one.float_sum.add(value),
+        }
+        one.squares.add(value.as_float().powi(2));
         whole.merge(&one);
     }
     whole

@@ -48,7 +48,10 @@ impl BucketScript {
     }
 
     pub fn inputs(&self, bucket: &OutputBucket) -> Result<Vec<Value>> {
-        self.paths.iter().map(|path| Ok(path.value(bucket)?.map_or(Value::Null, Value::Double))).collect()
+        self.paths
+            .iter()
+            .map(|path| Ok(path.value(bucket)?.map_or(Value::Null, |value| Value::Double(value.as_float()))))
+            .collect()
     }
 
     /// Fails unless `read` accepts the result as what is `expected`.

@@ -4,6 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::output::Json;
 
+/// A double holds every whole number up to this one.
+const EXACT_IN_DOUBLE: u128 = 1 << f64::MANTISSA_DIGITS;
+
 /// A collector fills in only the parts that its aggregation shows.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -67,7 +70,16 @@ impl Number {
         }
     }
 
-    fn compare(&self, other: &Self) -> std::cmp::Ordering {
+    /// Takes a double without a fraction as a whole number, up to where doubles skip some.
+    pub fn from_float(value: f64) -> Self {
+        if value.fract() == 0.0 && value.abs() <= EXACT_IN_DOUBLE as f64 {
+            Self::Whole(value as i128)
+        } else {
+            Self::Float(value)
+        }
+    }
+
+    pub fn compare(&self, other: &Self) -> std::cmp::Ordering {
         match (self, other) {
             (Self::Whole(ours), Self::Whole(theirs)) => ours.cmp(theirs),
             _ => self.as_float().total_cmp(&other.as_float()),
@@ -75,11 +87,39 @@ impl Number {
     }
 }
 
+impl std::ops::Add for Number {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Whole(ours), Self::Whole(theirs)) => Self::Whole(ours.saturating_add(theirs)),
+            _ => Self::Float(self.as_float() + other.as_float()),
+        }
+    }
+}
+
+impl std::ops::Sub for Number {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Whole(ours), Self::Whole(theirs)) => Self::Whole(ours.saturating_sub(theirs)),
+            _ => Self::Float(self.as_float() - other.as_float()),
+        }
+    }
+}
+
+impl From<f64> for Number {
+    fn from(value: f64) -> Self {
+        Self::Float(value)
+    }
+}
+
 /// Metrics print as doubles, except for whole numbers that a double would round.
 impl From<Number> for Json {
     fn from(number: Number) -> Self {
         match number {
-            Number::Whole(value) if value.unsigned_abs() > 1 << f64::MANTISSA_DIGITS => Self::Int(value),
+            Number::Whole(value) if value.unsigned_abs() > EXACT_IN_DOUBLE => Self::Int(value),
             number => Self::Float(number.as_float()),
         }
     }
