@@ -76,6 +76,8 @@ pub struct Renderer {
     pub backgrounds: Backgrounds,
     /// The key of the innermost bucket of a `date_histogram` that is being rendered.
     pub period_start: i64,
+    /// Whether an empty bucket that pads a histogram is being rendered.
+    pub is_in_gap: bool,
     /// Set if the request asks for one.
     pub profile: Option<Profile>,
     pub memory: Reservation,
@@ -118,6 +120,14 @@ impl Renderer {
         let subs = self.level(&node.children, &bucket.subs)?;
         self.period_start = outer_start;
         Ok(OutputBucket { label: CompactString::default(), members, doc_count: bucket.doc_count, subs })
+    }
+
+    /// Likewise for a histogram, whose empty buckets only pad it.
+    pub fn axis_bucket(&mut self, node: &Node, bucket: &Bucket, members: Members) -> Result<OutputBucket> {
+        let was_in_gap = std::mem::replace(&mut self.is_in_gap, bucket.doc_count == 0);
+        let rendered = self.bucket(node, bucket, members);
+        self.is_in_gap = was_in_gap;
+        rendered
     }
 
     /// The body of an aggregation that has just one bucket.

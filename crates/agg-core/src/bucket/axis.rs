@@ -86,7 +86,7 @@ impl Axis {
         }
         let buckets = shown.iter().map(|bucket| {
             let (members, label) = describe(&bucket.key);
-            Ok(renderer.bucket(node, bucket, members)?.labelled(label))
+            Ok(renderer.axis_bucket(node, bucket, members)?.labelled(label))
         });
         Ok(Body::Multi { head: Members::default(), buckets: buckets.collect::<Result<_>>()?, is_keyed: self.is_keyed })
     }

@@ -107,7 +107,9 @@ impl Aggregation for IpRanges {
     }
 
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
-        let buckets = (0..).map(Key::Int).zip(&self.ranges).map(|(key, range)| {
+        // Unlike the other ranges, OpenSearch shows none of these in a histogram's gaps.
+        let shown = if renderer.is_in_gap { &[][..] } else { &self.ranges };
+        let buckets = (0..).map(Key::Int).zip(shown).map(|(key, range)| {
             let [from, to] = [&range.from, &range.to].map(|edge| edge.as_text().map(format_ip));
             let unnamed = || [&from, &to].map(|edge| edge.as_deref().unwrap_or("*")).join("-");
             let (label, mut members) = (range.name.clone().unwrap_or_else(unnamed), Members::default());

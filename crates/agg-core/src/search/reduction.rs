@@ -119,6 +119,7 @@ impl Reduction {
             max_buckets: request.options.max_buckets,
             buckets: 0,
             uncharged: 0,
+            is_in_gap: false,
             period_start: 0,
             profile: request.is_profiled.then_some(self.merged.profile),
             backgrounds: self.backgrounds,

@@ -62,7 +62,7 @@ impl Aggregation for AutoDateHistogram {
         };
         let buckets = (0..).map(Key::Int).zip(layout.starts).map(|(key, start)| {
             let (members, _) = describe(&self.source, &Key::Int(start));
-            renderer.bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)
+            renderer.axis_bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)
         });
         let buckets = buckets.collect::<Result<_>>()?;
         Ok(Body::Multi { head: Members::default().with("interval", layout.interval), buckets, is_keyed: false })
