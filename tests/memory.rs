@@ -40,3 +40,21 @@ fn a_body_whose_tree_would_not_fit_is_refused() {
     assert_eq!(server.request("POST", "/_msearch", &format!("{{}}\n{}\n", listing(500_000))).status, 429);
     assert_eq!(server.request("POST", "/_search", &listing(50_000)).status, 200);
 }
+
+#[test]
+fn a_document_too_large_to_index_is_refused() {
+    let server = small_node();
+    let listing = |count: usize| json!({"n": vec![0; count]}).to_string();
+
+    assert_eq!(server.request("POST", "/ends/_doc", &listing(1_000_000)).status, 429);
+    assert_eq!(server.request("POST", "/ends/_doc", &listing(100_000)).status, 201);
+}
+
+#[test]
+fn a_body_is_refused_as_it_arrives() {
+    let server = small_node();
+    let padded = |spaces: usize| format!("{{\"index\": {{}}}}{}\n{{}}\n", " ".repeat(spaces));
+
+    assert_eq!(server.request("POST", "/ends/_bulk", &padded(20_000_000)).status, 429);
+    assert_eq!(server.request("POST", "/ends/_bulk", &padded(10_000_000)).status, 200);
+}

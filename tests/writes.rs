@@ -113,3 +113,15 @@ fn concurrently<T: Send>(work: impl Fn(usize) -> T + Sync) -> Vec<T> {
         threads.into_iter().map(|thread| thread.join().unwrap()).collect()
     })
 }
+
+#[test]
+fn a_bulk_creates_only_the_indices_that_the_node_has_room_for() {
+    let server = Server::start();
+    server.put("/_cluster/settings", &json!({"persistent": {"cluster.max_shards_per_node": 2}}));
+    let body = ["a", "b", "c"].map(|name| format!("{}\n{{}}\n", json!({"index": {"_index": name}}))).concat();
+
+    server.request("POST", "/_bulk?refresh=true", &body);
+
+    assert_eq!(server.get("/_count")["count"], 2);
+    assert_eq!(server.request("GET", "/c", "").status, 404);
+}

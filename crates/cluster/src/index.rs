@@ -50,6 +50,7 @@ impl IndexSpec {
 
 impl Metadata {
     /// Adds an index with a new uuid, made from the templates that fit its name and then from `request`.
+    /// Changes nothing if it fails.
     pub fn add_index(&mut self, name: &str, request: &IndexSpec) -> Result<Arc<IndexMetadata>> {
         if self.indices.contains_key(name) {
             return Err(Error::new(ErrorKind::AlreadyExists, format!("index [{name}] already exists")).in_index(name));
@@ -63,15 +64,19 @@ impl Metadata {
         let mut layers = self.templates.layers_for(name)?;
         layers.push(request);
         let index = Arc::new(IndexMetadata::new(name, &layers)?);
-        self.indices.insert(name.to_owned(), index.clone());
         let limit = self.settings.max_shards_per_node();
-        if self.indices.values().map(|index| index.definition.shards).sum::<u32>() > limit {
+        if self.indices.values().chain([&index]).map(|index| index.definition.shards).sum::<u32>() > limit {
             return Err(Error::illegal_argument(format!(
                 "index [{name}] would take the node past {limit} shards; delete indices or raise \
                  [cluster.max_shards_per_node]"
             )));
         }
-        index.aliases.keys().try_for_each(|alias| self.check_alias(alias))?;
+        self.indices.insert(name.to_owned(), index.clone());
+        index
+            .aliases
+            .keys()
+            .try_for_each(|alias| self.check_alias(alias))
+            .inspect_err(|_| _ = self.indices.remove(name))?;
         Ok(index)
     }
 }

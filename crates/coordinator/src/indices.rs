@@ -1,6 +1,7 @@
 //! The life of an index. Its shards exist before the metadata names it and after the metadata drops it, so a crash
 //! never leaves an index without them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
@@ -16,16 +17,32 @@ const CONCURRENT_SHARDS: usize = 16;
 
 impl Coordinator {
     pub async fn create_index(self: &Arc<Self>, name: String, spec: IndexSpec) -> Result<()> {
+        self.create_indices(vec![name.into()], spec).await?.into_values().next().map_or(Ok(()), Err)
+    }
+
+    /// Saves the metadata once for all of them. Returns why some were refused.
+    pub(crate) async fn create_indices(
+        self: &Arc<Self>,
+        names: Vec<Arc<str>>,
+        spec: IndexSpec,
+    ) -> Result<HashMap<Arc<str>, Error>> {
         let this = self.clone();
         to_completion(async move {
             let mut transaction = this.metadata.begin().await;
-            let index = transaction.add_index(&name, &spec)?;
-            let created = this.on_shards(std::slice::from_ref(&index), |node, id| async move { node.create(id).await });
-            if let Err(error) = created.await {
-                this.delete_shards(&index.definition.uuid).await?;
+            let (mut added, mut refusals) = (Vec::new(), HashMap::new());
+            for name in names {
+                match transaction.add_index(&name, &spec) {
+                    Ok(index) => added.push(index),
+                    Err(error) => _ = refusals.insert(name, error),
+                }
+            }
+            if let Err(error) = this.on_shards(&added, |node, id| async move { node.create(id).await }).await {
+                for index in &added {
+                    this.delete_shards(&index.definition.uuid).await?;
+                }
                 return Err(error);
             }
-            transaction.commit().await
+            transaction.commit().await.map(|()| refusals)
         })
         .await
     }
@@ -151,6 +168,6 @@ impl Coordinator {
 }
 
 /// Goes on even if the caller's client does not.
-async fn to_completion(work: impl Future<Output = Result<()>> + Send + 'static) -> Result<()> {
+async fn to_completion<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
     tokio::spawn(work).await.map_err(|error| Error::internal(error.to_string()))?
 }

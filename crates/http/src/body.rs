@@ -1,8 +1,8 @@
 //! The body of a request, whatever its declared media type.
 
 use axum::extract::{FromRequest, Request};
-use axum::http::StatusCode;
 use bytes::Bytes;
+use futures::StreamExt;
 use serde_json::{Map, Value};
 use shardfold_coordinator::offload;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -11,7 +11,7 @@ use crate::answer::Failure;
 use crate::memory::RequestMemory;
 
 /// Holds for the body as sent and once it is decompressed.
-pub(crate) const MAX_BODY_BYTES: usize = 100 << 20;
+const MAX_BODY_BYTES: usize = 100 << 20;
 
 pub(crate) struct Body {
     pub bytes: Bytes,
@@ -46,15 +46,26 @@ impl Body {
 impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Failure;
 
-    async fn from_request(request: Request, state: &S) -> Result<Self, Failure> {
-        let memory = request.extensions().get().cloned().ok_or_else(|| Error::internal("a request has no memory"))?;
-        match Bytes::from_request(request, state).await {
-            Ok(bytes) => Ok(Self { bytes, memory }),
-            Err(rejection) if rejection.status() == StatusCode::PAYLOAD_TOO_LARGE => {
+    async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
+        let memory: RequestMemory =
+            request.extensions().get().cloned().ok_or_else(|| Error::internal("a request has no memory"))?;
+        let mut arriving = request.into_body().into_data_stream();
+        // A refused body is still read to its end, or its client would see a broken connection and not the reason.
+        let (mut kept, mut len) = (Ok(Vec::new()), 0);
+        while let Some(chunk) = arriving.next().await {
+            let chunk = chunk.map_err(|error| Error::illegal_argument(format!("cannot read the body: {error}")))?;
+            len += chunk.len();
+            if len > MAX_BODY_BYTES {
                 let reason = format!("the body is larger than {} MB; send it in parts", MAX_BODY_BYTES >> 20);
-                Err(Error::new(ErrorKind::TooLarge, reason).into())
+                return Err(Error::new(ErrorKind::TooLarge, reason).into());
             }
-            Err(rejection) => Err(Error::illegal_argument(rejection.body_text()).into()),
+            if let Ok(chunks) = &mut kept {
+                match memory.hold_body(len) {
+                    Ok(()) => chunks.push(chunk),
+                    Err(error) => kept = Err(error),
+                }
+            }
         }
+        Ok(Self { bytes: kept?.concat().into(), memory })
     }
 }

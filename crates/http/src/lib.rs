@@ -20,7 +20,7 @@ mod unsupported;
 use std::io;
 use std::sync::Arc;
 
-use axum::extract::{DefaultBodyLimit, Request};
+use axum::extract::Request;
 use axum::serve::ListenerExt;
 use axum::{Router, ServiceExt};
 use shardfold_coordinator::Coordinator;
@@ -54,7 +54,6 @@ pub async fn serve(
         .layer(NormalizePathLayer::trim_trailing_slash())
         .layer(axum::middleware::from_fn_with_state(coordinator.clone(), middleware::guard_and_shape))
         .layer(RequestDecompressionLayer::new())
-        .layer(DefaultBodyLimit::max(body::MAX_BODY_BYTES))
         .map_request(|request: Request<_>| request.map(axum::body::Body::new))
         .service(routes().with_state::<()>(coordinator));
     let listener = listener.tap_io(|socket| {

@@ -1,4 +1,4 @@
-//! Charges parsed bodies and written answers to the memory that requests share.
+//! Charges bodies, their trees and written answers to the memory that requests share.
 
 use std::io::{self, Write};
 use std::sync::Arc;
@@ -11,8 +11,8 @@ use shardfold_model::{Error, Result};
 
 /// About what a value of a JSON tree takes beyond its text, with its key and the spare room of its parent.
 const BYTES_PER_VALUE: usize = 128;
-/// Smaller trees are free, so that a node whose memory is all taken can still be administered.
-const FREE_TREE_BYTES: usize = 64 << 10;
+/// Smaller bodies and trees are free, so that a node whose memory is all taken can still be administered.
+const FREE_BYTES: usize = 64 << 10;
 
 /// Memory that is held until the request has been answered.
 #[derive(Clone)]
@@ -29,11 +29,21 @@ impl RequestMemory {
         Self(Arc::new(Mutex::new(reservation)))
     }
 
+    /// Call as the body arrives, before anything else is charged. If it fails, nothing is held.
+    pub(crate) fn hold_body(&self, bytes: usize) -> Result<()> {
+        let mut held = self.0.lock();
+        held.set(bytes.saturating_sub(FREE_BYTES)).or_else(|error| {
+            held.set(0)?;
+            let reason = "too little memory is free for this body; retry, send it in parts, or raise --memory";
+            Err(Error::new(error.kind, reason))
+        })
+    }
+
     /// Call before parsing `json` into a tree, which can be fifty times its size.
     pub(crate) fn charge_tree(&self, json: &[u8]) -> Result<()> {
         let values = memchr::memchr3_iter(b',', b'[', b'{', json).count();
-        let bytes = 2 * json.len() + values * BYTES_PER_VALUE;
-        if bytes <= FREE_TREE_BYTES {
+        let bytes = json.len() + values * BYTES_PER_VALUE;
+        if bytes <= FREE_BYTES {
             return Ok(());
         }
         self.0.lock().add(bytes).map_err(|error| {

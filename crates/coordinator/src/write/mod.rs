@@ -12,6 +12,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::future::join_all;
+use itertools::Itertools;
 use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Precondition, RefreshPolicy};
@@ -23,7 +24,7 @@ pub use request::{Applied, Change, Verb, VersionType, Versioning, WriteRequest, 
 pub use update::Update;
 
 use crate::routing::effective_routing;
-use crate::{Coordinator, offload, shard_number};
+use crate::{Coordinator, Reservation, offload, shard_number};
 
 /// About what one write costs in memory, besides its source, until it is answered.
 const BYTES_PER_WRITE: usize = 512;
@@ -47,7 +48,7 @@ impl Coordinator {
         let parse = move |body: Bytes| {
             let writes = memchr::memchr_iter(b'\n', &body).count() / 2;
             let bytes_each = BYTES_PER_WRITE + 2 * defaults.routing.as_ref().map_or(0, String::len);
-            reservation.add(body.len() + writes * bytes_each).map_err(|error| {
+            reservation.add(writes * bytes_each).map_err(|error| {
                 let reason =
                     "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
                 Error::new(error.kind, reason)
@@ -65,6 +66,7 @@ impl Coordinator {
         refresh: RefreshPolicy,
     ) -> Result<Vec<WriteResult>> {
         let (this, count) = (self.clone(), requests.len());
+        let _reservation = self.reserve_for_largest(&requests)?;
         let creation_errors = self.create_missing_indices(&requests).await;
         let mut plan = offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors))).await?;
         loop {
@@ -81,25 +83,40 @@ impl Coordinator {
         results.into_iter().map(|result| result.ok_or_else(|| Error::internal("a write got no answer"))).collect()
     }
 
+    /// Indexing memory is estimated for ordinary documents. A huge one can hold millions of tiny values.
+    fn reserve_for_largest(&self, requests: &[WriteRequest]) -> Result<Reservation> {
+        const ORDINARY_BYTES: usize = 64 << 10;
+        const WORST_GROWTH: usize = 24;
+        let sources = requests.iter().filter_map(|request| match &request.change {
+            Change::Index(source) | Change::Create(source) => Some(source.len()),
+            Change::Update(_) | Change::Delete => None,
+        });
+        let (largest, mut reservation) = (sources.max().unwrap_or(0), self.reservation());
+        reservation.add(largest.saturating_sub(ORDINARY_BYTES) * WORST_GROWTH).map_err(|error| {
+            let reason = format!(
+                "too little memory is free to index a document of {largest} bytes; retry, split it, or raise --memory"
+            );
+            Error::new(error.kind, reason)
+        })?;
+        Ok(reservation)
+    }
+
     /// Returns why some could not be created.
     async fn create_missing_indices(self: &Arc<Self>, requests: &[WriteRequest]) -> HashMap<Arc<str>, Error> {
-        let mut errors = HashMap::new();
-        let mut previous = None;
-        for WriteRequest { index: name, .. } in requests.iter().filter(|request| request.may_create_index()) {
-            if previous.replace(name) == Some(name) || errors.contains_key(name) {
-                continue;
-            }
-            let metadata = self.metadata.snapshot();
-            if !matches!(metadata.write_target(name), Ok(None)) || !metadata.settings.auto_creates(name) {
-                continue;
-            }
-            // Losing the race to another first write is as good as winning it.
-            if let Err(error) = self.create_index(name.to_string(), IndexSpec::default()).await
-                && error.kind != ErrorKind::AlreadyExists
-            {
-                errors.insert(name.clone(), error);
-            }
+        let metadata = self.metadata.snapshot();
+        let named = requests.iter().filter(|request| request.may_create_index()).map(|request| &request.index);
+        let is_missing =
+            |name: &&Arc<str>| matches!(metadata.write_target(name), Ok(None)) && metadata.settings.auto_creates(name);
+        let names: Vec<_> = named.dedup().unique().filter(is_missing).cloned().collect();
+        if names.is_empty() {
+            return HashMap::new();
         }
+        let mut errors = self
+            .create_indices(names.clone(), IndexSpec::default())
+            .await
+            .unwrap_or_else(|error| names.into_iter().map(|name| (name, error.clone())).collect());
+        // Losing the race to another first write is as good as winning it.
+        errors.retain(|_, error| error.kind != ErrorKind::AlreadyExists);
         errors
     }
 
