@@ -9,6 +9,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::answer::Failure;
 use crate::memory::RequestMemory;
+use crate::strict_json;
 
 /// Holds for the body as sent and once it is decompressed.
 const MAX_BODY_BYTES: usize = 100 << 20;
@@ -24,7 +25,7 @@ impl Body {
         if self.bytes.trim_ascii().is_empty() {
             return Ok(Map::new().into());
         }
-        self.parse(|json| Ok(serde_json::from_slice(json)?)).await
+        self.parse(|json| strict_json::parse(json)).await
     }
 
     /// Runs a parser that builds trees of the whole body, once there is memory for them.

@@ -14,6 +14,7 @@ mod middleware;
 mod params;
 mod search;
 mod settings;
+mod strict_json;
 mod templates;
 mod unsupported;
 

@@ -12,11 +12,11 @@ use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
 
 use super::{found, options, write};
-use crate::Api;
 use crate::answer::{Answer, Failure};
 use crate::body::Body;
 use crate::memory::AnswerBuffer;
 use crate::params::Params;
+use crate::{Api, strict_json};
 
 const MAX_SEARCHES: usize = 10_000;
 const MAX_CONCURRENT_SEARCHES: usize = 16;
@@ -71,7 +71,7 @@ fn parse(text: &[u8], defaults: &Search) -> Result<Vec<Search>> {
 }
 
 fn parse_one(header: &[u8], body: &[u8], mut search: Search) -> Result<Search> {
-    let json = |line: &[u8]| if line.trim_ascii().is_empty() { Ok(json!({})) } else { serde_json::from_slice(line) };
+    let json = |line: &[u8]| if line.trim_ascii().is_empty() { Ok(json!({})) } else { strict_json::parse(line) };
     let header: Value = json(header)?;
     let mut header = Object::new("msearch header", &header)?;
     let scope = &mut search.scope;
