@@ -45,9 +45,9 @@ impl<'a> Object<'a> {
     /// The meaning of whichever of `choices` the key names, in any letter case.
     pub fn choice<T: Copy>(&mut self, key: &'static str, choices: &[(&str, T)]) -> Result<Option<T>> {
         let Some(given) = self.optional::<&str>(key)? else { return Ok(None) };
-        choose(given, choices).map(Some).map_err(|error| {
-            Error::new(error.kind, format!("[{}] has a bad [{key}]: {error}", self.name))
-        })
+        choose(given, choices)
+            .map(Some)
+            .map_err(|error| Error::new(error.kind, format!("[{}] has a bad [{key}]: {error}", self.name)))
     }
 
     /// Accepts keys that cannot change an answer.

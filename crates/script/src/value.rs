@@ -1,5 +1,7 @@
 //! A script's values and their types.
 
+use shardfold_model::date::Names;
+
 use crate::{Error, Result};
 
 /// Strings and collections are handles into the [`crate::Machine`] that made them.
@@ -22,8 +24,16 @@ pub enum Value {
     Instant(i64),
     /// Midnight UTC of the day, in epoch milliseconds.
     LocalDate(i64),
+    /// The wall clock as if it were UTC's, in epoch milliseconds.
+    LocalDateTime(i64),
+    /// In milliseconds.
+    Duration(i64),
     Zone(Handle),
-    Formatter(Handle),
+    Formatter(Handle, Names),
+    /// Only the names of months and days differ between the locales that there are.
+    Locale(Names),
+    TextStyle(Names),
+    DateField(u8),
     /// From 1, Monday.
     DayOfWeek(u8),
     /// From 1, January.
@@ -93,7 +103,12 @@ impl Value {
             Self::Instant(_) => "Instant",
             Self::LocalDate(_) => "LocalDate",
             Self::Zone(_) => "ZoneId",
-            Self::Formatter(_) => "DateTimeFormatter",
+            Self::LocalDateTime(_) => "LocalDateTime",
+            Self::Duration(_) => "Duration",
+            Self::Formatter(..) => "DateTimeFormatter",
+            Self::Locale(_) => "Locale",
+            Self::TextStyle(_) => "TextStyle",
+            Self::DateField(_) => "ChronoField",
             Self::DayOfWeek(_) => "DayOfWeek",
             Self::Month(_) => "Month",
             Self::Unit(_) => "ChronoUnit",
@@ -261,7 +276,7 @@ impl Type {
             "Number" => Self::Number,
             "ZonedDateTime" => Self::Date,
             "def" | "Object" | "Map.Entry" | "Instant" | "LocalDate" | "ZoneId" | "DateTimeFormatter" | "DayOfWeek"
-            | "Month" | "GeoPoint" => Self::Def,
+            | "Month" | "LocalDateTime" | "Duration" | "GeoPoint" => Self::Def,
             _ => return Self::boxed(name).map(|_| Self::Def),
         })
     }

@@ -22,6 +22,13 @@ pub struct DateFormat {
     alternatives: Arc<[Alternative]>,
 }
 
+/// How `MMMM` and `EEEE` print. Java's root locale, which mappings and aggregations use, gives three letters.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Names {
+    Short,
+    Full,
+}
+
 enum Alternative {
     /// A count since the epoch, of units that are `10^scale` milliseconds long.
     Epoch {
@@ -57,9 +64,13 @@ impl DateFormat {
 
     /// Prints in the first format.
     pub fn print(&self, millis: i64, zone: &Zone) -> String {
+        self.print_with(millis, zone, Names::Short)
+    }
+
+    pub fn print_with(&self, millis: i64, zone: &Zone, names: Names) -> String {
         match &self.alternatives[0] {
             Alternative::Epoch { scale } => print_epoch(millis, *scale),
-            Alternative::Calendar { print, .. } => print::print(print, millis, zone),
+            Alternative::Calendar { print, .. } => print::print(print, millis, zone, names),
         }
     }
 

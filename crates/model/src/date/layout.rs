@@ -59,10 +59,12 @@ pub(super) enum Item {
     Number(Number),
     /// A year from 2000 to 2099.
     TwoDigitYear(Part),
-    /// The names of the values 1, 2 and so on. Java's root locale prints three letters of them, even for `MMMM`.
+    /// The names of the values 1, 2 and so on.
     Name {
         part: Part,
         names: &'static [&'static str],
+        /// Whether the pattern has four letters, as in `MMMM`.
+        is_long: bool,
     },
     Fraction {
         digits: usize,
@@ -139,7 +141,7 @@ fn item(letter: char, count: usize, dialect: Dialect) -> Option<Item> {
             if dialect == Dialect::Lenient { (1, max_digits.min(5)) } else { (count, max_digits) };
         Item::Number(Number { part, min_digits, max_digits, reserved: 0 })
     };
-    let name = |part, names| Item::Name { part, names };
+    let name = |part, names| Item::Name { part, names, is_long: count == 4 };
     let offset = |zero, colon| Item::Offset { zero, colon, optional_minutes: count == 1 && letter != 'Z' };
     Some(match (letter, count) {
         ('y' | 'u', 2) => Item::TwoDigitYear(Part::Year),

@@ -14,7 +14,7 @@ mod tests;
 mod zone;
 
 pub use duration::parse_duration;
-pub use format::DateFormat;
+pub use format::{DateFormat, Names};
 pub use math::DateMath;
 pub use rounding::{CalendarUnit, Interval, Rounding};
 pub use zone::Zone;

@@ -2,19 +2,21 @@
 
 use super::calendar::{Date, iso_week, weekday};
 use super::layout::{Item, Part};
-use super::{DAY, HOUR, MINUTE, SECOND, Zone};
+use super::{DAY, HOUR, MINUTE, Names, SECOND, Zone};
 
-pub(super) fn print(items: &[Item], millis: i64, zone: &Zone) -> String {
+pub(super) fn print(items: &[Item], millis: i64, zone: &Zone, names: Names) -> String {
     let offset = zone.offset_at(millis);
     let local = millis.saturating_add(offset);
     let (epoch_days, time_of_day) = (local.div_euclid(DAY), local.rem_euclid(DAY));
     let date = Date::from_epoch_days(epoch_days);
-    let mut printer = Printer { text: String::with_capacity(32), millis, zone, offset, epoch_days, date, time_of_day };
+    let mut printer =
+        Printer { names, text: String::with_capacity(32), millis, zone, offset, epoch_days, date, time_of_day };
     printer.items(items);
     printer.text
 }
 
 struct Printer<'a> {
+    names: Names,
     text: String,
     millis: i64,
     zone: &'a Zone,
@@ -39,9 +41,10 @@ impl Printer<'_> {
                     self.padded(value.abs(), number.min_digits);
                 }
                 Item::TwoDigitYear(part) => self.padded(self.get(part).abs() % 100, 2),
-                Item::Name { part, names } => {
+                Item::Name { part, names, is_long } => {
                     let name = names[self.get(part) as usize - 1];
-                    self.text.push_str(name.get(..3).unwrap_or(name));
+                    self.text
+                        .push_str(name.get(..3).filter(|_| !is_long || self.names == Names::Short).unwrap_or(name));
                 }
                 Item::Fraction { digits } => self.padded(self.get(Part::Nano) / 10_i64.pow(9 - digits as u32), digits),
                 Item::AnyFraction => self.items(&[Item::Literal('.'), Item::Fraction { digits: 3 }]),

@@ -58,7 +58,7 @@ impl Reader<'_> {
             Item::Literal(symbol) => return self.skip(symbol.encode_utf8(&mut [0; 4])),
             Item::Number(number) => (number.part, self.number(number)?),
             Item::TwoDigitYear(part) => (part, 2000 + self.digits(2, 2)?),
-            Item::Name { part, names } => {
+            Item::Name { part, names, .. } => {
                 let is_next = |name: &&str| self.skip(name).or_else(|| self.skip(name.get(..3)?)).is_some();
                 (part, names.iter().position(is_next)? as i32 + 1)
             }

@@ -22,6 +22,10 @@ impl<'a> Compiler<'a> {
 
     pub(super) fn member(&mut self, at: usize, target: &Expression<'a>, name: &str, null_safe: bool) -> Result<Expr> {
         if let Some(class) = self.class(target) {
+            if (class, name) == ("DateTimeFormatter", "ISO_LOCAL_DATE") {
+                let pattern = constant(at, self.constants.intern("uuuu-MM-dd")?);
+                return library::call(at, "DateTimeFormatter.ofPattern", vec![pattern], false);
+            }
             let value = library::constant(class, name);
             let unknown = || Error::compile(at, format!("[{class}.{name}] is not supported"));
             return value.map(|value| constant(at, value)).ok_or_else(unknown);

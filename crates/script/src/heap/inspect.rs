@@ -49,6 +49,8 @@ impl Heap {
             (Value::Long(a), Value::Long(b))
             | (Value::Date(_, a), Value::Date(_, b))
             | (Value::Instant(a), Value::Instant(b))
+            | (Value::Duration(a), Value::Duration(b))
+            | (Value::LocalDateTime(a), Value::LocalDateTime(b))
             | (Value::LocalDate(a), Value::LocalDate(b)) => a.cmp(&b),
             _ => return Err(number::refusal(left, right)),
         })

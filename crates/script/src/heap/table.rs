@@ -137,6 +137,7 @@ impl Heap {
                 return Ok(self.hasher.hash_one(&self.text.as_bytes()[text.range()]) as u32);
             }
             Value::Date(_, bits) | Value::Instant(bits) | Value::LocalDate(bits) | Value::Point(bits) => bits,
+            Value::LocalDateTime(bits) | Value::Duration(bits) => bits,
             Value::DayOfWeek(number) | Value::Month(number) => number.into(),
             Value::Bool(value) => value.into(),
             _ => key

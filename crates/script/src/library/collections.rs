@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 
-use super::{Function, checked_place, functions, no_value, strings};
+use super::{Function, calendar, checked_place, functions, no_value, strings};
 use crate::heap::Heap;
 use crate::value::{Handle, Value};
 use crate::{Error, Result};
@@ -35,6 +35,7 @@ pub(super) static FUNCTIONS: &[Function] = functions! {
     };
     "get", 2..=2 => Def, |heap, given| match given[0] {
         Value::Map(map) => Ok(heap.get(map, given[1])?.unwrap_or(Value::Null)),
+        date if matches!(given[1], Value::DateField(_)) => calendar::field(heap, date, given[1]).map(Value::Int),
         other => Ok(heap.list(other.list()?)[checked_place(given[1].long()?, heap.len(other)?)?]),
     };
     "getOrDefault", 3..=3 => Def, |heap, given| Ok(heap.get(given[0].map()?, given[1])?.unwrap_or(given[2]));

@@ -3,8 +3,9 @@
 use jiff::civil::DateTime;
 use jiff::tz::Offset;
 use jiff::{Span, Timestamp, Unit};
-use shardfold_model::date::{DateFormat, Zone};
+use shardfold_model::date::{DateFormat, Names, Zone};
 
+use super::calendar::count;
 use super::{Function, functions, strings};
 use crate::heap::Heap;
 use crate::value::{Handle, Value};
@@ -13,7 +14,7 @@ use crate::{Error, Result};
 /// The zone of a field's dates. It has no place among the heap's zones.
 pub(crate) const UTC: Handle = Handle(u32::MAX);
 
-const DAY_MILLIS: i64 = 86_400_000;
+pub(super) const DAY_MILLIS: i64 = 86_400_000;
 /// Of zones, and of formats, in one script.
 const MAX_NAMED: usize = 1_000;
 const DAYS: [&str; 7] = ["MONDAY", "TUESDAY", "WEDNESDAY", "THURSDAY", "FRIDAY", "SATURDAY", "SUNDAY"];
@@ -59,9 +60,9 @@ date_parts! {
     "getMonthValue" | "getMonthOfYear" => month,
     "getDayOfMonth" => |local| Some(civil(local)?.day().into()),
     "getDayOfYear" => |local| Some(civil(local)?.day_of_year().into()),
-    "getHour" | "getHourOfDay" => |local| Some((local.rem_euclid(DAY_MILLIS) / 3_600_000) as i32),
-    "getMinute" | "getMinuteOfHour" => |local| Some((local.rem_euclid(3_600_000) / 60_000) as i32),
-    "getSecond" | "getSecondOfMinute" => |local| Some((local.rem_euclid(60_000) / 1_000) as i32),
+    "getHour" | "getHourOfDay" => count::<3_600_000, DAY_MILLIS>,
+    "getMinute" | "getMinuteOfHour" => count::<60_000, 3_600_000>,
+    "getSecond" | "getSecondOfMinute" => count::<1_000, 60_000>,
     "getNano" => |local| Some(local.rem_euclid(1_000) as i32 * 1_000_000),
 }
 
@@ -72,12 +73,11 @@ pub(super) static FUNCTIONS: &[Function] = functions! {
     "getMonth", 1..=1 => Def, |heap, given| Ok(Value::Month(read_part(heap, given[0], month)? as u8));
     "getMillis" | "toEpochMilli", 1..=1 => Long, |_, given| Ok(Value::Long(parts(given[0])?.1));
     "toEpochSecond" | "getEpochSecond", 1..=1 => Long, |_, given| Ok(Value::Long(parts(given[0])?.1.div_euclid(1_000)));
-    "toInstant", 1..=1 => Def, |_, given| Ok(Value::Instant(parts(given[0])?.1));
     "toLocalDate", 1..=1 => Def, |heap, given| {
         Ok(Value::LocalDate(wall_clock(heap, given[0])?.div_euclid(DAY_MILLIS).saturating_mul(DAY_MILLIS)))
     };
     "getZone", 1..=1 => Def, |_, given| Ok(Value::Zone(parts(given[0])?.0));
-    "withZoneSameInstant" | "atZone" | "ZonedDateTime.ofInstant", 2..=2 => Date, |_, given| {
+    "withZoneSameInstant" | "ZonedDateTime.ofInstant", 2..=2 => Date, |_, given| {
         Ok(Value::Date(zone_of(given[1])?, parts(given[0])?.1))
     };
     "isBefore", 2..=2 => Bool, |_, given| Ok(Value::Bool(parts(given[0])?.1 < parts(given[1])?.1));
@@ -112,11 +112,19 @@ pub(super) static FUNCTIONS: &[Function] = functions! {
     "between", 3..=3 => Long, |heap, given| between(heap, given[1], given[2], unit_of(given[0])?);
     "until", 3..=3 => Long, |heap, given| between(heap, given[0], given[1], unit_of(given[2])?);
     "format", 2..=2 => String, |heap, given| {
-        let ((Value::Formatter(format), date) | (date, Value::Formatter(format))) = (given[0], given[1]) else {
+        let ((Value::Formatter(format, names), date) | (date, Value::Formatter(format, names))) = (given[0], given[1])
+        else {
             return Err(given[1].is_not("a DateTimeFormatter"));
         };
         let (zone, millis) = parts(date)?;
-        heap.new_str(&heap.formats[format.index()].1.print(millis, rules(heap, zone)))
+        heap.new_str(&heap.formats[format.index()].1.print_with(millis, rules(heap, zone), names))
+    };
+    "getDisplayName", 3..=3 => String, |heap, given| {
+        let (Value::DayOfWeek(_) | Value::Month(_)) = given[0] else { return Err(given[0].is_not("a DayOfWeek or Month")) };
+        let Value::TextStyle(style) = given[1] else { return Err(given[1].is_not("a TextStyle")) };
+        let name = describe_time(heap, given[0])?;
+        let end = if style == Names::Full && names_of(given[2])? == Names::Full { name.len() } else { 3 };
+        heap.new_str(&format!("{}{}", &name[..1], name[1..end].to_lowercase()))
     };
     "Instant.ofEpochMilli", 1..=1 => Def, |_, given| Ok(Value::Instant(given[0].long()?));
     "Instant.ofEpochSecond", 1..=1 => Def, |_, given| Ok(Value::Instant(given[0].long()?.saturating_mul(1_000)));
@@ -136,7 +144,8 @@ pub(super) static FUNCTIONS: &[Function] = functions! {
     };
     "DateTimeFormatter.ofPattern", 1..=2 => Def, |heap, given| {
         let pattern = strings::read(heap, given[0])?.to_owned();
-        named(&mut heap.formats, &pattern, DateFormat::parse).map(Value::Formatter)
+        let names = given.get(1).map_or(Ok(Names::Full), |&locale| names_of(locale))?;
+        Ok(Value::Formatter(named(&mut heap.formats, &pattern, DateFormat::parse)?, names))
     };
 };
 
@@ -147,8 +156,10 @@ pub(super) fn constant(class: &str, name: &str) -> Option<Value> {
         ("Month", _) => number(&MONTHS).map(Value::Month),
         ("ChronoUnit", _) => UNITS.iter().find(|unit| unit.0 == name).map(|unit| Value::Unit(unit.1)),
         ("ZoneOffset", "UTC") => Some(Value::Zone(UTC)),
-        // These change nothing, so they stand for no locale at all.
-        ("Locale", "ROOT" | "ENGLISH" | "US") => Some(Value::Null),
+        ("Locale", "ROOT") => Some(Value::Locale(Names::Short)),
+        ("Locale", "ENGLISH" | "US") => Some(Value::Locale(Names::Full)),
+        ("TextStyle", "SHORT") => Some(Value::TextStyle(Names::Short)),
+        ("TextStyle", "FULL") => Some(Value::TextStyle(Names::Full)),
         _ => None,
     }
 }
@@ -168,12 +179,14 @@ pub(crate) fn describe_time(heap: &Heap, value: Value) -> Result<String> {
         0 => format!(":{:02}", time.second()),
         millis => format!(":{:02}.{millis:03}", time.second()),
     };
+    let any_seconds = |time, millis: i64| if millis % 60_000 == 0 { String::new() } else { seconds(time) };
     let minutes = |time: DateTime| format!("{}T{:02}:{:02}", time.date(), time.hour(), time.minute());
     Ok(match value {
         Value::DayOfWeek(number) => DAYS[usize::from(number) - 1].to_owned(),
         Value::Month(number) => MONTHS[usize::from(number) - 1].to_owned(),
         Value::Zone(zone) => zone_name(heap, zone).to_owned(),
         Value::LocalDate(_) => local()?.date().to_string(),
+        Value::LocalDateTime(millis) => format!("{}{}", minutes(local()?), any_seconds(local()?, millis)),
         Value::Instant(_) => format!("{}{}Z", minutes(local()?), seconds(local()?)),
         Value::Date(zone, millis) => {
             let (time, name) = (local()?, zone_name(heap, zone));
@@ -181,11 +194,11 @@ pub(crate) fn describe_time(heap: &Heap, value: Value) -> Result<String> {
                 0 => "Z".to_owned(),
                 east => format!("{}{:02}:{:02}", if east < 0 { '-' } else { '+' }, east.abs() / 60, east.abs() % 60),
             };
-            let seconds = if millis % 60_000 == 0 { String::new() } else { seconds(time) };
+            let seconds = any_seconds(time, millis);
             let region = if name == "Z" || name.starts_with(['+', '-']) { String::new() } else { format!("[{name}]") };
             format!("{}{seconds}{offset}{region}", minutes(time))
         }
-        other => other.type_name().to_owned(),
+        other => return Err(other.is_not("a value that can be printed")),
     })
 }
 
@@ -204,40 +217,44 @@ fn named<T>(known: &mut Vec<(String, T)>, name: &str, parse: fn(&str) -> shardfo
 }
 
 #[inline]
-fn parts(value: Value) -> Result<(Handle, i64)> {
+pub(super) fn parts(value: Value) -> Result<(Handle, i64)> {
     match value {
         Value::Date(zone, millis) => Ok((zone, millis)),
-        Value::Instant(millis) | Value::LocalDate(millis) => Ok((UTC, millis)),
+        Value::Instant(millis) | Value::LocalDate(millis) | Value::LocalDateTime(millis) => Ok((UTC, millis)),
         other => Err(other.is_not("a date")),
     }
 }
 
-fn zone_of(value: Value) -> Result<Handle> {
+pub(super) fn zone_of(value: Value) -> Result<Handle> {
     if let Value::Zone(zone) = value { Ok(zone) } else { Err(value.is_not("a ZoneId")) }
+}
+
+fn names_of(value: Value) -> Result<Names> {
+    if let Value::Locale(names) = value { Ok(names) } else { Err(value.is_not("a Locale")) }
 }
 
 fn unit_of(value: Value) -> Result<Unit> {
     if let Value::Unit(unit) = value { Ok(unit) } else { Err(value.is_not("a ChronoUnit")) }
 }
 
-fn rules(heap: &Heap, zone: Handle) -> &Zone {
+pub(super) fn rules(heap: &Heap, zone: Handle) -> &Zone {
     static DEFAULT: std::sync::LazyLock<Zone> = std::sync::LazyLock::new(Zone::default);
     heap.zones.get(zone.index()).map_or(&DEFAULT, |(_, rules)| rules)
 }
 
 #[inline]
-fn wall_clock(heap: &Heap, date: Value) -> Result<i64> {
+pub(super) fn wall_clock(heap: &Heap, date: Value) -> Result<i64> {
     let (zone, millis) = parts(date)?;
     Ok(if zone == UTC { millis } else { millis.saturating_add(rules(heap, zone).offset_at(millis)) })
 }
 
 #[inline]
-fn read_part(heap: &Heap, date: Value, part: DatePart) -> Result<i32> {
+pub(super) fn read_part(heap: &Heap, date: Value, part: DatePart) -> Result<i32> {
     part(wall_clock(heap, date)?).ok_or_else(beyond_calendar)
 }
 
 #[inline]
-fn civil(local: i64) -> Option<DateTime> {
+pub(super) fn civil(local: i64) -> Option<DateTime> {
     Some(Offset::UTC.to_datetime(Timestamp::from_millisecond(local).ok()?))
 }
 
@@ -255,10 +272,11 @@ fn moved_to(date: Value, to: &jiff::ZonedDateTime) -> Value {
     with_millis(date, to.timestamp().as_millisecond())
 }
 
-fn with_millis(date: Value, millis: i64) -> Value {
+pub(super) fn with_millis(date: Value, millis: i64) -> Value {
     match date {
         Value::Date(zone, _) => Value::Date(zone, millis),
         Value::LocalDate(_) => Value::LocalDate(millis),
+        Value::LocalDateTime(_) => Value::LocalDateTime(millis),
         _ => Value::Instant(millis),
     }
 }
@@ -303,10 +321,10 @@ fn between(heap: &Heap, from: Value, to: Value, unit: Unit) -> Result<Value> {
     Ok(Value::Long(if unit == Unit::Year { months / 12 } else { months }))
 }
 
-fn out_of_range(error: jiff::Error) -> Error {
+pub(super) fn out_of_range(error: jiff::Error) -> Error {
     Error::runtime(format!("bad date: {error:.200}"))
 }
 
-fn beyond_calendar() -> Error {
+pub(super) fn beyond_calendar() -> Error {
     Error::runtime("the date is outside the years -9999 to 9999")
 }

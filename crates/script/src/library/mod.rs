@@ -1,5 +1,6 @@
 //! All that a script can call. Nothing here reads the clock, a file or anything else outside the heap.
 
+mod calendar;
 mod collections;
 mod dates;
 mod math;
@@ -65,7 +66,7 @@ pub(crate) fn getter(name: &str) -> Option<&'static Function> {
 }
 
 pub(crate) fn constant(class: &str, name: &str) -> Option<Value> {
-    math::constant(class, name).or_else(|| dates::constant(class, name))
+    math::constant(class, name).or_else(|| dates::constant(class, name)).or_else(|| calendar::constant(class, name))
 }
 
 /// An index in brackets, which counts from the end if it is negative.
@@ -97,6 +98,7 @@ pub(crate) fn all() -> impl Iterator<Item = &'static Function> {
         math::FUNCTIONS,
         dates::FUNCTIONS,
         dates::GETTERS,
+        calendar::FUNCTIONS,
         moving::FUNCTIONS,
     ];
     tables.into_iter().flatten()
