@@ -1,6 +1,6 @@
 //! `moving_avg`: what a model expects of each bucket, given a window of the values before it.
 
-use itertools::Either;
+use itertools::{Either, iproduct};
 use serde_json::{Map, Value};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
@@ -14,6 +14,7 @@ struct MovingAvg {
     format: Format,
     window: usize,
     model: Model,
+    is_tuned: bool,
     /// How many buckets to forecast past the last value.
     predict: usize,
 }
@@ -30,18 +31,14 @@ enum Model {
 pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation> {
     let window = positive(options, "window")?.unwrap_or(5);
     let model = Model::parse(options, window)?;
-    // OpenSearch tunes holt_winters unless it is told not to, with a random search whose result nothing can repeat.
-    if options.or("minimize", matches!(model, Model::HoltWinters(_)))? {
-        return Err(Error::illegal_argument(
-            "[moving_avg] does not support [minimize]; set it to false and give [settings]",
-        ));
-    }
+    let is_tuned = options.or("minimize", matches!(model, Model::HoltWinters(_)))?;
     let predict = options.or("predict", 0)?;
     Ok(Operation::Series(Box::new(MovingAvg {
         path: paths.single(options)?,
         format: Format::parse(options)?,
         window,
         model,
+        is_tuned,
         predict,
     })))
 }
@@ -62,6 +59,33 @@ impl Model {
             }
         };
         settings.finish().map(|()| model)
+    }
+
+    /// The coefficients that best forecast the last window of `values` from the one before it, if there are two.
+    fn tuned(self, values: &[f64], window: usize) -> Self {
+        let mut windows = values.rchunks_exact(window);
+        let (Some(test), Some(training)) = (windows.next(), windows.next()) else { return self };
+        let squared_error = |model: Self| -> f64 {
+            let forecast = model.forecast(training).into_iter().flatten();
+            forecast.zip(test).map(|(expected, value)| (expected - value).powi(2)).sum()
+        };
+        let scored = std::iter::once(self).chain(self.variants()).map(|model| (model, squared_error(model)));
+        scored.filter(|(_, error)| error.is_finite()).min_by(|a, b| a.1.total_cmp(&b.1)).map_or(self, |best| best.0)
+    }
+
+    /// A grid of coefficients. OpenSearch searches at random, and so gives another answer each time.
+    fn variants(self) -> Vec<Self> {
+        let grid = |steps: u32| (0..=steps).map(move |step| f64::from(step) / f64::from(steps));
+        match self {
+            Self::Simple | Self::Linear => Vec::new(),
+            Self::Ewma { .. } => grid(1_000).map(|alpha| Self::Ewma { alpha }).collect(),
+            Self::Holt { .. } => {
+                iproduct!(grid(40), grid(40)).map(|(alpha, beta)| Self::Holt { alpha, beta }).collect()
+            }
+            Self::HoltWinters(given) => iproduct!(grid(10), grid(10), grid(10))
+                .map(|(alpha, beta, gamma)| Self::HoltWinters(HoltWinters { alpha, beta, gamma, ..given }))
+                .collect(),
+        }
     }
 
     /// The values that follow `window`, or none until it holds enough.
@@ -99,8 +123,9 @@ fn holt_winters(settings: &mut Object, window: usize) -> Result<HoltWinters> {
 impl BucketPipeline for MovingAvg {
     fn apply(&self, buckets: &mut Vec<OutputBucket>, writer: &mut Writer) -> Result<()> {
         let (present, values) = self.path.series(buckets)?;
+        let model = if self.is_tuned { self.model.tuned(&values, self.window) } else { self.model };
         let forecast =
-            |place: usize| self.model.forecast(&values[place.saturating_sub(self.window)..place]).into_iter().flatten();
+            |place: usize| model.forecast(&values[place.saturating_sub(self.window)..place]).into_iter().flatten();
         for (place, bucket) in present.into_iter().enumerate() {
             if let Some(expected) = forecast(place).next() {
                 writer.write_value(bucket, expected, &self.format)?;
