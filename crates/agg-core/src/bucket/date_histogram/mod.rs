@@ -36,11 +36,11 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
         ValueFormat::Date { format, .. } => format.clone(),
         _ => DateFormat::default(),
     };
-    let bounds = Bounds::parse_both(&mut options, |json| read_date(json, &format, &rounding.zone, parser.now))?;
-    // Bounds are rounded before the offset. Extended ones then move with it, and hard ones do not.
+    let [extended, hard] =
+        Bounds::parse_both(&mut options, |json| read_date(json, &format, &rounding.zone, parser.now))?;
+    // Extended bounds reach the buckets that hold them. Hard ones are rounded without the offset, as in OpenSearch.
     let unshifted = Rounding { offset: 0, ..rounding.clone() };
-    let [extended, hard] = bounds.map(|bounds| bounds.map(|millis| unshifted.round(millis)));
-    let extended = extended.map(|key| key.saturating_add(rounding.offset));
+    let (extended, hard) = (extended.map(|millis| rounding.round(millis)), hard.map(|millis| unshifted.round(millis)));
     let allowed = hard.min.unwrap_or(i64::MIN)..hard.max.unwrap_or(i64::MAX);
     let axis = Axis::parse(&mut options, definition.children, extended.map(Key::Int))?;
     options.finish()?;
