@@ -181,7 +181,7 @@ impl Members {
         }
     }
 
-    fn heap_bytes(&self) -> usize {
+    pub fn heap_bytes(&self) -> usize {
         let inner: usize = self.0.iter().map(|(name, value)| name.len() + value.heap_bytes()).sum();
         inner + self.0.capacity() * size_of::<(CompactString, Json)>()
     }

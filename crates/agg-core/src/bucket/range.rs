@@ -1,5 +1,7 @@
 //! `range` and `date_range`: a bucket for each of a list of ranges, which may overlap.
 
+use std::cmp::Reverse;
+use std::collections::binary_heap::{BinaryHeap, PeekMut};
 use std::sync::Arc;
 
 use itertools::Itertools;
@@ -10,7 +12,7 @@ use shardfold_model::value::load_unsigned;
 use shardfold_model::{Error, Result};
 
 use crate::engine::{Block, BucketCollector, Collector, Emit, Keyer, NO_BUCKET, Scope, Sieve};
-use crate::key::Key;
+use crate::key::{Key, float_to_ordered, ordered_to_float};
 use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
 use crate::sketch::Number;
@@ -177,11 +179,13 @@ impl RangeSorter {
     /// Takes the edges of each range, best in ascending order. A range's code is its place among them.
     pub fn new(ranges: impl Iterator<Item = (f64, f64)>) -> Self {
         let mut layers: Vec<Vec<(f64, f64, u32)>> = Vec::new();
+        let mut ends: BinaryHeap<Reverse<(i64, usize)>> = BinaryHeap::new();
         for (code, (from, to)) in (0..).zip(ranges).filter(|(_, (from, to))| from < to) {
-            match layers.iter_mut().find(|layer| layer.last().is_some_and(|&(_, end, _)| end <= from)) {
-                Some(layer) => layer.push((from, to, code)),
-                None => layers.push(vec![(from, to, code)]),
-            }
+            let free = ends.peek_mut().filter(|earliest| ordered_to_float(earliest.0.0) <= from).map(PeekMut::pop);
+            let place = free.map_or(layers.len(), |Reverse((_, place))| place);
+            layers.resize_with(layers.len().max(place + 1), Vec::new);
+            layers[place].push((from, to, code));
+            ends.push(Reverse((float_to_ordered(to), place)));
         }
         Self { layers, codes: Vec::new(), sieve: Sieve::default() }
     }

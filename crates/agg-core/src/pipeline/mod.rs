@@ -179,7 +179,7 @@ impl Writer<'_> {
 
     fn write(&mut self, outputs: &mut Outputs, type_name: &'static str, members: Members) -> Result<()> {
         self.limits().check()?;
-        self.renderer.memory.add(2 * size_of::<Output>() + size_of_val(&members.0[..]))?;
+        self.renderer.memory.add(2 * size_of::<Output>() + members.heap_bytes())?;
         outputs.0.push(Output {
             name: self.pipeline.name.clone(),
             type_prefix: self.renderer.typed_keys.then_some(type_name),
