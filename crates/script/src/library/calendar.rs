@@ -30,6 +30,11 @@ static FIELDS: &[(&str, &str, DatePart)] = &[
 
 pub(super) static FUNCTIONS: &[Function] = functions! {
     "getLong", 2..=2 => Long, |heap, given| Ok(Value::Long(field(heap, given[0], given[1])?.into()));
+    "toEpochDay", 1..=1 => Long, |heap, given| Ok(Value::Long(wall_clock(heap, given[0])?.div_euclid(DAY_MILLIS)));
+    "ordinal", 1..=1 => Int, |_, given| match given[0] {
+        Value::DayOfWeek(number) | Value::Month(number) => Ok(Value::Int(i32::from(number) - 1)),
+        other => Err(other.is_not("a DayOfWeek or Month")),
+    };
     "withYear", 2..=2 => Def, |heap, given| change(heap, given, |time, year| in_month(time, year, time.month()));
     "withMonth", 2..=2 => Def, |heap, given| change(heap, given, |time, month| in_month(time, time.year(), month));
     "withDayOfYear", 2..=2 => Def, |heap, given| change(heap, given, |time, day| time.with().day_of_year(day).build());
