@@ -5,6 +5,8 @@ use shardfold_model::date::Names;
 use crate::{Error, Result};
 
 /// Strings and collections are handles into the [`crate::Machine`] that made them.
+// With a one-byte tag, a value is copied in overlapping pieces, and each such copy stalls on the store before it.
+#[repr(u32)]
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Value {
     Null,
@@ -46,6 +48,7 @@ pub enum Value {
 pub struct Handle(pub(crate) u32);
 
 /// A span of the heap's text.
+#[repr(align(8))]
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Text {
     pub(crate) start: u32,

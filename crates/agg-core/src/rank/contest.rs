@@ -9,6 +9,8 @@ use crate::state::{Bucket, Buckets};
 
 /// The most buckets that one list of a later round holds, which bounds the coordinator's memory.
 const MAX_LIST_LEN: usize = 16_384;
+/// A long answer may have longer lists still, rather than fall back on paging through every key.
+const CANDIDATES_PER_WINNER: usize = 8;
 /// Sums of floats are not exact, so a bound proves nothing unless it is clear by this share.
 const ROUNDING_SLACK: f64 = 1e-12;
 
@@ -158,7 +160,8 @@ impl Contest {
             _ if !may_lead(unseen_ceiling) => self.stage = Stage::Proven,
             Some(threshold) if self.stage == Stage::FirstLists => {
                 self.stage = Stage::ThresholdLists;
-                return Some(Ask::Beyond { threshold: raised(threshold, -4.0 * ROUNDING_SLACK), limit: MAX_LIST_LEN });
+                let limit = MAX_LIST_LEN.max(ranking.size.saturating_mul(CANDIDATES_PER_WINNER));
+                return Some(Ask::Beyond { threshold: raised(threshold, -4.0 * ROUNDING_SLACK), limit });
             }
             _ => self.stage = Stage::Paging { after: Key::First },
         }

@@ -57,6 +57,10 @@ impl Aligner {
             return Ok((Block { segment: block.segment, docs: Docs::List(docs), buckets }, Rows::Stored(rows)));
         }
 
+        if let Some(rows) = rows_of_exactly(sparse, block.docs) {
+            return Ok((block, Rows::Stored(rows)));
+        }
+
         let len = match sparse.is_multivalued {
             true => self.find_all_rows(column, block.docs, keep_gaps)?,
             false => self.find_single_rows(sparse, block.docs, keep_gaps),
@@ -114,4 +118,13 @@ impl Aligner {
         let bytes = entries.saturating_mul(BYTES_PER_ENTRY);
         if bytes > self.memory.bytes() { self.memory.set(bytes) } else { Ok(()) }
     }
+}
+
+/// The rows of `docs` if they are just the documents that have a value, one each, between their first and last. That
+/// is usual where nested objects lie between them.
+fn rows_of_exactly<'a>(sparse: &Sparse, docs: Docs) -> Option<Docs<'a>> {
+    let Docs::List(docs) = docs else { return None };
+    let start = sparse.starts[*docs.first()? as usize];
+    let owners = sparse.owners.get(start as usize..start as usize + docs.len())?;
+    (!sparse.is_multivalued && owners == docs).then_some(Docs::Range { start, end: start + docs.len() as u32 })
 }
