@@ -117,10 +117,14 @@ impl<M: Metric> Collector for MetricCollector<M> {
     }
 
     fn values(&mut self, node: &Node, path: MetricPath, buckets: BucketIds, values: &mut [f64]) -> Result<()> {
-        if self.metric.quick_values(path.property, buckets, values).is_none() {
-            for (bucket, value) in buckets.iter().zip(values) {
-                *value = path.value(node, &self.metric.state(bucket)?);
-            }
+        const LARGEST_EXACT: f64 = (1u64 << f64::MANTISSA_DIGITS) as f64;
+        let is_quick = self.metric.quick_values(path.property, buckets, values).is_some();
+        if is_quick && !path.is_remainder {
+            return Ok(());
+        }
+        for (bucket, value) in buckets.iter().zip(values) {
+            let needs_state = !is_quick || value.abs() >= LARGEST_EXACT;
+            *value = if needs_state { path.value(node, &self.metric.state(bucket)?) } else { 0.0 };
         }
         Ok(())
     }

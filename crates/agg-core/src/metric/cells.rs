@@ -63,33 +63,26 @@ pub trait Scalar: Copy + PartialOrd + Send + 'static {
     fn to_number(self) -> Number;
 }
 
-impl Scalar for i64 {
-    const LOWEST: Self = Self::MIN;
-    const HIGHEST: Self = Self::MAX;
+macro_rules! whole_scalar {
+    ($type:ty) => {
+        impl Scalar for $type {
+            const LOWEST: Self = Self::MIN;
+            const HIGHEST: Self = Self::MAX;
 
-    #[inline(always)]
-    fn to_float(self) -> f64 {
-        self as f64
-    }
+            #[inline(always)]
+            fn to_float(self) -> f64 {
+                self as f64
+            }
 
-    fn to_number(self) -> Number {
-        Number::Whole(self.into())
-    }
+            fn to_number(self) -> Number {
+                Number::Whole(self.into())
+            }
+        }
+    };
 }
 
-impl Scalar for u64 {
-    const LOWEST: Self = Self::MIN;
-    const HIGHEST: Self = Self::MAX;
-
-    #[inline(always)]
-    fn to_float(self) -> f64 {
-        self as f64
-    }
-
-    fn to_number(self) -> Number {
-        Number::Whole(self.into())
-    }
-}
+whole_scalar!(i64);
+whole_scalar!(u64);
 
 impl Scalar for f64 {
     const LOWEST: Self = Self::NEG_INFINITY;

@@ -135,4 +135,8 @@ impl NumericMetric for ExtendedStats {
         };
         value.unwrap_or(f64::NAN)
     }
+
+    fn remainder(&self, state: &State, property: Option<&str>) -> Option<f64> {
+        Stat::named(property?)?.remainder(state, &self.source)
+    }
 }

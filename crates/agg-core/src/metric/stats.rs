@@ -63,6 +63,15 @@ impl Stat {
         }
     }
 
+    /// See [`NumericMetric::remainder`].
+    pub fn remainder(self, state: &State, source: &ValueSource) -> Option<f64> {
+        let is_whole = source.value_type != ValueType::Double && matches!(self, Self::Min | Self::Max | Self::Sum);
+        is_whole.then(|| match self.of(&summary_of(state)) {
+            Some(Number::Whole(exact)) => (exact - exact as f64 as i128) as f64,
+            _ => 0.0,
+        })
+    }
+
     pub fn bound(self) -> Bound {
         if matches!(self, Self::Count | Self::Sum) { Bound::Sum } else { Bound::Between }
     }
@@ -118,5 +127,9 @@ impl NumericMetric for Stats {
 
     fn value(&self, state: &State, property: Option<&str>) -> f64 {
         self.stat(property).and_then(|stat| stat.of(&summary_of(state))).map_or(f64::NAN, Number::as_float)
+    }
+
+    fn remainder(&self, state: &State, property: Option<&str>) -> Option<f64> {
+        self.stat(property)?.remainder(state, &self.source)
     }
 }

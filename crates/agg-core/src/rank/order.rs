@@ -9,7 +9,7 @@ use shardfold_model::{Error, Result};
 
 use super::Ask;
 use crate::key::Key;
-use crate::request::{Level, Node, Shape};
+use crate::request::{Level, Node, NumericMetric, Shape};
 use crate::state::{Bucket, State};
 
 /// Buckets rank by each criterion in turn, and at last by their keys.
@@ -24,6 +24,7 @@ pub struct Criterion {
     /// The places of sub-aggregations, level by level. None means the bucket's own count.
     steps: Vec<usize>,
     property: Option<String>,
+    is_remainder: bool,
     is_descending: bool,
     pub bound: Bound,
 }
@@ -43,6 +44,8 @@ pub enum Bound {
 pub struct MetricPath<'a> {
     steps: &'a [usize],
     pub property: Option<&'a str>,
+    /// Leads to [`NumericMetric::remainder`] instead of the value.
+    pub is_remainder: bool,
 }
 
 impl Order {
@@ -74,7 +77,7 @@ impl Order {
                         return Ok(Some(Self { has_descending_keys: is_descending, ..order }));
                     }
                     "_count" => order.criteria.push(Criterion::count(is_descending)),
-                    path => order.criteria.push(Criterion::resolve(path, is_descending, subs)?),
+                    path => order.criteria.extend(Criterion::resolve(path, is_descending, subs)?),
                 }
             }
         }
@@ -136,11 +139,12 @@ impl Order {
 
 impl Criterion {
     fn count(is_descending: bool) -> Self {
-        Self { steps: Vec::new(), property: None, is_descending, bound: Bound::Sum }
+        Self { steps: Vec::new(), property: None, is_remainder: false, is_descending, bound: Bound::Sum }
     }
 
-    /// Follows a path such as `errors>latency.avg` or `latency[99.9]`.
-    fn resolve(path: &str, is_descending: bool, subs: &Level) -> Result<Self> {
+    /// Follows a path such as `errors>latency.avg` or `latency[99.9]`. A whole number gives a second criterion, which
+    /// tells apart those that round to one double.
+    fn resolve(path: &str, is_descending: bool, subs: &Level) -> Result<Vec<Self>> {
         let invalid = |why: String| Error::illegal_argument(format!("cannot order by [{path}]: {why}"));
         let (mut level, mut steps) = (subs, Vec::new());
         let mut elements = path.split('>').peekable();
@@ -162,14 +166,19 @@ impl Criterion {
             };
             let bound =
                 bound.ok_or_else(|| invalid(format!("name one of the values of [{name}], as in [{name}.avg]")))?;
-            return Ok(Self { steps, property: property.map(Into::into), is_descending, bound });
+            let value = Self { steps, property: property.map(Into::into), is_remainder: false, is_descending, bound };
+            let is_whole = |metric: &dyn NumericMetric| metric.remainder(&State::Empty, property).is_some();
+            return Ok(match node.aggregation.shape() {
+                Shape::Numeric(metric) if is_whole(metric) => vec![value.clone(), Self { is_remainder: true, ..value }],
+                _ => vec![value],
+            });
         }
         Err(invalid("it is empty".into()))
     }
 
     /// The path from the ranked aggregation itself.
     pub fn path(&self) -> MetricPath<'_> {
-        MetricPath { steps: &self.steps, property: self.property.as_deref() }
+        MetricPath { steps: &self.steps, property: self.property.as_deref(), is_remainder: self.is_remainder }
     }
 
     /// A number that is higher for better buckets. Nulls are the worst in either direction.
@@ -197,6 +206,7 @@ impl MetricPath<'_> {
 
     pub fn value(self, node: &Node, state: &State) -> f64 {
         match node.aggregation.shape() {
+            Shape::Numeric(metric) if self.is_remainder => metric.remainder(state, self.property).unwrap_or_default(),
             Shape::Numeric(metric) => metric.value(state, self.property),
             _ => self.value_in(node, state.buckets().first().unwrap_or(&Bucket::empty(Key::First))),
         }

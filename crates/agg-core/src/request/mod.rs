@@ -66,6 +66,11 @@ pub trait NumericMetric {
 
     /// NaN if the value is null.
     fn value(&self, state: &State, property: Option<&str>) -> f64;
+
+    /// For a value that is always a whole number, what [`Self::value`] loses by rounding it to a double.
+    fn remainder(&self, _state: &State, _property: Option<&str>) -> Option<f64> {
+        None
+    }
 }
 
 #[derive(Debug, Clone, Copy, Default)]
