@@ -117,7 +117,10 @@ impl Counts {
 
     #[inline]
     pub fn get(&self, bucket: u32) -> u64 {
-        let docs: u64 = self.slots[self.lanes.of(bucket)].iter().map(|&count| u64::from(count)).sum();
+        let docs = match self.lanes.is_single() {
+            true => self.slots[bucket as usize].into(),
+            false => self.slots[self.lanes.of(bucket)].iter().map(|&count| u64::from(count)).sum::<u64>(),
+        };
         docs.saturating_add(self.weights.as_ref().map_or(0, |(_, extra)| extra[bucket as usize]))
     }
 

@@ -36,7 +36,11 @@ struct Leader {
 #[derive(Debug, Clone, PartialEq)]
 enum Stage {
     FirstLists,
-    ThresholdLists,
+    /// Lists of the buckets above a threshold. Those that only equal it may be many, and often need not be asked for.
+    ListsAbove {
+        threshold: f64,
+    },
+    ListsWithTies,
     /// Merging all buckets in the order of keys, which needs no bounds.
     Paging {
         after: Key,
@@ -84,7 +88,7 @@ impl Contest {
             self.admit(winners, node.children.nodes.is_empty(), node, ranking);
             self.stage = Stage::Proven;
         }
-        if matches!(self.stage, Stage::FirstLists | Stage::ThresholdLists)
+        if matches!(self.stage, Stage::FirstLists | Stage::ListsAbove { .. } | Stage::ListsWithTies)
             && let Some(ask) = self.try_to_prove(node, ranking)
         {
             return Some(ask);
@@ -156,16 +160,27 @@ impl Contest {
             Bound::Between => Some(merit),
             Bound::Unknown => None,
         });
-        match threshold {
-            _ if !may_lead(unseen_ceiling) => self.stage = Stage::Proven,
-            Some(threshold) if self.stage == Stage::FirstLists => {
-                self.stage = Stage::ThresholdLists;
-                let limit = MAX_LIST_LEN.max(ranking.size.saturating_mul(CANDIDATES_PER_WINNER));
-                return Some(Ask::Beyond { threshold: raised(threshold, -4.0 * ROUNDING_SLACK), limit });
+        let threshold = match (threshold, &self.stage) {
+            _ if !may_lead(unseen_ceiling) => {
+                self.stage = Stage::Proven;
+                return None;
             }
-            _ => self.stage = Stage::Paging { after: Key::First },
-        }
-        None
+            (Some(threshold), Stage::FirstLists) => {
+                let threshold = raised(threshold, 4.0 * ROUNDING_SLACK).next_up();
+                self.stage = Stage::ListsAbove { threshold };
+                threshold
+            }
+            // Lists that were cut short by their length would only be cut short again.
+            (Some(threshold), Stage::ListsAbove { threshold: tried }) if cutoffs.highest < *tried => {
+                self.stage = Stage::ListsWithTies;
+                raised(threshold, -4.0 * ROUNDING_SLACK)
+            }
+            _ => {
+                self.stage = Stage::Paging { after: Key::First };
+                return None;
+            }
+        };
+        Some(Ask::Beyond { threshold, limit: MAX_LIST_LEN.max(ranking.size.saturating_mul(CANDIDATES_PER_WINNER)) })
     }
 
     fn absorb_lists(&mut self, lists: Buckets, is_whole: bool, node: &Node, ranking: &Ranking) {

@@ -17,13 +17,12 @@ pub struct Shortlist {
     pub cutoffs: Option<Box<Cutoffs>>,
 }
 
-/// The best buckets in order, and the size of the field that they were chosen from.
+/// The best buckets in no particular order, and the size of the field that they were chosen from.
 struct Best {
     candidates: Vec<Candidate>,
     total_docs: u64,
 }
 
-#[derive(Clone)]
 struct Candidate {
     bucket: u32,
     code: u32,
@@ -45,22 +44,24 @@ impl BucketCollector {
         }
         if ranking.shard_size.is_some() {
             let best = self.best(parent, ranking, len, f64::NEG_INFINITY)?;
-            let cutoff = best.candidates.get(len.saturating_sub(1)).map(|last| last.merit);
-            return Ok(self.shortlist(best, len, cutoff, &ranking.order));
+            let cutoff =
+                best.candidates.iter().map(|sent| sent.merit).reduce(f64::min).filter(|_| best.candidates.len() == len);
+            return Ok(self.shortlist(best, cutoff, &ranking.order));
         }
         // A few more buckets cost less than another round.
-        let best = self.best(parent, ranking, len.saturating_mul(2).saturating_add(1), f64::NEG_INFINITY)?;
+        let mut best = self.best(parent, ranking, len.saturating_mul(2).saturating_add(1), f64::NEG_INFINITY)?;
         let len = if best.candidates.len() <= len.saturating_mul(2) { best.candidates.len() } else { len };
-        let cutoff = best.candidates.get(len).map(|next| next.merit);
-        Ok(self.shortlist(best, len, cutoff, &ranking.order))
+        let cutoff = self.keep_best(&ranking.order, &mut best.candidates, len).map(|next| next.merit);
+        Ok(self.shortlist(best, cutoff, &ranking.order))
     }
 
     /// The best `limit` of the buckets whose merit reaches `threshold`.
     pub(super) fn beyond(&mut self, parent: u32, ranking: &Ranking, threshold: f64, limit: usize) -> Result<Shortlist> {
-        let best = self.best(parent, ranking, limit.saturating_add(1), threshold)?;
-        let len = best.candidates.partition_point(|candidate| candidate.merit >= threshold).min(limit);
-        let cutoff = best.candidates.get(len).map(|next| next.merit);
-        Ok(self.shortlist(best, len, cutoff, &ranking.order))
+        let mut best = self.best(parent, ranking, limit.saturating_add(1), threshold)?;
+        let below = best.candidates.extract_if(.., |candidate| candidate.merit < threshold);
+        let runner_up = below.map(|candidate| candidate.merit).reduce(f64::max);
+        let cutoff = self.keep_best(&ranking.order, &mut best.candidates, limit).map(|next| next.merit).or(runner_up);
+        Ok(self.shortlist(best, cutoff, &ranking.order))
     }
 
     /// The next `limit` buckets in the order of keys. `after` is directed as that order is.
@@ -89,7 +90,12 @@ impl BucketCollector {
     }
 
     pub(super) fn is_shown(&self, bucket: u32, ranking: &Ranking) -> bool {
-        match self.table.counts.get(bucket) {
+        self.is_shown_with(self.table.counts.get(bucket), bucket, ranking)
+    }
+
+    #[inline]
+    fn is_shown_with(&self, count: u64, bucket: u32, ranking: &Ranking) -> bool {
+        match count {
             0 => {
                 self.all_codes.as_ref().is_some_and(|codes| codes.binary_search(&self.table.index.code(bucket)).is_ok())
             }
@@ -131,13 +137,15 @@ impl BucketCollector {
         Ok((0..).zip(is_used).filter_map(|(code, is_used)| is_used.then_some(code)).collect())
     }
 
-    fn shortlist(&self, best: Best, len: usize, cutoff: Option<f64>, order: &Order) -> Shortlist {
-        let sent = &best.candidates[..len.min(best.candidates.len())];
-        let last_key = cutoff.and(sent.last()).map(|last| order.directed_key(self.keyer.key(last.code)));
+    fn shortlist(&self, best: Best, cutoff: Option<f64>, order: &Order) -> Shortlist {
+        let sent = &best.candidates;
+        let has_frontier = cutoff.is_some() && order.is_by_key();
+        let last = sent.iter().filter(|_| has_frontier).max_by(|left, right| self.rank(order, left, right));
+        let last_key = last.map(|last| order.directed_key(self.keyer.key(last.code)));
         let cutoffs = Cutoffs {
             total_docs: best.total_docs,
             lists: 1,
-            filled_lists: u32::from(!best.candidates.is_empty()),
+            filled_lists: u32::from(!sent.is_empty() || cutoff.is_some()),
             truncated: cutoff.map(Coverage::of_list).unwrap_or_default(),
             highest: cutoff.unwrap_or(f64::NEG_INFINITY),
             frontier: last_key.unwrap_or(Key::Last),
@@ -146,12 +154,12 @@ impl BucketCollector {
         Shortlist { buckets: sent.iter().map(|candidate| candidate.bucket).collect(), cutoffs: Some(Box::new(cutoffs)) }
     }
 
-    /// Scans a block of buckets at a time, keeping only those that beat the worst of the best `len` so far. Of
+    /// Scans a block of buckets at a time, keeping only those that beat the best one dropped so far. Of
     /// those below `threshold`, just the one with the highest merit is sure to be kept.
     fn best(&mut self, parent: u32, ranking: &Ranking, len: usize, threshold: f64) -> Result<Best> {
         let order = &ranking.order;
         let mut memory = self.scope.limits().reservation();
-        let (mut candidates, mut worst, mut total_docs) = (Vec::<Candidate>::new(), None::<Candidate>, 0u64);
+        let (mut candidates, mut best_dropped, mut total_docs) = (Vec::<Candidate>::new(), None::<Candidate>, 0u64);
         let (mut listed, mut counts, mut merits) =
             (Vec::new(), Vec::new(), vec![Vec::new(); order.criteria.len().max(1)]);
         let mut runner_up = None::<f64>;
@@ -175,11 +183,11 @@ impl BucketCollector {
                 merits.iter_mut().for_each(|merit| *merit = criterion.merit(*merit));
             }
 
-            let bar = worst.as_ref().map_or(f64::NEG_INFINITY, |worst| worst.merit);
+            let bar = best_dropped.as_ref().map_or(f64::NEG_INFINITY, |dropped| dropped.merit);
             let least_count = u64::from(self.all_codes.is_none());
             for (place, (&merit, &count)) in merits[0].iter().zip(&counts).enumerate() {
                 let bucket = buckets.get(place);
-                if !((merit >= bar) & (count >= least_count) && self.is_shown(bucket, ranking)) {
+                if !((merit >= bar) & (count >= least_count) && self.is_shown_with(count, bucket, ranking)) {
                     continue;
                 }
                 if merit < threshold {
@@ -190,22 +198,30 @@ impl BucketCollector {
                 }
                 let tie_breakers = merits[1..].iter().map(|merits| merits[place]).collect();
                 let candidate = Candidate { bucket, code: self.table.index.code(bucket), merit, tie_breakers };
-                if worst.as_ref().is_none_or(|worst| self.rank(order, &candidate, worst).is_lt()) {
+                if best_dropped.as_ref().is_none_or(|dropped| self.rank(order, &candidate, dropped).is_lt()) {
                     candidates.push(candidate);
                 }
             }
             if candidates.len() / 2 >= len {
-                worst = Some(candidates.select_nth_unstable_by(len - 1, |a, b| self.rank(order, a, b)).1.clone());
-                candidates.truncate(len);
+                best_dropped = self.keep_best(order, &mut candidates, len);
             }
             if start > 0 {
                 self.scope.limits().check()?;
                 memory.set(2 * (candidates.len() + BLOCK_LEN) * size_of::<Candidate>())?;
             }
         }
-        candidates.sort_unstable_by(|left, right| self.rank(order, left, right));
-        candidates.truncate(len);
+        self.keep_best(order, &mut candidates, len);
         Ok(Best { candidates, total_docs })
+    }
+
+    /// Keeps the best `len`, and returns the best of the others.
+    fn keep_best(&self, order: &Order, candidates: &mut Vec<Candidate>, len: usize) -> Option<Candidate> {
+        if candidates.len() <= len {
+            return None;
+        }
+        candidates.select_nth_unstable_by(len, |left, right| self.rank(order, left, right));
+        candidates.truncate(len + 1);
+        candidates.pop()
     }
 
     fn rank(&self, order: &Order, left: &Candidate, right: &Candidate) -> Ordering {
