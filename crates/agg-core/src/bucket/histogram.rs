@@ -167,6 +167,14 @@ impl Keyer for HistogramKeyer {
             Layout::Interned(interner) => {
                 self.indices.clear();
                 self.indices.extend(values.iter().map(|&value| self.grid.index(value)));
+                let overflows = |(value, index): &(&f64, &f64)| {
+                    value.is_finite() && !index.is_finite() && self.allowed.contains(index)
+                };
+                if let Some((value, _)) = values.iter().zip(&self.indices).find(overflows) {
+                    let reason =
+                        format!("the value {value:e} is too large for this [interval]; widen it or set [hard_bounds]");
+                    return Err(Error::illegal_argument(reason));
+                }
                 // Indices out of bounds share one code, so that they take no room.
                 let is_allowed = |index: &f64| index.is_finite() && self.allowed.contains(index);
                 let ordered = |index: &f64| if is_allowed(index) { float_to_ordered(*index) } else { i64::MAX };
