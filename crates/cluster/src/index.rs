@@ -20,6 +20,8 @@ const MAX_NAME_BYTES: usize = 255;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct IndexMetadata {
     pub definition: Arc<IndexDefinition>,
+    /// Whose documents these are: the uuid that the index was created with, which a restore from a backup keeps.
+    pub source: String,
     /// The number of slots that routing values hash to, a multiple of the number of shards.
     pub routing_shards: u32,
     pub created_millis: i64,
@@ -147,6 +149,7 @@ impl IndexMetadata {
             refresh_interval_millis: settings.refresh_interval_millis(),
         };
         Ok(Self {
+            source: definition.uuid.clone(),
             definition: Arc::new(definition),
             routing_shards: settings.routing_shards()?,
             created_millis: now_millis(),

@@ -1,6 +1,7 @@
 //! The metadata store: indices, aliases, templates and settings.
 
 mod alias;
+mod definitions;
 mod file;
 mod index;
 mod metadata;
@@ -10,6 +11,7 @@ mod store;
 mod template;
 
 pub use alias::{Alias, AliasAction};
+pub use definitions::{Definition, Definitions};
 pub use file::MetadataFile;
 pub use index::{IndexMetadata, IndexSpec};
 pub use metadata::Metadata;

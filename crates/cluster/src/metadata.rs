@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::template::Templates;
-use crate::{ClusterSettings, IndexMetadata};
+use crate::{ClusterSettings, Definitions, IndexMetadata};
 
 /// One version of the metadata. Its large parts are shared with the other versions.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -19,6 +19,7 @@ pub struct Metadata {
     /// The uuids of deleted indices whose shards may still exist.
     pub tombstones: BTreeSet<String>,
     pub settings: Arc<ClusterSettings>,
+    pub definitions: Definitions,
     pub(crate) templates: Arc<Templates>,
 }
 

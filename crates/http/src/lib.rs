@@ -21,7 +21,7 @@ mod unsupported;
 use std::io;
 use std::sync::Arc;
 
-use axum::extract::Request;
+use axum::extract::{FromRef, Request};
 use axum::serve::ListenerExt;
 use axum::{Router, ServiceExt};
 use shardfold_coordinator::Coordinator;
@@ -37,13 +37,25 @@ use tower_http::normalize_path::NormalizePathLayer;
 /// Smaller answers cost more to compress than to send.
 const MIN_COMPRESSED_BYTES: u16 = 4096;
 
-/// The state of every handler.
+/// The state of most handlers.
 type Api = axum::extract::State<Arc<Coordinator>>;
-type Routes = Router<Arc<Coordinator>>;
+type Routes = Router<Services>;
+
+/// What the routes call. A handler takes the one that it needs as its `State`.
+#[derive(Clone)]
+pub struct Services {
+    pub coordinator: Arc<Coordinator>,
+}
+
+impl FromRef<Services> for Arc<Coordinator> {
+    fn from_ref(services: &Services) -> Self {
+        services.coordinator.clone()
+    }
+}
 
 /// Answers requests until `shutdown` completes, and then those in progress.
 pub async fn serve(
-    coordinator: Arc<Coordinator>,
+    services: Services,
     listener: TcpListener,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
@@ -53,10 +65,10 @@ pub async fn serve(
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
         .layer(NormalizePathLayer::trim_trailing_slash())
-        .layer(axum::middleware::from_fn_with_state(coordinator.clone(), middleware::guard_and_shape))
+        .layer(axum::middleware::from_fn_with_state(services.clone(), middleware::guard_and_shape))
         .layer(RequestDecompressionLayer::new())
         .map_request(|request: Request<_>| request.map(axum::body::Body::new))
-        .service(routes().with_state::<()>(coordinator));
+        .service(routes().with_state::<()>(services));
     let listener = listener.tap_io(|socket| {
         if let Err(error) = socket.set_nodelay(true) {
             tracing::debug!(%error, "cannot set TCP_NODELAY");

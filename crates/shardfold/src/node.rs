@@ -9,6 +9,7 @@ use bytesize::ByteSize;
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_cluster::{MetadataFile, MetadataStore};
 use shardfold_coordinator::{Coordinator, SingleNode};
+use shardfold_http::Services;
 use shardfold_shard::{LocalNode, NodeOptions};
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
@@ -48,7 +49,7 @@ impl Node {
         let coordinator = Coordinator::start(metadata, Arc::new(SingleNode(shards.clone())), request_memory).await?;
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
-        let http = shardfold_http::serve(coordinator, http, stop.clone().cancelled_owned());
+        let http = shardfold_http::serve(Services { coordinator }, http, stop.clone().cancelled_owned());
         let grpc = shardfold_wire::serve(shards.clone(), grpc, stop.clone().cancelled_owned());
         servers.spawn(async { Ok(http.await?) });
         servers.spawn(async { Ok(grpc.await?) });
