@@ -2,6 +2,7 @@
 
 mod blocking;
 mod grpc;
+mod report;
 mod search;
 mod write;
 
@@ -14,6 +15,7 @@ use shardfold_model::index::IndexDefinition;
 
 pub use blocking::run_blocking;
 pub use grpc::{RemoteNode, serve};
+pub use report::*;
 pub use search::*;
 pub use write::*;
 
