@@ -99,7 +99,9 @@ async fn writes_and_their_errors_cross_the_wire() {
     let results = cluster.create(&[("a", &large), ("b", &json!({"new_field": 1})), ("a", &json!({}))]).await;
     assert_eq!(results, [None, None, Some(ErrorKind::VersionConflict)]);
 
-    let get = async |id: &str| coordinator.get(GetRequest { index: INDEX.into(), id: id.into(), routing: None }).await;
+    let get = async |id: &str| {
+        coordinator.get(GetRequest { index: INDEX.into(), id: id.into(), routing: None, system: false }).await
+    };
     assert_eq!(get("a").await.unwrap().document.unwrap().source, large.to_string());
     assert_eq!(get("c").await.unwrap().document, None);
 
@@ -115,7 +117,7 @@ async fn writes_and_their_errors_cross_the_wire() {
 
     let error = cluster.failure(search(json!({"query": {"term": {"n": "many"}}}))).await;
     assert_eq!((error.kind.http_status(), error.index.as_deref()), (400, Some(INDEX)));
-    coordinator.delete_indices(INDEX, Default::default()).await.unwrap();
+    coordinator.delete_indices(INDEX, Default::default(), false).await.unwrap();
 }
 
 #[tokio::test]

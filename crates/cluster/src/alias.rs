@@ -11,7 +11,7 @@ use shardfold_model::query::Query;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::index::name_fault;
-use crate::{IndexMetadata, IndicesOptions, Metadata};
+use crate::{IndexMetadata, IndicesOptions, Metadata, check_system_access};
 
 /// Serialises as the JSON of `GET _alias`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -29,7 +29,7 @@ pub struct Alias {
 }
 
 /// One of the `actions` of `POST _aliases`. `indices` is an index expression.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum AliasAction {
     Add { indices: String, names: Vec<String>, alias: Alias },
     Remove { indices: String, patterns: Vec<String>, must_exist: Option<bool> },
@@ -83,6 +83,10 @@ impl AliasAction {
         options.finish()?;
         Ok(action)
     }
+
+    pub fn added_names(&self) -> &[String] {
+        if let Self::Add { names, .. } = self { names } else { &[] }
+    }
 }
 
 impl Metadata {
@@ -98,14 +102,13 @@ impl Metadata {
             let options = IndicesOptions { allow_no_indices: false, follow_aliases: false, ..Default::default() };
             Ok(before.resolve(expression, options)?.iter().map(|target| target.index.name().to_owned()).collect())
         };
-        let (mut added, mut missing, mut did_something) = (Vec::new(), Vec::new(), false);
+        let (mut missing, mut did_something) = (Vec::new(), false);
         for action in actions {
             match action {
                 AliasAction::Add { indices, names, alias } => {
                     for index in names_of(indices)? {
                         self.index_mut(&index)?.aliases.extend(names.iter().map(|name| (name.clone(), alias.clone())));
                     }
-                    added.extend(names);
                     did_something = true;
                 }
                 AliasAction::Remove { indices, patterns, must_exist } => {
@@ -127,10 +130,11 @@ impl Metadata {
         if !did_something {
             return Err(aliases_missing(&missing.join(", ")));
         }
-        added.into_iter().try_for_each(|name| self.check_alias(name))
+        actions.iter().flat_map(AliasAction::added_names).try_for_each(|name| self.check_alias(name))
     }
 
     pub(crate) fn check_alias(&self, name: &str) -> Result<()> {
+        check_system_access(name, false)?;
         let taken = self.indices.contains_key(name).then_some("an index has the same name");
         if let Some(fault) = name_fault(name).or(taken) {
             return Err(Error::new(ErrorKind::InvalidAliasName, format!("Invalid alias name [{name}], {fault}")));

@@ -12,7 +12,7 @@ use shardfold_model::mapping::{Field, FieldType, Mapping};
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::metadata::new_uuid;
-use crate::{Alias, IndexSettings, Metadata, Settings};
+use crate::{Alias, IndexSettings, Metadata, Settings, check_system_access};
 
 const READ_ONLY: &str = "index.blocks.read_only";
 const MAX_NAME_BYTES: usize = 255;
@@ -35,6 +35,9 @@ pub struct IndexSpec {
     pub settings: IndexSettings,
     pub mappings: Map<String, Value>,
     pub aliases: BTreeMap<String, Alias>,
+    /// A feature asks for a system index, which no template or limit applies to.
+    #[serde(skip)]
+    pub system: bool,
 }
 
 impl IndexSpec {
@@ -46,6 +49,7 @@ impl IndexSpec {
             settings: IndexSettings::parse(&part("settings")?)?,
             mappings: part("mappings")?,
             aliases: Alias::parse_all(&part("aliases")?)?,
+            system: false,
         })
     }
 }
@@ -54,6 +58,7 @@ impl Metadata {
     /// Adds an index with a new uuid, made from the templates that fit its name and then from `request`.
     /// Changes nothing if it fails.
     pub fn add_index(&mut self, name: &str, request: &IndexSpec) -> Result<Arc<IndexMetadata>> {
+        check_system_access(name, request.system)?;
         if self.indices.contains_key(name) {
             return Err(Error::new(ErrorKind::AlreadyExists, format!("index [{name}] already exists")).in_index(name));
         }
@@ -63,11 +68,14 @@ impl Metadata {
             let reason = format!("Invalid index name [{name}], {fault}");
             return Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
         }
-        let mut layers = self.templates.layers_for(name)?;
+        let mut layers = if request.system { Vec::new() } else { self.templates.layers_for(name)? };
         layers.push(request);
         let index = Arc::new(IndexMetadata::new(name, &layers)?);
         let limit = self.settings.max_shards_per_node();
-        if self.indices.values().chain([&index]).map(|index| index.definition.shards).sum::<u32>() > limit {
+        let counted = self.indices.values().filter(|index| !index.definition.is_system());
+        if !request.system
+            && counted.map(|index| index.definition.shards).sum::<u32>() + index.definition.shards > limit
+        {
             return Err(Error::illegal_argument(format!(
                 "index [{name}] would take the node past {limit} shards; delete indices or raise \
                  [cluster.max_shards_per_node]"
@@ -122,6 +130,7 @@ impl IndexMetadata {
     }
 
     pub fn check_writable(&self) -> Result<()> {
+        self.definition.check_not_deleting()?;
         self.check_blocks(&["index.blocks.write", READ_ONLY, "index.blocks.read_only_allow_delete"])
     }
 
@@ -147,6 +156,7 @@ impl IndexMetadata {
             time_field: choose_time_field(&settings, &mapping)?,
             mapping: Arc::new(mapping),
             refresh_interval_millis: settings.refresh_interval_millis(),
+            is_deleting: false,
         };
         Ok(Self {
             source: definition.uuid.clone(),
@@ -158,7 +168,7 @@ impl IndexMetadata {
         })
     }
 
-    fn next_definition(&mut self) -> &mut IndexDefinition {
+    pub(crate) fn next_definition(&mut self) -> &mut IndexDefinition {
         let definition = Arc::make_mut(&mut self.definition);
         definition.version += 1;
         definition

@@ -9,7 +9,7 @@ use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::metadata::index_not_found;
-use crate::{Alias, IndexMetadata, Metadata};
+use crate::{Alias, IndexMetadata, Metadata, check_system_access};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub struct IndicesOptions {
@@ -20,6 +20,8 @@ pub struct IndicesOptions {
     pub expand_hidden: bool,
     /// False for requests that must name indices themselves, such as a deletion.
     pub follow_aliases: bool,
+    /// Whether system indices may be named. No wildcard matches them.
+    pub system: bool,
 }
 
 /// An index that a request reads, and how the aliases that led to it confine the request.
@@ -43,6 +45,7 @@ impl Default for IndicesOptions {
             expand_open: true,
             expand_hidden: false,
             follow_aliases: true,
+            system: false,
         }
     }
 }
@@ -132,6 +135,7 @@ impl Metadata {
     }
 
     fn look_up<'a>(&'a self, name: &'a str, options: IndicesOptions) -> Result<Vec<(&'a str, Option<&'a str>)>> {
+        check_system_access(name, options.system)?;
         if self.indices.contains_key(name) {
             return Ok(vec![(name, None)]);
         }
@@ -154,7 +158,9 @@ impl Metadata {
     fn expand(&self, pattern: &str, options: IndicesOptions) -> Vec<(&str, Option<&str>)> {
         let shows_hidden = options.expand_hidden || pattern.starts_with('.');
         let mut matches = Vec::new();
-        for (name, index) in self.indices.iter().filter(|_| options.expand_open) {
+        for (name, index) in
+            self.indices.iter().filter(|(_, index)| options.expand_open && !index.definition.is_system())
+        {
             if glob_matches(pattern, name) && (shows_hidden || !index.settings.hidden()) {
                 matches.push((name.as_str(), None));
             }

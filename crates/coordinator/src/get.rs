@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use shardfold_cluster::{IndexMetadata, Metadata};
+use shardfold_cluster::{IndexMetadata, Metadata, check_system_access};
 use shardfold_model::Result;
 use shardfold_wire::StoredDocument;
 
@@ -17,6 +17,8 @@ pub struct GetRequest {
     pub index: String,
     pub id: String,
     pub routing: Option<String>,
+    /// Whether `index` may be a system index.
+    pub system: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -61,6 +63,7 @@ impl Coordinator {
 }
 
 fn locate<'a>(metadata: &'a Metadata, request: &GetRequest) -> Result<(&'a Arc<IndexMetadata>, u32)> {
+    check_system_access(&request.index, request.system)?;
     let (index, alias) = metadata.read_target(&request.index)?;
     let routing = effective_routing(index, alias, request.routing.as_deref())?;
     Ok((index, shard_number(index, routing.as_deref().unwrap_or(&request.id))))

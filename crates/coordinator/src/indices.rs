@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 use serde_json::Value;
-use shardfold_cluster::{AliasAction, IndexMetadata, IndexSettings, IndexSpec, IndicesOptions, Metadata, Target};
+use shardfold_cluster::{IndexMetadata, IndexSettings, IndexSpec, IndicesOptions, Metadata, Target};
 use shardfold_model::{Error, Result};
 use shardfold_wire::{Maintenance, ShardId, ShardNode};
 
@@ -31,7 +31,7 @@ impl Coordinator {
             let mut transaction = this.metadata.begin().await;
             let (mut added, mut refusals) = (Vec::new(), HashMap::new());
             for name in names {
-                match transaction.add_index(&name, &spec) {
+                match this.add_index(&mut transaction, &name, &spec) {
                     Ok(index) => added.push(index),
                     Err(error) => _ = refusals.insert(name, error),
                 }
@@ -45,23 +45,6 @@ impl Coordinator {
             transaction.commit().await.map(|()| refusals)
         })
         .await
-    }
-
-    pub async fn delete_indices(self: &Arc<Self>, expression: &str, options: IndicesOptions) -> Result<()> {
-        let remove = |metadata: &mut Metadata| {
-            if metadata.settings.destructive_requires_name() && (expression == "_all" || expression.contains('*')) {
-                return Err(Error::illegal_argument("[action.destructive_requires_name] is set: name each index"));
-            }
-            let targets = metadata.resolve(expression, IndicesOptions { follow_aliases: false, ..options })?;
-            targets.iter().try_for_each(|target| metadata.remove_index(target.index.name()))
-        };
-        self.metadata.update(remove).await?;
-        self.clear_tombstones().await
-    }
-
-    pub async fn change_aliases(self: &Arc<Self>, actions: &[AliasAction]) -> Result<()> {
-        self.metadata.update(|metadata| metadata.change_aliases(actions)).await?;
-        self.clear_tombstones().await
     }
 
     pub async fn put_mapping(&self, expression: &str, options: IndicesOptions, addition: &Value) -> Result<()> {
@@ -128,7 +111,7 @@ impl Coordinator {
         self.on_shards(&changed, |node, id| async move { node.open(id).await }).await.map(drop)
     }
 
-    async fn clear_tombstones(self: &Arc<Self>) -> Result<()> {
+    pub(crate) async fn clear_tombstones(self: &Arc<Self>) -> Result<()> {
         let this = self.clone();
         to_completion(async move {
             // Holding the transaction keeps two requests from deleting the same files.
@@ -168,6 +151,8 @@ impl Coordinator {
 }
 
 /// Goes on even if the caller's client does not.
-async fn to_completion<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+pub(crate) async fn to_completion<T: Send + 'static>(
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
     tokio::spawn(work).await.map_err(|error| Error::internal(error.to_string()))?
 }

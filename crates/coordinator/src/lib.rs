@@ -1,21 +1,26 @@
 //! Routing of writes, and scatter and gather of searches.
 
+mod deletion;
 mod get;
 mod health;
+mod hooks;
 mod indices;
 mod placement;
 mod routing;
 mod search;
+mod system;
 mod write;
 
 use std::sync::Arc;
 
+use parking_lot::RwLock;
 use shardfold_agg_core::limits::{Limits, MemoryPool};
 use shardfold_cluster::MetadataStore;
 use shardfold_model::Result;
 
 pub use get::{Fetched, GetRequest};
 pub use health::{Health, Status};
+pub use hooks::IndexHook;
 pub use placement::{Placement, SingleNode};
 pub use routing::{shard_id, shard_number};
 pub use search::*;
@@ -29,6 +34,7 @@ pub struct Coordinator {
     placement: Arc<dyn Placement>,
     arrivals: Arrivals,
     scrolls: Scrolls,
+    hooks: RwLock<Vec<Arc<dyn IndexHook>>>,
 }
 
 impl Coordinator {
@@ -38,8 +44,14 @@ impl Coordinator {
         placement: Arc<dyn Placement>,
         memory: Arc<MemoryPool>,
     ) -> Result<Arc<Self>> {
-        let coordinator =
-            Arc::new(Self { metadata, memory, placement, arrivals: Arrivals::new(), scrolls: Scrolls::default() });
+        let coordinator = Arc::new(Self {
+            metadata,
+            memory,
+            placement,
+            arrivals: Arrivals::new(),
+            scrolls: Scrolls::default(),
+            hooks: RwLock::default(),
+        });
         coordinator.recover().await?;
         Ok(coordinator)
     }

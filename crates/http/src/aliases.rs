@@ -50,7 +50,8 @@ async fn read(State(coordinator): Api, mut params: Params) -> Answer {
     with_status(StatusCode::NOT_FOUND, &found)
 }
 
-async fn change(State(coordinator): Api, params: Params, body: Body) -> Answer {
+async fn change(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
+    let force = params.flag("force")?;
     params.finish_administrative()?;
     let body = body.json().await?;
     let mut body = Object::new("aliases", &body)?;
@@ -59,7 +60,7 @@ async fn change(State(coordinator): Api, params: Params, body: Body) -> Answer {
     if actions.is_empty() {
         return Err(Error::new(ErrorKind::Validation, "[actions] must not be empty").into());
     }
-    coordinator.change_aliases(&actions.into_iter().map(AliasAction::parse).collect::<Result<Vec<_>>>()?).await?;
+    coordinator.change_aliases(actions.into_iter().map(AliasAction::parse).collect::<Result<_>>()?, force).await?;
     acknowledged()
 }
 
@@ -79,6 +80,6 @@ async fn act(coordinator: &Arc<Coordinator>, verb: &str, mut params: Params, mut
         }
     }
     params.finish_administrative()?;
-    coordinator.change_aliases(&[AliasAction::parse(&json!({verb: options}))?]).await?;
+    coordinator.change_aliases(vec![AliasAction::parse(&json!({verb: options}))?], false).await?;
     acknowledged()
 }

@@ -69,9 +69,9 @@ async fn exists(State(coordinator): Api, mut params: Params) -> Answer {
 }
 
 async fn delete(State(coordinator): Api, mut params: Params) -> Answer {
-    let (expression, options) = (params.index(), params.indices_options()?);
+    let (expression, options, force) = (params.index(), params.indices_options()?, params.flag("force")?);
     params.finish_administrative()?;
-    coordinator.delete_indices(&expression, options).await?;
+    coordinator.delete_indices(&expression, options, force).await?;
     acknowledged()
 }
 

@@ -72,7 +72,7 @@ async fn read(kind: TemplateKind, State(coordinator): Api, mut params: Params) -
 
 fn describe(kind: TemplateKind, template: &Template, flat: bool) -> Value {
     let Template { index_patterns, rank, composed_of, spec, version, meta } = template;
-    let IndexSpec { settings, mappings, aliases } = spec;
+    let IndexSpec { settings, mappings, aliases, .. } = spec;
     let settings = settings.all().to_json(flat);
     let inner = || without_blanks(json!({"settings": settings, "mappings": mappings, "aliases": aliases}));
     match kind {

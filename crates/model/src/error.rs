@@ -67,6 +67,8 @@ error_kinds! {
     VersionConflict => 409 "version_conflict_engine_exception",
     MemoryBudget => 429 "circuit_breaking_exception",
     Rejected => 429 "rejected_execution_exception",
+    /// Shippers retry a 429, and so lose no late document to a deletion.
+    Deleting => 429 "cluster_block_exception",
     Cancelled => 499 "task_cancelled_exception",
     Storage => 500 "i_o_exception",
     Corrupt => 500 "corrupt_index_exception",

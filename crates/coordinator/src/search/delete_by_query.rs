@@ -96,6 +96,7 @@ fn delete_if_unchanged(Hit { index, document, .. }: Hit) -> WriteRequest {
         id: Some(document.id),
         routing: document.routing,
         require_alias: false,
+        system: index.is_system(),
         precondition: Precondition::SeqNo { seq_no: document.seq_no, primary_term: document.primary_term },
         change: Change::Delete,
     }

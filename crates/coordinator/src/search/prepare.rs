@@ -78,8 +78,12 @@ impl Coordinator {
             return Err(Error::illegal_argument(format!("a search may have at most {MAX_LOOKUPS} terms look-ups")));
         }
         for (lookup, slot) in lookups {
-            let get =
-                GetRequest { index: lookup.index.clone(), id: lookup.id.clone(), routing: lookup.routing.clone() };
+            let get = GetRequest {
+                index: lookup.index.clone(),
+                id: lookup.id.clone(),
+                routing: lookup.routing.clone(),
+                system: false,
+            };
             let source = self.get(get).await?.document.map(|document| document.source);
             let values = move |source: Option<String>| {
                 Ok(lookup.values(source.as_deref().map(serde_json::from_str).transpose()?.as_ref()))

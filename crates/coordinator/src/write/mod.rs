@@ -13,7 +13,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::join_all;
 use itertools::Itertools;
-use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata};
+use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata, check_system_access};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Precondition, RefreshPolicy};
 
@@ -127,14 +127,14 @@ impl Coordinator {
         let mut queue_numbers = foldhash::HashMap::<(&str, u32), usize>::default();
         let mut plan = Plan::default();
         for (place, request) in requests.into_iter().enumerate() {
-            let WriteRequest { index: name, id, routing, require_alias, precondition, change } = request;
+            let WriteRequest { index: name, id, routing, require_alias, system, precondition, change } = request;
             let arrival = first_stamp + place as u64;
             let (id, precondition) = match id {
                 Some(id) => (id, precondition),
                 None => (self.arrivals.id(arrival), Precondition::GeneratedId),
             };
             let target = targets.entry(name.clone()).or_insert_with(|| write_target(&metadata, &name, creation_errors));
-            let routed = target.clone().and_then(|(index, alias)| {
+            let routed = check_system_access(&name, system).and(target.clone()).and_then(|(index, alias)| {
                 if require_alias && alias.is_none() {
                     let reason = format!("[require_alias] is true, but [{name}] is not an alias");
                     return Err(Error::new(ErrorKind::IndexNotFound, reason).in_index(&*name));

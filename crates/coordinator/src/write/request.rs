@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use shardfold_model::index::is_system_name;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Precondition, Written};
 
@@ -18,6 +19,8 @@ pub struct WriteRequest {
     pub id: Option<String>,
     pub routing: Option<String>,
     pub require_alias: bool,
+    /// Whether `index` may be a system index.
+    pub system: bool,
     pub precondition: Precondition,
     pub change: Change,
 }
@@ -86,13 +89,13 @@ impl WriteRequest {
             }
             _ => {}
         }
-        Ok(Self { index, id, routing: None, require_alias: false, precondition, change })
+        Ok(Self { index, id, routing: None, require_alias: false, system: false, precondition, change })
     }
 
     /// A deletion with an external version must be remembered even if it comes first.
     pub(super) fn may_create_index(&self) -> bool {
         let is_external = matches!(self.precondition, Precondition::ExternalVersion { .. });
-        !self.require_alias && (is_external || !matches!(self.change, Change::Delete))
+        !self.require_alias && !is_system_name(&self.index) && (is_external || !matches!(self.change, Change::Delete))
     }
 }
 

@@ -109,7 +109,11 @@ impl Wanted {
         params.choice("version_type", VersionType::NAMES)?;
         params.ignore(&["preference", "realtime"]);
         let source = params.source_filter().unwrap_or(SourceFilter::Everything).into();
-        Ok(Self { request: GetRequest { index, id, routing }, source, version: params.number("version")? })
+        Ok(Self {
+            request: GetRequest { index, id, routing, system: false },
+            source,
+            version: params.number("version")?,
+        })
     }
 
     /// Reads the body of `_mget`.
@@ -135,6 +139,7 @@ impl Wanted {
     fn overridden(&self, doc: &Value) -> Result<Self> {
         let mut doc = Object::new("docs", doc)?;
         let request = GetRequest {
+            system: false,
             index: doc.or("_index", self.request.index.clone())?,
             id: doc.or("_id", String::new())?,
             routing: doc.optional("routing")?.or_else(|| self.request.routing.clone()),

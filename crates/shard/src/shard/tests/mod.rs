@@ -31,6 +31,7 @@ pub(crate) fn definition(version: u64, mapping: Value) -> Arc<IndexDefinition> {
         mapping: Arc::new(Mapping::parse(&mapping).unwrap()),
         time_field: mapping["properties"].get("at").map(|_| "at".into()),
         refresh_interval_millis: None,
+        is_deleting: false,
     })
 }
 
