@@ -90,8 +90,8 @@ fn an_interrupted_deletion_finishes_at_the_next_start() {
     server.kill();
     assert!(folder.exists());
     edit_metadata(server.data(), |file| {
-        file["metadata"]["indices"] = json!({});
-        file["metadata"]["tombstones"] = json!([uuid]);
+        file["content"]["indices"] = json!({});
+        file["content"]["tombstones"] = json!([uuid]);
     });
 
     server.restart();

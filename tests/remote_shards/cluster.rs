@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use shardfold_agg_core::limits::MemoryPool;
-use shardfold_cluster::{IndexSpec, MetadataFile, MetadataStore};
+use shardfold_cluster::{ControlPlane, IndexSpec, Profile};
 use shardfold_coordinator::{Change, Coordinator, Placement, Search, WriteRequest, shard_number};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::Object;
@@ -61,7 +61,7 @@ impl Cluster {
         let servers = vec![ShardServer::start().await, ShardServer::start().await, ShardServer::start().await];
         let nodes = servers.iter().map(|server| server.remote.clone()).collect();
         let (data, memory) = (TempDir::new().unwrap(), MemoryPool::new(MEMORY_BYTES));
-        let metadata = MetadataStore::open(MetadataFile::in_directory(data.path())).await.unwrap();
+        let metadata = ControlPlane::single(data.path(), Profile::default()).await.unwrap().metadata;
         let coordinator = Coordinator::start(metadata, Arc::new(NodePerShard(nodes)), memory.clone()).await.unwrap();
 
         let properties = json!({"key": {"type": "keyword"}, "n": {"type": "long"}, "padding": {"enabled": false}});

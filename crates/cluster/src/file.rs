@@ -6,77 +6,92 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shardfold_model::{Error, ErrorKind, Result};
+use tokio::sync::watch;
 
-use crate::{Metadata, MetadataBackend};
+use crate::Metadata;
+use crate::store::Backend;
 
-const FORMAT: u32 = 1;
-const FILE_NAME: &str = "metadata.json";
-const DRAFT_NAME: &str = "metadata.json.new";
+pub(crate) const METADATA_FILE: &str = "metadata.json";
 
-pub struct MetadataFile {
-    directory: PathBuf,
+const FORMAT: u32 = 2;
+
+pub(crate) struct MetadataFile {
+    path: PathBuf,
+    current: watch::Sender<Arc<Metadata>>,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Envelope<M> {
+struct Envelope<C> {
     format: u32,
-    metadata: M,
+    content: C,
 }
 
 impl MetadataFile {
-    /// The directory must exist.
-    pub fn in_directory(directory: impl Into<PathBuf>) -> Self {
-        Self { directory: directory.into() }
+    /// A directory without the file gets it with the first commit.
+    pub fn open(directory: &Path) -> Result<Self> {
+        let path = directory.join(METADATA_FILE);
+        let metadata = read(&path)?.unwrap_or_else(Metadata::founded);
+        Ok(Self { path, current: watch::Sender::new(Arc::new(metadata)) })
     }
 }
 
 #[async_trait]
-impl MetadataBackend for MetadataFile {
-    async fn load(&self) -> Result<Option<Metadata>> {
-        let path = self.directory.join(FILE_NAME);
-        match fs::read(&path) {
-            Ok(bytes) => decode(&bytes)
-                .map(Some)
-                .map_err(|error| Error::new(ErrorKind::Corrupt, format!("cannot read {}: {error}", path.display()))),
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-            Err(error) => Err(error.into()),
-        }
+impl Backend for MetadataFile {
+    fn current(&self) -> &watch::Sender<Arc<Metadata>> {
+        &self.current
     }
 
-    async fn save(&self, next: Arc<Metadata>) -> Result<()> {
-        let directory = self.directory.clone();
-        let saved = tokio::task::spawn_blocking(move || replace(&directory, &next));
-        saved.await.map_err(|error| Error::internal(error.to_string()))?
+    async fn catch_up(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn commit(&self, _: Arc<Metadata>, next: Option<Metadata>) -> Result<()> {
+        let Some(next) = next else { return Ok(()) };
+        let path = self.path.clone();
+        let saved = tokio::task::spawn_blocking(move || replace(&path, &next).map(|()| next));
+        self.current.send_replace(Arc::new(saved.await.map_err(|error| Error::internal(error.to_string()))??));
+        Ok(())
     }
 }
 
-fn decode(bytes: &[u8]) -> Result<Metadata> {
-    let envelope: Envelope<&RawValue> = serde_json::from_slice(bytes)?;
-    if envelope.format != FORMAT {
-        return Err(Error::illegal_argument(format!(
-            "its format is {}, and this build reads {FORMAT}",
-            envelope.format
-        )));
+pub(crate) fn read<C: DeserializeOwned>(path: &Path) -> Result<Option<C>> {
+    match fs::read(path) {
+        Ok(bytes) => decode(&bytes)
+            .map(Some)
+            .map_err(|error| Error::new(ErrorKind::Corrupt, format!("cannot read {}: {error}", path.display()))),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
+        Err(error) => Err(error.into()),
     }
-    Ok(serde_json::from_str(envelope.metadata.get())?)
 }
 
-fn replace(directory: &Path, metadata: &Metadata) -> Result<()> {
-    let bytes = serde_json::to_vec(&Envelope { format: FORMAT, metadata })?;
-    check_nesting(&bytes)?;
-    let draft = directory.join(DRAFT_NAME);
+pub(crate) fn replace(path: &Path, content: &impl Serialize) -> Result<()> {
+    let bytes = encode(content)?;
+    let draft = path.with_added_extension("new");
     let mut file = File::create(&draft)?;
     file.write_all(&bytes)?;
     file.sync_all()?;
-    fs::rename(draft, directory.join(FILE_NAME))?;
-    Ok(File::open(directory)?.sync_all()?)
+    fs::rename(draft, path)?;
+    Ok(File::open(path.with_file_name("."))?.sync_all()?)
 }
 
-/// JSON from a request lies deeper here than it did there, and could pass the parser's limit at the next start.
-fn check_nesting(bytes: &[u8]) -> Result<()> {
-    let parsed = serde_json::from_slice::<serde_json::Value>(bytes);
-    parsed.map(drop).map_err(|_| Error::illegal_argument("the definition is nested too deeply to store; flatten it"))
+/// JSON with a format version.
+pub(crate) fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
+    let bytes = serde_json::to_vec(&Envelope { format: FORMAT, content })?;
+    // JSON from a request lies deeper here than it did there, and could pass the parser's limit when it is read back.
+    match serde_json::from_slice::<serde_json::Value>(&bytes) {
+        Ok(_) => Ok(bytes),
+        Err(_) => Err(Error::illegal_argument("the definition is nested too deeply to store; flatten it")),
+    }
+}
+
+pub(crate) fn decode<C: DeserializeOwned>(bytes: &[u8]) -> Result<C> {
+    let Envelope::<Option<&RawValue>> { format, content } = serde_json::from_slice(bytes)?;
+    match content {
+        Some(content) if format == FORMAT => Ok(serde_json::from_str(content.get())?),
+        _ => Err(Error::illegal_argument(format!("its format is {format}, and this build reads {FORMAT}"))),
+    }
 }

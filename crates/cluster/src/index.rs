@@ -12,7 +12,7 @@ use shardfold_model::mapping::{Field, FieldType, Mapping};
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::metadata::new_uuid;
-use crate::{Alias, IndexSettings, Metadata, Settings, check_system_access};
+use crate::{Alias, IndexSettings, Metadata, Settings, ShardCopies, check_system_access};
 
 const READ_ONLY: &str = "index.blocks.read_only";
 const MAX_NAME_BYTES: usize = 255;
@@ -27,7 +27,12 @@ pub struct IndexMetadata {
     pub created_millis: i64,
     pub settings: IndexSettings,
     pub aliases: BTreeMap<String, Alias>,
+    /// By shard number.
+    pub copies: Vec<ShardCopies>,
 }
+
+// Lets `Arc` compare by address first, so that finding what a commit changed skips the other indices.
+impl Eq for IndexMetadata {}
 
 /// What a request or a template asks of a new index.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -55,6 +60,15 @@ impl IndexSpec {
 }
 
 impl Metadata {
+    /// Chooses nodes for the shards of an index that is about to be added.
+    pub fn place(&self, index: &mut IndexMetadata) {
+        let Some(member) = self.live_members().next() else { return };
+        for copies in &mut index.copies {
+            copies.assign(member.id.clone(), None);
+            copies.appoint(member.id.clone());
+        }
+    }
+
     /// Adds an index with a new uuid, made from the templates that fit its name and then from `request`.
     /// Changes nothing if it fails.
     pub fn add_index(&mut self, name: &str, request: &IndexSpec) -> Result<Arc<IndexMetadata>> {
@@ -70,7 +84,9 @@ impl Metadata {
         }
         let mut layers = if request.system { Vec::new() } else { self.templates.layers_for(name)? };
         layers.push(request);
-        let index = Arc::new(IndexMetadata::new(name, &layers)?);
+        let mut index = IndexMetadata::new(name, &layers)?;
+        self.place(&mut index);
+        let index = Arc::new(index);
         let limit = self.settings.max_shards_per_node();
         let counted = self.indices.values().filter(|index| !index.definition.is_system());
         if !request.system
@@ -162,6 +178,7 @@ impl IndexMetadata {
             source: definition.uuid.clone(),
             definition: Arc::new(definition),
             routing_shards: settings.routing_shards()?,
+            copies: vec![ShardCopies::default(); settings.shards() as usize],
             created_millis: now_millis(),
             settings,
             aliases: aliases.map(|(alias, options)| (alias.replace("{index}", name), options)).collect(),

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::template::Templates;
-use crate::{ClusterSettings, Definitions, IndexMetadata};
+use crate::{ClusterSettings, Definitions, IndexMetadata, Member, NodeId};
 
 /// One version of the metadata. Its large parts are shared with the other versions.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -15,6 +15,11 @@ pub struct Metadata {
     /// Rises by one with every commit.
     pub version: u64,
     pub cluster_uuid: String,
+    /// Whether it is kept in etcd, and not in a single node's file.
+    pub clustered: bool,
+    /// The live nodes, and those that have left and may come back.
+    pub members: BTreeMap<NodeId, Arc<Member>>,
+    pub controller: Option<NodeId>,
     pub indices: BTreeMap<String, Arc<IndexMetadata>>,
     /// The uuids of deleted indices whose shards may still exist.
     pub tombstones: BTreeSet<String>,
@@ -37,6 +42,10 @@ impl Metadata {
         let removed = self.indices.remove(name);
         self.tombstones.extend(removed.map(|index| index.definition.uuid.clone()));
         Ok(())
+    }
+
+    pub(crate) fn founded() -> Self {
+        Self { cluster_uuid: new_uuid(), ..Self::default() }
     }
 }
 

@@ -37,7 +37,7 @@ async fn put(kind: TemplateKind, State(coordinator): Api, mut params: Params, bo
     template.rank = template.rank.or(order);
     let put = |metadata: &mut Metadata| match only_new && metadata.templates(kind).contains_key(&name) {
         true => Err(Error::illegal_argument(format!("{} [{name}] already exists", kind.name()))),
-        false => metadata.put_template(kind, &name, template),
+        false => metadata.put_template(kind, &name, template.clone()),
     };
     coordinator.metadata.update(put).await?;
     acknowledged()

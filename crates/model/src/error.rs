@@ -76,6 +76,12 @@ error_kinds! {
     Internal => 500 "illegal_state_exception",
     TooManyBuckets => 503 "too_many_buckets_exception",
     ShardUnavailable => 503 "no_shard_available_action_exception",
+    /// etcd cannot be reached, or does not hold this cluster.
+    MetadataUnavailable => 503 "cluster_manager_not_discovered_exception",
+    /// Another node changed the metadata first; begin again.
+    MetadataConflict => 503 "failed_to_commit_cluster_state_exception",
+    /// The primary of that epoch has been deposed.
+    StaleEpoch => 503 "retry_on_primary_exception",
     Timeout => 504 "timeout_exception",
 }
 

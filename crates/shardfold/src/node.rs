@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
 use shardfold_agg_core::limits::MemoryPool;
-use shardfold_cluster::{MetadataFile, MetadataStore};
+use shardfold_cluster::{Addresses, ControlPlane, Profile};
 use shardfold_coordinator::{Coordinator, SingleNode};
 use shardfold_http::Services;
 use shardfold_shard::{LocalNode, NodeOptions};
@@ -23,6 +23,7 @@ const DRAIN_TIME: Duration = Duration::from_secs(10);
 pub struct Node {
     pub http_address: SocketAddr,
     pub grpc_address: SocketAddr,
+    control: ControlPlane,
     shards: Arc<LocalNode>,
     servers: JoinSet<Result<()>>,
     stop: CancellationToken,
@@ -45,7 +46,10 @@ impl Node {
         let in_data = || format!("cannot use the data directory {}", config.data.display());
         // This locks the directory, so it comes before the metadata.
         let shards = LocalNode::open(&config.data, options).with_context(in_data)?;
-        let metadata = MetadataStore::open(MetadataFile::in_directory(&config.data)).await.with_context(in_data)?;
+        let addresses = Addresses { grpc: grpc_address.to_string(), http: http_address.to_string() };
+        let profile = Profile { name: "node-1".to_owned(), addresses, ..Profile::default() };
+        let control = ControlPlane::single(&config.data, profile).await.with_context(in_data)?;
+        let metadata = control.metadata.clone();
         let coordinator = Coordinator::start(metadata, Arc::new(SingleNode(shards.clone())), request_memory).await?;
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
@@ -55,12 +59,13 @@ impl Node {
         servers.spawn(async { Ok(grpc.await?) });
         let (data, memory) = (config.data.display(), ByteSize(config.memory_bytes as u64));
         tracing::info!(http = %http_address, grpc = %grpc_address, %data, %memory, "serving");
-        Ok(Self { http_address, grpc_address, shards, servers, stop })
+        Ok(Self { http_address, grpc_address, control, shards, servers, stop })
     }
 
     /// Takes no more requests, gives those in progress some time, and flushes every shard.
     pub async fn shutdown(self) -> Result<()> {
         tracing::info!("stopping");
+        self.control.hand_over().await;
         self.stop.cancel();
         let drained = tokio::time::timeout(DRAIN_TIME, self.servers.join_all()).await.unwrap_or_else(|_| {
             tracing::warn!("abandoning requests that are still running");

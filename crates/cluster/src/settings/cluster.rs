@@ -44,8 +44,7 @@ const INERT: &[(&str, Kind)] = &[
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct ClusterSettings {
     pub persistent: Settings,
-    /// Overrides `persistent` until the next start.
-    #[serde(skip)]
+    /// Overrides `persistent` until every node has stopped.
     pub transient: Settings,
 }
 
