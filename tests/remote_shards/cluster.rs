@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use shardfold_agg_core::limits::MemoryPool;
-use shardfold_cluster::{ControlPlane, IndexSpec, Profile};
+use shardfold_cluster::{ControlPlane, IndexSpec, Profile, Rights};
 use shardfold_coordinator::{Change, Coordinator, Placement, Search, WriteRequest, shard_number};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::Object;
@@ -111,7 +111,7 @@ impl Cluster {
     }
 
     async fn write(&self, writes: Vec<WriteRequest>) -> Vec<Option<ErrorKind>> {
-        let results = self.coordinator.write(writes, RefreshPolicy::Immediate).await.unwrap();
+        let results = self.coordinator.write(writes, RefreshPolicy::Immediate, &Rights::default()).await.unwrap();
         results.into_iter().map(|result| result.outcome.err().map(|error| error.kind)).collect()
     }
 }

@@ -10,6 +10,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use shardfold_cluster::Rights;
 use shardfold_coordinator::{GetRequest, RenderOptions, Search, shard_id};
 use shardfold_model::ErrorKind;
 use shardfold_wire::Maintenance;
@@ -100,7 +101,9 @@ async fn writes_and_their_errors_cross_the_wire() {
     assert_eq!(results, [None, None, Some(ErrorKind::VersionConflict)]);
 
     let get = async |id: &str| {
-        coordinator.get(GetRequest { index: INDEX.into(), id: id.into(), routing: None, system: false }).await
+        coordinator
+            .get(GetRequest { index: INDEX.into(), id: id.into(), routing: None, system: false }, &Rights::default())
+            .await
     };
     assert_eq!(get("a").await.unwrap().document.unwrap().source, large.to_string());
     assert_eq!(get("c").await.unwrap().document, None);
@@ -234,10 +237,12 @@ async fn a_scroll_visits_every_document_once() {
         let mut seen = Vec::new();
         while let Some(hits) = page["hits"]["hits"].as_array().filter(|hits| !hits.is_empty()) {
             seen.extend(hits.iter().map(|hit| hit["_id"].to_string()));
-            page = json!(cluster.coordinator.scroll(&id, None, RenderOptions::default()).await.unwrap());
+            page = json!(
+                cluster.coordinator.scroll(&id, None, RenderOptions::default(), &Rights::default()).await.unwrap()
+            );
         }
         assert_eq!((seen.len(), seen.iter().collect::<HashSet<_>>().len()), (417, 417), "{sort}");
-        assert_eq!(cluster.coordinator.clear_scrolls(&[id]).unwrap(), 1);
+        assert_eq!(cluster.coordinator.clear_scrolls(&[id], &Rights::default()).unwrap(), 1);
     }
     cluster.becomes_idle().await;
 }

@@ -11,7 +11,7 @@ use shardfold_model::query::Query;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::index::name_fault;
-use crate::{IndexMetadata, IndicesOptions, Metadata, check_system_access};
+use crate::{IndexMetadata, IndicesOptions, Metadata, Right, Rights, check_system_access};
 
 /// Serialises as the JSON of `GET _alias`.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -34,6 +34,13 @@ pub enum AliasAction {
     Add { indices: String, names: Vec<String>, alias: Alias },
     Remove { indices: String, patterns: Vec<String>, must_exist: Option<bool> },
     RemoveIndex { indices: String },
+}
+
+/// Actions that are applied together, with the rights of whoever asked for them.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct AliasChange {
+    pub actions: Vec<AliasAction>,
+    pub rights: Rights,
 }
 
 impl Alias {
@@ -96,16 +103,24 @@ impl Metadata {
     }
 
     /// Only the outcome of all the actions has to be valid, so an alias can replace an index or change its write index.
-    pub fn change_aliases(&mut self, actions: &[AliasAction]) -> Result<()> {
+    pub fn change_aliases(&mut self, AliasChange { actions, rights }: &AliasChange) -> Result<()> {
         let before = self.clone();
+        let options = IndicesOptions {
+            allow_no_indices: false,
+            follow_aliases: false,
+            rights: rights.clone(),
+            need: Right::Admin,
+            ..Default::default()
+        };
         let names_of = |expression: &str| -> Result<Vec<String>> {
-            let options = IndicesOptions { allow_no_indices: false, follow_aliases: false, ..Default::default() };
-            Ok(before.resolve(expression, options)?.iter().map(|target| target.index.name().to_owned()).collect())
+            Ok(before.resolve(expression, &options)?.iter().map(|target| target.index.name().to_owned()).collect())
         };
         let (mut missing, mut did_something) = (Vec::new(), false);
         for action in actions {
             match action {
                 AliasAction::Add { indices, names, alias } => {
+                    // An alias takes the writes to its name, so the name must be the caller's too.
+                    names.iter().try_for_each(|name| rights.check(Right::Admin, name))?;
                     for index in names_of(indices)? {
                         self.index_mut(&index)?.aliases.extend(names.iter().map(|name| (name.clone(), alias.clone())));
                     }

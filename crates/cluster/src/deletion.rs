@@ -8,7 +8,7 @@ use shardfold_model::date::now_millis;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::metadata::new_uuid;
-use crate::{AliasAction, Definition, IndexMetadata, Metadata};
+use crate::{AliasChange, Definition, IndexMetadata, Metadata};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Deletion {
@@ -19,7 +19,7 @@ pub struct Deletion {
     /// Uuids by name.
     indices: BTreeMap<String, String>,
     /// The `_aliases` request that removes the indices, if one does. All of it takes effect at once.
-    actions: Vec<AliasAction>,
+    aliases: AliasChange,
 }
 
 impl Definition for Deletion {
@@ -27,9 +27,9 @@ impl Definition for Deletion {
 }
 
 impl Deletion {
-    pub fn new(indices: &[Arc<IndexMetadata>], actions: Vec<AliasAction>, force: bool) -> Self {
+    pub fn new(indices: &[Arc<IndexMetadata>], aliases: AliasChange, force: bool) -> Self {
         let indices = indices.iter().map(|index| (index.name().to_owned(), index.definition.uuid.clone())).collect();
-        Self { id: new_uuid(), begun_millis: now_millis(), force, indices, actions }
+        Self { id: new_uuid(), begun_millis: now_millis(), force, indices, aliases }
     }
 
     /// Those of its indices that still exist.
@@ -61,11 +61,11 @@ impl Metadata {
         if !self.definitions.remove::<Deletion>(&deletion.id) {
             return if indices.is_empty() { Ok(()) } else { Err(overtaken("another node gave it up")) };
         }
-        if deletion.actions.is_empty() {
+        if deletion.aliases.actions.is_empty() {
             return indices.iter().try_for_each(|index| self.remove_index(index.name()));
         }
         let before = self.clone();
-        self.change_aliases(&deletion.actions)?;
+        self.change_aliases(&deletion.aliases)?;
         match before.indices_missing_from(self).iter().find(|index| !deletion.covers(index)) {
             Some(index) => Err(overtaken(&format!("index [{}] was created meanwhile", index.name()))),
             None => self.mark_indices(deletion),

@@ -1,4 +1,6 @@
 //! Turns what a request calls its indices (`logs-*,-logs-old`, an alias, `_all`) into indices.
+//!
+//! Rights are held on indices, so a wildcard or an alias leads only to those on which the caller has the right.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -9,9 +11,9 @@ use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::metadata::index_not_found;
-use crate::{Alias, IndexMetadata, Metadata, check_system_access};
+use crate::{Alias, IndexMetadata, Metadata, Right, Rights, check_system_access};
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct IndicesOptions {
     pub ignore_unavailable: bool,
     pub allow_no_indices: bool,
@@ -22,6 +24,9 @@ pub struct IndicesOptions {
     pub follow_aliases: bool,
     /// Whether system indices may be named. No wildcard matches them.
     pub system: bool,
+    pub rights: Rights,
+    /// What the caller must have on each index.
+    pub need: Right,
 }
 
 /// An index that a request reads, and how the aliases that led to it confine the request.
@@ -46,6 +51,8 @@ impl Default for IndicesOptions {
             expand_hidden: false,
             follow_aliases: true,
             system: false,
+            rights: Rights::default(),
+            need: Right::Read,
         }
     }
 }
@@ -68,12 +75,16 @@ impl IndicesOptions {
         }
         Ok(())
     }
+
+    fn allows(&self, index: &str) -> bool {
+        self.rights.allows(self.need, index)
+    }
 }
 
 impl Metadata {
     /// The indices of a comma-separated expression, each once and in the order of their names. An empty expression
     /// means all.
-    pub fn resolve(&self, expression: &str, options: IndicesOptions) -> Result<Vec<Target>> {
+    pub fn resolve(&self, expression: &str, options: &IndicesOptions) -> Result<Vec<Target>> {
         let expression = if matches!(expression, "" | "_all") { "*" } else { expression };
         let mut found = BTreeMap::<&str, Ways>::new();
         let mut after_wildcard = false;
@@ -102,12 +113,13 @@ impl Metadata {
     }
 
     /// The one index that `name` stands for when a document is read.
-    pub fn read_target(&self, name: &str) -> Result<(&Arc<IndexMetadata>, Option<&Alias>)> {
+    pub fn read_target(&self, name: &str, rights: &Rights) -> Result<(&Arc<IndexMetadata>, Option<&Alias>)> {
         if let Some(index) = self.indices.get(name) {
-            return Ok((index, None));
+            return rights.check(Right::Read, name).map(|()| (index, None));
         }
-        match self.aliased(name).collect::<Vec<_>>()[..] {
-            [] => Err(index_not_found(name)),
+        let readable = self.aliased(name).filter(|(index, _)| rights.allows(Right::Read, index.name()));
+        match readable.collect::<Vec<_>>()[..] {
+            [] => rights.check(Right::Read, name).and(Err(index_not_found(name))),
             [(index, alias)] => Ok((index, Some(alias))),
             ref several => {
                 let names: Vec<&str> = several.iter().map(|(index, _)| index.name()).collect();
@@ -120,23 +132,25 @@ impl Metadata {
     }
 
     /// The index that takes the writes to `name`, or `None` if there is no such index or alias.
-    pub fn write_target(&self, name: &str) -> Result<Option<(&Arc<IndexMetadata>, Option<&Alias>)>> {
+    pub fn write_target(&self, name: &str, rights: &Rights) -> Result<Option<(&Arc<IndexMetadata>, Option<&Alias>)>> {
         if let Some(index) = self.indices.get(name) {
-            return Ok(Some((index, None)));
+            return rights.check(Right::Write, name).map(|()| Some((index, None)));
         }
+        let is_writable = |index: &IndexMetadata| rights.allows(Right::Write, index.name());
         let members: Vec<_> = self.aliased(name).collect();
         match members.iter().find(|(_, alias)| alias.is_write_index.unwrap_or(members.len() == 1)) {
-            Some((index, alias)) => Ok(Some((index, Some(alias)))),
-            None if members.is_empty() => Ok(None),
-            None => Err(Error::illegal_argument(format!(
+            Some((index, alias)) if is_writable(index) => Ok(Some((index, Some(alias)))),
+            None if members.is_empty() => rights.check(Right::Write, name).map(|()| None),
+            None if members.iter().any(|(index, _)| is_writable(index)) => Err(Error::illegal_argument(format!(
                 "no write index is defined for alias [{name}]; set [is_write_index] on one of its indices"
             ))),
+            _ => Err(rights.refusal(Right::Write, name)),
         }
     }
 
-    fn look_up<'a>(&'a self, name: &'a str, options: IndicesOptions) -> Result<Vec<(&'a str, Option<&'a str>)>> {
+    fn look_up<'a>(&'a self, name: &'a str, options: &IndicesOptions) -> Result<Vec<(&'a str, Option<&'a str>)>> {
         check_system_access(name, options.system)?;
-        if self.indices.contains_key(name) {
+        if self.indices.contains_key(name) && options.allows(name) {
             return Ok(vec![(name, None)]);
         }
         let invalid = |reason: String| Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
@@ -146,21 +160,21 @@ impl Metadata {
         if name.starts_with('<') {
             return invalid(format!("date math in index names is not supported; spell out [{name}] or use a wildcard"));
         }
-        let members: Vec<_> = self.aliased(name).map(|(index, _)| (index.name(), Some(name))).collect();
+        let members = self.aliased(name).map(|(index, _)| (index.name(), Some(name)));
+        let members: Vec<_> = members.filter(|(index, _)| options.allows(index)).collect();
         match members.is_empty() {
             false if options.follow_aliases => Ok(members),
             _ if options.ignore_unavailable => Ok(Vec::new()),
-            true => Err(index_not_found(name)),
+            true => options.rights.check(options.need, name).and(Err(index_not_found(name))),
             false => Err(Error::illegal_argument(format!("[{name}] is an alias; name its indices instead"))),
         }
     }
 
-    fn expand(&self, pattern: &str, options: IndicesOptions) -> Vec<(&str, Option<&str>)> {
+    fn expand(&self, pattern: &str, options: &IndicesOptions) -> Vec<(&str, Option<&str>)> {
         let shows_hidden = options.expand_hidden || pattern.starts_with('.');
         let mut matches = Vec::new();
-        for (name, index) in
-            self.indices.iter().filter(|(_, index)| options.expand_open && !index.definition.is_system())
-        {
+        let is_visible = |index: &IndexMetadata| !index.definition.is_system() && options.allows(index.name());
+        for (name, index) in self.indices.iter().filter(|(_, index)| options.expand_open && is_visible(index)) {
             if glob_matches(pattern, name) && (shows_hidden || !index.settings.hidden()) {
                 matches.push((name.as_str(), None));
             }

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use shardfold_cluster::{AliasAction, Deletion, IndexMetadata, IndicesOptions, Metadata};
+use shardfold_cluster::{AliasAction, AliasChange, Deletion, IndexMetadata, IndicesOptions, Metadata};
 use shardfold_model::{Error, Result};
 use shardfold_wire::Maintenance;
 
@@ -18,32 +18,36 @@ impl Coordinator {
         options: IndicesOptions,
         force: bool,
     ) -> Result<()> {
-        let expression = expression.to_owned();
+        let (expression, options) = (expression.to_owned(), IndicesOptions { follow_aliases: false, ..options });
         let remove = move |metadata: &mut Metadata| {
             if metadata.settings.destructive_requires_name() && (expression == "_all" || expression.contains('*')) {
                 return Err(Error::illegal_argument("[action.destructive_requires_name] is set: name each index"));
             }
-            let targets = metadata.resolve(&expression, IndicesOptions { follow_aliases: false, ..options })?;
+            let targets = metadata.resolve(&expression, &options)?;
             targets.iter().try_for_each(|target| metadata.remove_index(target.index.name()))
         };
-        self.change_removing(remove, Vec::new(), force).await
+        self.change_removing(remove, AliasChange::default(), force).await
     }
 
     /// `force` is for the indices that the actions remove.
-    pub async fn change_aliases(self: &Arc<Self>, actions: Vec<AliasAction>, force: bool) -> Result<()> {
-        let (this, recorded) = (self.clone(), actions.clone());
-        let change = move |metadata: &mut Metadata| {
-            metadata.change_aliases(&actions)?;
-            actions.iter().flat_map(AliasAction::added_names).try_for_each(|name| this.check_name(metadata, name))
+    pub async fn change_aliases(self: &Arc<Self>, change: AliasChange, force: bool) -> Result<()> {
+        let (this, recorded) = (self.clone(), change.clone());
+        let apply = move |metadata: &mut Metadata| {
+            metadata.change_aliases(&change)?;
+            change
+                .actions
+                .iter()
+                .flat_map(AliasAction::added_names)
+                .try_for_each(|name| this.check_name(metadata, name))
         };
-        self.change_removing(change, recorded, force).await
+        self.change_removing(apply, recorded, force).await
     }
 
     /// Makes `change` at once if no hook is interested in an index that it removes, and otherwise as a [`Deletion`].
     pub(crate) async fn change_removing(
         self: &Arc<Self>,
         change: impl Fn(&mut Metadata) -> Result<()> + Send + Sync + 'static,
-        actions: Vec<AliasAction>,
+        aliases: AliasChange,
         force: bool,
     ) -> Result<()> {
         let this = self.clone();
@@ -56,7 +60,7 @@ impl Coordinator {
                     *metadata = changed;
                     return Ok(None);
                 }
-                let deletion = Deletion::new(&removed, actions.clone(), force);
+                let deletion = Deletion::new(&removed, aliases.clone(), force);
                 metadata.begin_deletion(&deletion)?;
                 Ok(Some(deletion))
             };

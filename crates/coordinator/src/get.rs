@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use shardfold_cluster::{IndexMetadata, Metadata, check_system_access};
+use shardfold_cluster::{IndexMetadata, Metadata, Rights, check_system_access};
 use shardfold_model::Result;
 use shardfold_wire::StoredDocument;
 
@@ -29,17 +29,17 @@ pub struct Fetched {
 
 impl Coordinator {
     /// The latest version of a document, refreshed or not.
-    pub async fn get(&self, request: GetRequest) -> Result<Fetched> {
-        self.get_many(&[request]).await.remove(0)
+    pub async fn get(&self, request: GetRequest, rights: &Rights) -> Result<Fetched> {
+        self.get_many(&[request], rights).await.remove(0)
     }
 
     /// One answer for each request, from one call for each shard.
-    pub async fn get_many(&self, requests: &[GetRequest]) -> Vec<Result<Fetched>> {
+    pub async fn get_many(&self, requests: &[GetRequest], rights: &Rights) -> Vec<Result<Fetched>> {
         let metadata = self.metadata.snapshot();
         let mut by_shard = HashMap::<(&str, u32), (&IndexMetadata, Vec<usize>)>::new();
         let mut answers = Vec::with_capacity(requests.len());
         for (place, request) in requests.iter().enumerate() {
-            answers.push(locate(&metadata, request).map(|(index, shard)| {
+            answers.push(locate(&metadata, request, rights).map(|(index, shard)| {
                 by_shard.entry((index.name(), shard)).or_insert((index, Vec::new())).1.push(place);
                 Fetched { index: index.clone(), document: None }
             }));
@@ -62,9 +62,9 @@ impl Coordinator {
     }
 }
 
-fn locate<'a>(metadata: &'a Metadata, request: &GetRequest) -> Result<(&'a Arc<IndexMetadata>, u32)> {
+fn locate<'a>(metadata: &'a Metadata, request: &GetRequest, rights: &Rights) -> Result<(&'a Arc<IndexMetadata>, u32)> {
     check_system_access(&request.index, request.system)?;
-    let (index, alias) = metadata.read_target(&request.index)?;
+    let (index, alias) = metadata.read_target(&request.index, rights)?;
     let routing = effective_routing(index, alias, request.routing.as_deref())?;
     Ok((index, shard_number(index, routing.as_deref().unwrap_or(&request.id))))
 }

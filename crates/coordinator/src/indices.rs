@@ -71,7 +71,7 @@ impl Coordinator {
 
     /// The indices of an expression, without what their aliases add.
     pub fn indices(&self, expression: &str, options: IndicesOptions) -> Result<Vec<Arc<IndexMetadata>>> {
-        Ok(self.metadata.snapshot().resolve(expression, options)?.into_iter().map(|target| target.index).collect())
+        Ok(self.metadata.snapshot().resolve(expression, &options)?.into_iter().map(|target| target.index).collect())
     }
 
     /// Returns the number of shards.
@@ -101,7 +101,7 @@ impl Coordinator {
     ) -> Result<()> {
         let change_all = |metadata: &mut Metadata| {
             let mut changed = Vec::new();
-            for Target { index, .. } in metadata.resolve(expression, options)? {
+            for Target { index, .. } in metadata.resolve(expression, &options)? {
                 change(metadata.index_mut(index.name())?)?;
                 changed.push(metadata.index(index.name())?.clone());
             }

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{get, post, put};
 use serde_json::{Value, json};
-use shardfold_cluster::{AliasAction, IndicesOptions};
+use shardfold_cluster::{AliasAction, AliasChange, IndicesOptions, Right};
 use shardfold_coordinator::Coordinator;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -20,15 +19,19 @@ use crate::params::Params;
 use crate::{Api, Routes};
 
 pub(crate) fn routes() -> Routes {
-    let named = get(read).put(add).post(add).delete(remove);
-    Router::new()
-        .route("/_aliases", get(read).post(change))
-        .route("/_alias", get(read).put(add))
-        .route("/_alias/{name}", get(read).put(add).post(add))
-        .route("/{index}/_alias", get(read).put(add))
-        .route("/{index}/_aliases", get(read).put(add))
-        .route("/{index}/_alias/{name}", named.clone())
-        .route("/{index}/_aliases/{name}", named)
+    let mut routes =
+        Routes::new().indices(Right::Monitor, "/_aliases", get(read)).indices(Right::Admin, "/_aliases", post(change));
+    for (path, changes) in [
+        ("/_alias", put(add)),
+        ("/_alias/{name}", put(add).post(add)),
+        ("/{index}/_alias", put(add)),
+        ("/{index}/_aliases", put(add)),
+        ("/{index}/_alias/{name}", put(add).post(add).delete(remove)),
+        ("/{index}/_aliases/{name}", put(add).post(add).delete(remove)),
+    ] {
+        routes = routes.indices(Right::Monitor, path, get(read)).indices(Right::Admin, path, changes);
+    }
+    routes
 }
 
 async fn read(State(coordinator): Api, mut params: Params) -> Answer {
@@ -51,7 +54,7 @@ async fn read(State(coordinator): Api, mut params: Params) -> Answer {
 }
 
 async fn change(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
-    let force = params.flag("force")?;
+    let (force, rights) = (params.flag("force")?, params.rights());
     params.finish_administrative()?;
     let body = body.json().await?;
     let mut body = Object::new("aliases", &body)?;
@@ -60,7 +63,8 @@ async fn change(State(coordinator): Api, mut params: Params, body: Body) -> Answ
     if actions.is_empty() {
         return Err(Error::new(ErrorKind::Validation, "[actions] must not be empty").into());
     }
-    coordinator.change_aliases(actions.into_iter().map(AliasAction::parse).collect::<Result<_>>()?, force).await?;
+    let actions = actions.into_iter().map(AliasAction::parse).collect::<Result<_>>()?;
+    coordinator.change_aliases(AliasChange { actions, rights }, force).await?;
     acknowledged()
 }
 
@@ -79,7 +83,9 @@ async fn act(coordinator: &Arc<Coordinator>, verb: &str, mut params: Params, mut
             options.insert(key.into(), names.into());
         }
     }
+    let rights = params.rights();
     params.finish_administrative()?;
-    coordinator.change_aliases(vec![AliasAction::parse(&json!({verb: options}))?], false).await?;
+    let actions = vec![AliasAction::parse(&json!({verb: options}))?];
+    coordinator.change_aliases(AliasChange { actions, rights }, false).await?;
     acknowledged()
 }

@@ -1,10 +1,10 @@
 //! `_cat/indices`, as a table or as JSON.
 
-use axum::Router;
 use axum::extract::State;
 use axum::response::IntoResponse;
 use axum::routing::get;
 use serde_json::{Map, Value, json};
+use shardfold_cluster::Right;
 use shardfold_model::json::{FromJson, choose};
 use shardfold_model::{Error, Result};
 
@@ -17,7 +17,11 @@ const COLUMNS: [&str; 10] =
 const UNITS: [(&str, u64); 5] = [("b", 1), ("kb", 1 << 10), ("mb", 1 << 20), ("gb", 1 << 30), ("tb", 1 << 40)];
 
 pub(crate) fn routes() -> Routes {
-    Router::new().route("/_cat/indices", get(indices)).route("/_cat/indices/{index}", get(indices))
+    Routes::new().indices(Right::Monitor, "/_cat/indices", get(indices)).indices(
+        Right::Monitor,
+        "/_cat/indices/{index}",
+        get(indices),
+    )
 }
 
 async fn indices(State(coordinator): Api, mut params: Params) -> Answer {

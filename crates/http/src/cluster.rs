@@ -3,12 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
 use serde_json::{Value, json};
-use shardfold_cluster::{IndexMetadata, IndicesOptions};
+use shardfold_cluster::{IndexMetadata, IndicesOptions, Right};
 use shardfold_coordinator::{Coordinator, Health, Status};
 use shardfold_model::{Error, ErrorKind, Result};
 use tokio::time::{Instant, timeout_at};
@@ -23,10 +22,11 @@ const DEFAULT_WAIT: Duration = Duration::from_secs(30);
 const LONGEST_WAIT: Duration = Duration::from_hours(24);
 
 pub(crate) fn routes() -> Routes {
-    Router::new()
-        .route("/", get(about))
-        .route("/_cluster/health", get(health))
-        .route("/_cluster/health/{index}", get(health))
+    Routes::new().anyone("/", get(about)).indices(Right::Monitor, "/_cluster/health", get(health)).indices(
+        Right::Monitor,
+        "/_cluster/health/{index}",
+        get(health),
+    )
 }
 
 async fn about(State(coordinator): Api, params: Params) -> Answer {
@@ -61,7 +61,7 @@ async fn health(State(coordinator): Api, mut params: Params) -> Answer {
 
     let mut changes = coordinator.metadata.watch();
     loop {
-        let indices = match coordinator.indices(&expression, options) {
+        let indices = match coordinator.indices(&expression, options.clone()) {
             Err(error) if error.kind == ErrorKind::IndexNotFound => None,
             found => Some(found?),
         };

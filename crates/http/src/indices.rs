@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
-use axum::routing::{get, post};
+use axum::routing::{get, post, put};
 use serde_json::{Map, Value, json};
-use shardfold_cluster::{IndexMetadata, IndexSpec, IndicesOptions};
+use shardfold_cluster::{IndexMetadata, IndexSpec, IndicesOptions, Right};
 use shardfold_coordinator::Coordinator;
 use shardfold_model::json::Object;
 use shardfold_wire::Maintenance;
@@ -18,14 +17,15 @@ use crate::settings::SettingsView;
 use crate::{Api, Routes};
 
 pub(crate) fn routes() -> Routes {
-    Router::new()
-        .route("/{index}", get(describe).head(exists).put(create).delete(delete))
-        .route("/_refresh", get(refresh).post(refresh))
-        .route("/{index}/_refresh", get(refresh).post(refresh))
-        .route("/_flush", get(flush).post(flush))
-        .route("/{index}/_flush", get(flush).post(flush))
-        .route("/_forcemerge", post(force_merge))
-        .route("/{index}/_forcemerge", post(force_merge))
+    Routes::new()
+        .indices(Right::Monitor, "/{index}", get(describe).head(exists))
+        .indices(Right::Admin, "/{index}", put(create).delete(delete))
+        .indices(Right::Write, "/_refresh", get(refresh).post(refresh))
+        .indices(Right::Write, "/{index}/_refresh", get(refresh).post(refresh))
+        .indices(Right::Admin, "/_flush", get(flush).post(flush))
+        .indices(Right::Admin, "/{index}/_flush", get(flush).post(flush))
+        .indices(Right::Admin, "/_forcemerge", post(force_merge))
+        .indices(Right::Admin, "/{index}/_forcemerge", post(force_merge))
 }
 
 /// An object with a member for each index of which there is something to say.
@@ -37,12 +37,13 @@ pub(crate) fn by_index(
 }
 
 async fn create(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
-    let name = params.index();
+    let (name, rights) = (params.index(), params.rights());
     params.finish_administrative()?;
     let body = body.json().await?;
     let mut body = Object::new("create index", &body)?;
     let spec = IndexSpec::parse(&mut body)?;
     body.finish()?;
+    [&name].into_iter().chain(spec.aliases.keys()).try_for_each(|name| rights.check(Right::Admin, name))?;
     coordinator.create_index(name.clone(), spec).await?;
     ok(&json!({"acknowledged": true, "shards_acknowledged": true, "index": name}))
 }

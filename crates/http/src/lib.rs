@@ -12,6 +12,7 @@ mod mappings;
 mod memory;
 mod middleware;
 mod params;
+mod routes;
 mod search;
 mod settings;
 mod strict_json;
@@ -34,12 +35,13 @@ use tower_http::compression::predicate::SizeAbove;
 use tower_http::decompression::RequestDecompressionLayer;
 use tower_http::normalize_path::NormalizePathLayer;
 
+use routes::Routes;
+
 /// Smaller answers cost more to compress than to send.
 const MIN_COMPRESSED_BYTES: u16 = 4096;
 
 /// The state of most handlers.
 type Api = axum::extract::State<Arc<Coordinator>>;
-type Routes = Router<Services>;
 
 /// What the routes call. A handler takes the one that it needs as its `State`.
 #[derive(Clone)]
@@ -68,7 +70,7 @@ pub async fn serve(
         .layer(axum::middleware::from_fn_with_state(services.clone(), middleware::guard_and_shape))
         .layer(RequestDecompressionLayer::new())
         .map_request(|request: Request<_>| request.map(axum::body::Body::new))
-        .service(routes().with_state::<()>(services));
+        .service(router().with_state::<()>(services));
     let listener = listener.tap_io(|socket| {
         if let Err(error) = socket.set_nodelay(true) {
             tracing::debug!(%error, "cannot set TCP_NODELAY");
@@ -78,8 +80,17 @@ pub async fn serve(
     axum::serve(listener, service).with_graceful_shutdown(shutdown).await
 }
 
+/// The paths of all routes, as patterns such as `/{index}/_doc/{id}`.
+pub fn paths() -> Vec<String> {
+    routes().paths
+}
+
+fn router() -> Router<Services> {
+    routes().router.fallback(unsupported::unknown_route).method_not_allowed_fallback(unsupported::wrong_method)
+}
+
 fn routes() -> Routes {
-    Router::new()
+    Routes::new()
         .merge(aliases::routes())
         .merge(cat::routes())
         .merge(cluster::routes())
@@ -90,6 +101,4 @@ fn routes() -> Routes {
         .merge(settings::routes())
         .merge(templates::routes())
         .merge(unsupported::routes())
-        .fallback(unsupported::unknown_route)
-        .method_not_allowed_fallback(unsupported::wrong_method)
 }

@@ -1,9 +1,9 @@
 //! `_mapping`.
 
-use axum::Router;
 use axum::extract::State;
-use axum::routing::get;
+use axum::routing::{get, put};
 use serde_json::{Value, json};
+use shardfold_cluster::Right;
 use shardfold_model::pattern::glob_matches;
 
 use crate::answer::{Answer, acknowledged, ok};
@@ -13,13 +13,15 @@ use crate::params::Params;
 use crate::{Api, Routes};
 
 pub(crate) fn routes() -> Routes {
-    Router::new()
-        .route("/_mapping", get(read))
-        .route("/_mappings", get(read))
-        .route("/{index}/_mapping", get(read).put(grow).post(grow))
-        .route("/{index}/_mappings", get(read).put(grow).post(grow))
-        .route("/_mapping/field/{fields}", get(read_fields))
-        .route("/{index}/_mapping/field/{fields}", get(read_fields))
+    Routes::new()
+        .indices(Right::Monitor, "/_mapping", get(read))
+        .indices(Right::Monitor, "/_mappings", get(read))
+        .indices(Right::Monitor, "/{index}/_mapping", get(read))
+        .indices(Right::Monitor, "/{index}/_mappings", get(read))
+        .indices(Right::Admin, "/{index}/_mapping", put(grow).post(grow))
+        .indices(Right::Admin, "/{index}/_mappings", put(grow).post(grow))
+        .indices(Right::Monitor, "/_mapping/field/{fields}", get(read_fields))
+        .indices(Right::Monitor, "/{index}/_mapping/field/{fields}", get(read_fields))
 }
 
 async fn read(State(coordinator): Api, mut params: Params) -> Answer {

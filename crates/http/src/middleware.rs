@@ -7,6 +7,7 @@ use axum::extract::{Request, State};
 use axum::http::{HeaderMap, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use shardfold_cluster::Rights;
 use shardfold_coordinator::offload;
 use shardfold_model::verbatim::Verbatim;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -25,20 +26,22 @@ const MAX_URL_BYTES: usize = 8 << 10;
 pub(crate) struct ReadOnly;
 
 /// Refuses other sites' pages, and applies `filter_path` and `pretty` to the answer.
-pub(crate) async fn guard_and_shape(State(coordinator): Api, mut request: Request, next: Next) -> Answer {
+pub(crate) async fn guard_and_shape(State(coordinator): Api, request: Request, next: Next) -> Answer {
     check_origin(request.headers())?;
     if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
         let reason =
             format!("the URL is longer than {MAX_URL_BYTES} bytes; use wildcards, or move options to the body");
         return Err(Error::illegal_argument(reason).into());
     }
-    let mut params = Params::of_query(request.uri())?;
+    let (mut parts, body) = request.into_parts();
+    parts.extensions.insert(Rights::default());
+    let mut params = Params::of_query(&parts)?;
     let (pretty, paths) = (params.flag("pretty")?, params.list("filter_path").unwrap_or_default());
     let filter = FilterPath::parse(&paths)?;
 
     let memory = RequestMemory::new(coordinator.reservation());
-    request.extensions_mut().insert(memory.clone());
-    let response = next.run(request).await;
+    parts.extensions.insert(memory.clone());
+    let response = next.run(Request::from_parts(parts, body)).await;
     let filter = filter.filter(|_| response.status().is_success());
     if (!pretty && filter.is_none()) || response.headers().get(header::CONTENT_TYPE) != Some(&JSON) {
         return Ok(response);

@@ -4,9 +4,8 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use axum::extract::{FromRequestParts, Query, RawPathParams};
-use axum::http::Uri;
 use axum::http::request::Parts;
-use shardfold_cluster::IndicesOptions;
+use shardfold_cluster::{IndicesOptions, Right, Rights};
 use shardfold_model::date::parse_duration;
 use shardfold_model::json::choose;
 use shardfold_model::pattern::glob_matches;
@@ -14,6 +13,7 @@ use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::{Error, Result};
 
 use crate::answer::Failure;
+use crate::routes::rights_of;
 
 /// Every endpoint takes these; they shape the answer after its handler has run.
 const COMMON: &[&str] = &["pretty", "filter_path", "human", "error_trace"];
@@ -22,15 +22,25 @@ const COMMON: &[&str] = &["pretty", "filter_path", "human", "error_trace"];
 pub(crate) struct Params {
     given: Vec<(String, String)>,
     known: Vec<&'static str>,
+    rights: Rights,
+    /// What the route asks of each index.
+    need: Right,
 }
 
 /// The `{name}` of a path: names and wildcards, each of which excludes if it starts with `-`.
 pub(crate) struct Names(Vec<String>);
 
 impl Params {
-    pub(crate) fn of_query(uri: &Uri) -> Result<Self> {
-        let Query(given) = Query::try_from_uri(uri).map_err(|error| Error::illegal_argument(error.body_text()))?;
-        Ok(Self { given, known: Vec::new() })
+    pub(crate) fn of_query(parts: &Parts) -> Result<Self> {
+        let Query(given) =
+            Query::try_from_uri(&parts.uri).map_err(|error| Error::illegal_argument(error.body_text()))?;
+        let need = parts.extensions.get().copied().unwrap_or(Right::Admin);
+        Ok(Self { given, known: Vec::new(), rights: rights_of(&parts.extensions)?.clone(), need })
+    }
+
+    /// What the caller may do.
+    pub(crate) fn rights(&self) -> Rights {
+        self.rights.clone()
     }
 
     /// The last value given, where the path counts as last.
@@ -84,11 +94,13 @@ impl Params {
         Ok(millis.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis))
     }
 
-    /// Consumes `ignore_unavailable`, `allow_no_indices` and `expand_wildcards`.
+    /// Consumes `ignore_unavailable`, `allow_no_indices` and `expand_wildcards`, and adds the caller's rights.
     pub(crate) fn indices_options(&mut self) -> Result<IndicesOptions> {
         let mut options = IndicesOptions {
             ignore_unavailable: self.flag("ignore_unavailable")?,
             allow_no_indices: self.optional_flag("allow_no_indices")?.unwrap_or(true),
+            rights: self.rights(),
+            need: self.need,
             ..IndicesOptions::default()
         };
         self.read("expand_wildcards", |states| options.expand_wildcards(states.split(',')))?;
@@ -163,7 +175,7 @@ impl<S: Send + Sync> FromRequestParts<S> for Params {
     type Rejection = Failure;
 
     async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self, Failure> {
-        let mut params = Self::of_query(&parts.uri)?;
+        let mut params = Self::of_query(parts)?;
         let path = RawPathParams::from_request_parts(parts, state).await;
         let path = path.map_err(|error| Error::illegal_argument(error.body_text()))?;
         params.given.extend(path.iter().map(|(name, value)| (name.to_owned(), value.to_owned())));

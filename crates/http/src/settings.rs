@@ -2,11 +2,10 @@
 
 use std::sync::Arc;
 
-use axum::Router;
 use axum::extract::State;
-use axum::routing::get;
+use axum::routing::{get, put};
 use serde_json::{Map, Value, json};
-use shardfold_cluster::{ClusterSettings, IndexMetadata, IndexSettings, Metadata, Settings};
+use shardfold_cluster::{ClusterSettings, IndexMetadata, IndexSettings, Metadata, Right, Settings};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
 
@@ -24,12 +23,15 @@ pub(crate) struct SettingsView {
 }
 
 pub(crate) fn routes() -> Routes {
-    Router::new()
-        .route("/_settings", get(read).put(change))
-        .route("/_settings/{name}", get(read))
-        .route("/{index}/_settings", get(read).put(change))
-        .route("/{index}/_settings/{name}", get(read))
-        .route("/_cluster/settings", get(read_cluster).put(change_cluster))
+    Routes::new()
+        .indices(Right::Monitor, "/_settings", get(read))
+        .indices(Right::Monitor, "/_settings/{name}", get(read))
+        .indices(Right::Monitor, "/{index}/_settings", get(read))
+        .indices(Right::Monitor, "/{index}/_settings/{name}", get(read))
+        .indices(Right::Admin, "/_settings", put(change))
+        .indices(Right::Admin, "/{index}/_settings", put(change))
+        .cluster(Right::Monitor, "/_cluster/settings", get(read_cluster))
+        .cluster(Right::Admin, "/_cluster/settings", put(change_cluster))
 }
 
 impl SettingsView {

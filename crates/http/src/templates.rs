@@ -1,11 +1,10 @@
 //! `_template`, `_index_template` and `_component_template`.
 
-use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
-use axum::routing::get;
+use axum::routing::{get, post};
 use serde_json::{Map, Value, json};
-use shardfold_cluster::{IndexSpec, Metadata, Template, TemplateKind};
+use shardfold_cluster::{IndexSpec, Metadata, Right, Template, TemplateKind};
 use shardfold_model::{Error, ErrorKind};
 
 use crate::answer::{Answer, acknowledged, ok, with_status};
@@ -20,11 +19,16 @@ const PATHS: [(&str, TemplateKind); 3] = [
 ];
 
 pub(crate) fn routes() -> Routes {
-    PATHS.into_iter().fold(Router::new(), |routes, (path, kind)| {
+    PATHS.into_iter().fold(Routes::new(), |routes, (path, kind)| {
         let read = move |api, params| read(kind, api, params);
         let put = move |api, params, body| put(kind, api, params, body);
         let delete = move |api, params| delete(kind, api, params);
-        routes.route(path, get(read)).route(&format!("{path}/{{name}}"), get(read).put(put).post(put).delete(delete))
+        let named = format!("{path}/{{name}}");
+        routes.cluster(Right::Monitor, path, get(read)).cluster(Right::Monitor, &named, get(read)).cluster(
+            Right::Admin,
+            &named,
+            post(put).put(put).delete(delete),
+        )
     })
 }
 

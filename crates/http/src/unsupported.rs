@@ -1,6 +1,5 @@
 //! Clear refusals for what we do not serve.
 
-use axum::Router;
 use axum::http::{Method, Uri};
 use axum::routing::any;
 use shardfold_model::{Error, ErrorKind};
@@ -23,9 +22,9 @@ const REFUSALS: &[(&str, &str)] = &[
 ];
 
 pub(crate) fn routes() -> Routes {
-    REFUSALS.iter().fold(Router::new(), |routes, &(path, reason)| {
+    REFUSALS.iter().fold(Routes::new(), |routes, &(path, reason)| {
         let refuse = any(move || async move { Failure(Error::illegal_argument(reason)) });
-        routes.route(path, refuse.clone()).route(&format!("{path}/{{*rest}}"), refuse)
+        routes.anyone(path, refuse.clone()).anyone(&format!("{path}/{{*rest}}"), refuse)
     })
 }
 

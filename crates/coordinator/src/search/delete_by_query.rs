@@ -46,7 +46,8 @@ pub struct DeleteFailure {
 
 impl Coordinator {
     pub async fn delete_by_query(self: &Arc<Self>, deletion: DeleteByQuery) -> Result<DeleteReport> {
-        let indices = self.indices(&deletion.scope.indices, deletion.scope.options)?;
+        let indices = self.indices(&deletion.scope.indices, deletion.scope.options.clone())?;
+        let rights = deletion.scope.options.rights.clone();
         let window = indices.iter().map(|index| index.settings.max_result_window());
         let body = Map::from_iter([
             ("query".to_owned(), deletion.query),
@@ -71,7 +72,7 @@ impl Coordinator {
             let wanted = usize::try_from(max_docs - report.deleted).unwrap_or(usize::MAX);
             let deletes = pending.by_ref().take(wanted).map(delete_if_unchanged).collect();
             report.batches += 1;
-            for result in self.write(deletes, RefreshPolicy::None).await? {
+            for result in self.write(deletes, RefreshPolicy::None, &rights).await? {
                 let Err(error) = result.outcome else {
                     report.deleted += 1;
                     continue;

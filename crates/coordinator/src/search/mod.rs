@@ -78,7 +78,7 @@ impl Coordinator {
     }
 
     fn resolve(&self, scope: &Scope) -> Result<Vec<Target>> {
-        self.metadata.snapshot().resolve(&scope.indices, scope.options)
+        self.metadata.snapshot().resolve(&scope.indices, &scope.options)
     }
 
     /// Also gives the place of the last hit, from which a next page would go on.

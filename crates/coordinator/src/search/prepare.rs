@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
-use shardfold_cluster::Target;
+use shardfold_cluster::{Rights, Target};
 use shardfold_model::date::now_millis;
 use shardfold_model::query::find_lookups;
 use shardfold_model::{Error, Result};
@@ -25,7 +25,7 @@ const MAX_LOOKUPS: usize = 64;
 impl Coordinator {
     pub(super) async fn prepare(&self, indices: Vec<Target>, search: Search) -> Result<(Session, Arc<SearchRequest>)> {
         let mut body = Value::Object(search.body);
-        self.fill_lookups(&mut body).await?;
+        self.fill_lookups(&mut body, &search.scope.options.rights).await?;
         let request = self.parse(body, &indices).await?;
         let mut targets = Vec::new();
         for target in indices {
@@ -72,7 +72,7 @@ impl Coordinator {
     }
 
     /// Puts the values that `terms` queries take from other documents in place of their look-ups.
-    async fn fill_lookups(&self, body: &mut Value) -> Result<()> {
+    async fn fill_lookups(&self, body: &mut Value, rights: &Rights) -> Result<()> {
         let lookups = find_lookups(body)?;
         if lookups.len() > MAX_LOOKUPS {
             return Err(Error::illegal_argument(format!("a search may have at most {MAX_LOOKUPS} terms look-ups")));
@@ -84,7 +84,7 @@ impl Coordinator {
                 routing: lookup.routing.clone(),
                 system: false,
             };
-            let source = self.get(get).await?.document.map(|document| document.source);
+            let source = self.get(get, rights).await?.document.map(|document| document.source);
             let values = move |source: Option<String>| {
                 Ok(lookup.values(source.as_deref().map(serde_json::from_str).transpose()?.as_ref()))
             };

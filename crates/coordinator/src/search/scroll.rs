@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use shardfold_agg_core::search::{Cursor, RenderOptions, SearchRequest};
+use shardfold_cluster::{Right, Rights};
 use shardfold_model::json::FromJson;
 use shardfold_model::{Error, ErrorKind, Result};
 use uuid::Uuid;
@@ -23,6 +24,8 @@ const KEEP_ALIVE_MARGIN: Duration = Duration::from_mins(1);
 pub(crate) struct Scrolls(Mutex<HashMap<Uuid, Open>>);
 
 struct Open {
+    /// To anyone else, and to the owner once its rights have changed, the scroll does not exist.
+    owner: Rights,
     pages: Arc<tokio::sync::Mutex<Pages>>,
     keep_alive: Duration,
     last_used: Instant,
@@ -42,11 +45,12 @@ impl Coordinator {
         id: &str,
         keep_alive: Option<Duration>,
         render: RenderOptions,
+        rights: &Rights,
     ) -> Result<SearchResponse> {
         let start = Instant::now();
         let id = parse_id(id)?;
         keep_alive.map(|keep_alive| self.check_keep_alive(keep_alive)).transpose()?;
-        let (pages, keep_alive) = self.scrolls.touch(id, keep_alive)?;
+        let (pages, keep_alive) = self.scrolls.touch(id, keep_alive, rights)?;
         let response = self.page(&mut *pages.lock().await, id, keep_alive, render, start).await;
         // The time that a page takes does not count as lying unused.
         if let Some(open) = self.scrolls.0.lock().get_mut(&id) {
@@ -55,11 +59,14 @@ impl Coordinator {
         response
     }
 
-    /// Frees the scrolls with these ids, or all for `_all`, and counts those that were open.
-    pub fn clear_scrolls(&self, ids: &[String]) -> Result<usize> {
+    /// Frees the scrolls with these ids, or all for `_all`, and counts those that were open. Only an administrator of
+    /// the cluster frees those of others.
+    pub fn clear_scrolls(&self, ids: &[String], rights: &Rights) -> Result<usize> {
         let all = ids.iter().any(|id| id == "_all");
         let ids: Vec<Uuid> = ids.iter().filter(|_| !all).map(|id| parse_id(id)).collect::<Result<_>>()?;
-        let cleared: Vec<_> = self.scrolls.0.lock().extract_if(|id, _| all || ids.contains(id)).collect();
+        let may_clear = |open: &Open| open.owner.identity() == rights.identity() || rights.allows(Right::Admin, "*");
+        let cleared: Vec<_> =
+            self.scrolls.0.lock().extract_if(|id, open| (all || ids.contains(id)) && may_clear(open)).collect();
         Ok(cleared.iter().filter(|(_, open)| open.is_alive()).count())
     }
 
@@ -72,10 +79,10 @@ impl Coordinator {
         self.check_keep_alive(keep_alive)?;
         let limit = self.metadata.snapshot().settings.max_open_scrolls();
         drop(self.scrolls.make_room(limit)?);
-        let (id, render) = (Uuid::new_v4(), search.render);
+        let (id, render, owner) = (Uuid::new_v4(), search.render, search.scope.options.rights.clone());
         let mut pages = self.pages(search).await?;
         let response = self.page(&mut pages, id, keep_alive, render, start).await?;
-        let open = Open { pages: Arc::new(pages.into()), keep_alive, last_used: Instant::now() };
+        let open = Open { owner, pages: Arc::new(pages.into()), keep_alive, last_used: Instant::now() };
         // Others may have opened meanwhile.
         self.scrolls.make_room(limit)?.insert(id, open);
         Ok(response)
@@ -147,9 +154,14 @@ impl Scrolls {
         Ok(scrolls)
     }
 
-    fn touch(&self, id: Uuid, keep_alive: Option<Duration>) -> Result<(Arc<tokio::sync::Mutex<Pages>>, Duration)> {
+    fn touch(
+        &self,
+        id: Uuid,
+        keep_alive: Option<Duration>,
+        rights: &Rights,
+    ) -> Result<(Arc<tokio::sync::Mutex<Pages>>, Duration)> {
         let mut scrolls = self.0.lock();
-        let Some(open) = scrolls.get_mut(&id).filter(|open| open.is_alive()) else {
+        let Some(open) = scrolls.get_mut(&id).filter(|open| open.is_alive() && open.owner == *rights) else {
             let reason = format!("the scroll [{}] has expired or was cleared; start the search again", id.simple());
             return Err(Error::new(ErrorKind::SearchContextMissing, reason));
         };

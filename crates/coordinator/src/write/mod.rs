@@ -13,7 +13,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::join_all;
 use itertools::Itertools;
-use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata, check_system_access};
+use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata, Right, Rights, check_system_access};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Precondition, RefreshPolicy};
 
@@ -43,6 +43,7 @@ impl Coordinator {
         body: Bytes,
         defaults: BulkDefaults,
         refresh: RefreshPolicy,
+        rights: &Rights,
     ) -> Result<Vec<WriteResult>> {
         let mut reservation = self.reservation();
         let parse = move |body: Bytes| {
@@ -56,7 +57,7 @@ impl Coordinator {
             Ok((bulk::parse(&body, &defaults)?, reservation))
         };
         let (requests, _reservation) = offload(body.len(), move || parse(body)).await?;
-        self.write(requests, refresh).await
+        self.write(requests, refresh, rights).await
     }
 
     /// One result for each request, in their order. Writes to one id are applied in that order too.
@@ -64,11 +65,13 @@ impl Coordinator {
         self: &Arc<Self>,
         requests: Vec<WriteRequest>,
         refresh: RefreshPolicy,
+        rights: &Rights,
     ) -> Result<Vec<WriteResult>> {
-        let (this, count) = (self.clone(), requests.len());
+        let (this, count, rights) = (self.clone(), requests.len(), rights.clone());
         let _reservation = self.reserve_for_largest(&requests)?;
-        let creation_errors = self.create_missing_indices(&requests).await;
-        let mut plan = offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors))).await?;
+        let creation_errors = self.create_missing_indices(&requests, &rights).await;
+        let mut plan =
+            offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors, &rights))).await?;
         loop {
             join_all(plan.queues.iter_mut().map(|queue| queue.run(&*self.placement, refresh))).await;
             if plan.queues.iter().all(ShardQueue::is_done) {
@@ -102,11 +105,16 @@ impl Coordinator {
     }
 
     /// Returns why some could not be created.
-    async fn create_missing_indices(self: &Arc<Self>, requests: &[WriteRequest]) -> HashMap<Arc<str>, Error> {
+    async fn create_missing_indices(
+        self: &Arc<Self>,
+        requests: &[WriteRequest],
+        rights: &Rights,
+    ) -> HashMap<Arc<str>, Error> {
         let metadata = self.metadata.snapshot();
         let named = requests.iter().filter(|request| request.may_create_index()).map(|request| &request.index);
-        let is_missing =
-            |name: &&Arc<str>| matches!(metadata.write_target(name), Ok(None)) && metadata.settings.auto_creates(name);
+        let is_missing = |name: &&Arc<str>| {
+            matches!(metadata.write_target(name, rights), Ok(None)) && metadata.settings.auto_creates(name)
+        };
         let names: Vec<_> = named.dedup().unique().filter(is_missing).cloned().collect();
         if names.is_empty() {
             return HashMap::new();
@@ -120,7 +128,7 @@ impl Coordinator {
         errors
     }
 
-    fn plan(&self, requests: Vec<WriteRequest>, creation_errors: &HashMap<Arc<str>, Error>) -> Plan {
+    fn plan(&self, requests: Vec<WriteRequest>, creation_errors: &HashMap<Arc<str>, Error>, rights: &Rights) -> Plan {
         let metadata = self.metadata.snapshot();
         let first_stamp = self.arrivals.reserve(requests.len() as u64);
         let mut targets = foldhash::HashMap::<Arc<str>, _>::default();
@@ -133,11 +141,15 @@ impl Coordinator {
                 Some(id) => (id, precondition),
                 None => (self.arrivals.id(arrival), Precondition::GeneratedId),
             };
-            let target = targets.entry(name.clone()).or_insert_with(|| write_target(&metadata, &name, creation_errors));
+            let target =
+                targets.entry(name.clone()).or_insert_with(|| write_target(&metadata, &name, creation_errors, rights));
             let routed = check_system_access(&name, system).and(target.clone()).and_then(|(index, alias)| {
                 if require_alias && alias.is_none() {
                     let reason = format!("[require_alias] is true, but [{name}] is not an alias");
                     return Err(Error::new(ErrorKind::IndexNotFound, reason).in_index(&*name));
+                }
+                if change.verb() == Verb::Update {
+                    rights.check(Right::ReadAndWrite, index.name())?;
                 }
                 if change.verb() == Verb::Update && !index.definition.mapping.source_enabled() {
                     return Err(Error::illegal_argument("documents cannot be updated while [_source] is disabled"));
@@ -170,8 +182,9 @@ fn write_target<'a>(
     metadata: &'a Metadata,
     name: &str,
     creation_errors: &HashMap<Arc<str>, Error>,
+    rights: &Rights,
 ) -> Result<(&'a Arc<IndexMetadata>, Option<&'a Alias>)> {
-    let (index, alias) = match (metadata.write_target(name)?, creation_errors.get(name)) {
+    let (index, alias) = match (metadata.write_target(name, rights)?, creation_errors.get(name)) {
         (Some(target), _) => target,
         (None, Some(error)) => return Err(error.clone()),
         (None, None) => (metadata.index(name)?, None),

@@ -8,6 +8,7 @@ use axum::http::StatusCode;
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use shardfold_cluster::Rights;
 use shardfold_coordinator::{Coordinator, Fetched, GetRequest, VersionType, offload};
 use shardfold_model::json::Object;
 use shardfold_model::source_filter::SourceFilter;
@@ -69,10 +70,10 @@ pub(super) async fn source(State(coordinator): Api, params: Params) -> Answer {
 }
 
 pub(super) async fn many(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
-    let (defaults, refresh) = (Wanted::read(&mut params)?, params.flag("refresh")?);
+    let (defaults, refresh, rights) = (Wanted::read(&mut params)?, params.flag("refresh")?, params.rights());
     params.finish()?;
     let wanted = Wanted::list(&body.json().await?, &defaults)?;
-    let fetched = fetch(&coordinator, &wanted, refresh).await?;
+    let fetched = fetch(&coordinator, &wanted, refresh, &rights).await?;
     let bytes = fetched.iter().flatten().filter_map(|found| Some(found.document.as_ref()?.source.len())).sum();
     let render = move || {
         let shown: Vec<_> = wanted.iter().zip(fetched).map(|(wanted, fetched)| wanted.show(fetched?)).collect();
@@ -86,13 +87,19 @@ pub(super) async fn many(State(coordinator): Api, mut params: Params, body: Body
 }
 
 async fn read_one(coordinator: &Coordinator, mut params: Params) -> Result<Shown> {
-    let (wanted, refresh) = (Wanted::read(&mut params)?, params.flag("refresh")?);
+    let (wanted, refresh, rights) = (Wanted::read(&mut params)?, params.flag("refresh")?, params.rights());
     params.finish()?;
-    wanted.show(fetch(coordinator, std::slice::from_ref(&wanted), refresh).await?.remove(0)?)
+    wanted.show(fetch(coordinator, std::slice::from_ref(&wanted), refresh, &rights).await?.remove(0)?)
 }
 
-async fn fetch(coordinator: &Coordinator, wanted: &[Wanted], refresh: bool) -> Result<Vec<Result<Fetched>>> {
-    let fetched = coordinator.get_many(&wanted.iter().map(|wanted| wanted.request.clone()).collect::<Vec<_>>()).await;
+async fn fetch(
+    coordinator: &Coordinator,
+    wanted: &[Wanted],
+    refresh: bool,
+    rights: &Rights,
+) -> Result<Vec<Result<Fetched>>> {
+    let requests: Vec<_> = wanted.iter().map(|wanted| wanted.request.clone()).collect();
+    let fetched = coordinator.get_many(&requests, rights).await;
     if refresh {
         let mut indices: Vec<_> = fetched.iter().flatten().map(|found| found.index.clone()).collect();
         indices.sort_unstable_by(|a, b| a.name().cmp(b.name()));

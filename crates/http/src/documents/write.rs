@@ -26,8 +26,8 @@ pub(super) async fn bulk(State(coordinator): Api, mut params: Params, body: Body
         require_alias: params.flag("require_alias")?,
         source: params.source_filter().map(Arc::new),
     };
-    let refresh = finish(params)?;
-    let results = coordinator.bulk(body.bytes, defaults, refresh).await?;
+    let (rights, refresh) = (params.rights(), finish(params)?);
+    let results = coordinator.bulk(body.bytes, defaults, refresh, &rights).await?;
     let bytes = results.len() * receipt::USUAL_BYTES;
     Ok(encoded(StatusCode::OK, offload(bytes, move || receipt::of_bulk(&results, refresh, started)).await?))
 }
@@ -65,8 +65,8 @@ async fn write_one(coordinator: &Arc<Coordinator>, mut params: Params, change: C
         require_alias: params.flag("require_alias")?,
         ..WriteRequest::new(params.index().into(), params.text("id"), change, versioning)?
     };
-    let refresh = finish(params)?;
-    let result = coordinator.write(vec![request], refresh).await?.remove(0);
+    let (rights, refresh) = (params.rights(), finish(params)?);
+    let result = coordinator.write(vec![request], refresh, &rights).await?.remove(0);
     receipt::of_one(&result, refresh)
 }
 

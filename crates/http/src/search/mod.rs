@@ -12,6 +12,7 @@ use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Serialize;
+use shardfold_cluster::Right;
 use shardfold_coordinator::{SearchResponse, offload};
 use shardfold_model::Result;
 
@@ -23,16 +24,20 @@ use crate::middleware::ReadOnly;
 pub(crate) fn routes() -> Routes {
     let scroll = get(scroll::next).post(scroll::next).delete(scroll::clear);
     let mut routes = Routes::new()
-        .route("/_search/scroll", scroll.clone())
-        .route("/_search/scroll/{scroll_id}", scroll)
-        .route("/{index}/_delete_by_query", post(delete_by_query::delete));
+        .indices(Right::Read, "/_search/scroll", scroll.clone())
+        .indices(Right::Read, "/_search/scroll/{scroll_id}", scroll)
+        .indices(Right::ReadAndWrite, "/{index}/_delete_by_query", post(delete_by_query::delete));
     for (name, handlers) in [
         ("_search", get(single::search).post(single::search)),
         ("_count", get(single::count).post(single::count)),
         ("_msearch", get(multi::search).post(multi::search)),
         ("_field_caps", get(field_caps::describe).post(field_caps::describe)),
     ] {
-        routes = routes.route(&format!("/{name}"), handlers.clone()).route(&format!("/{{index}}/{name}"), handlers);
+        routes = routes.indices(Right::Read, &format!("/{name}"), handlers.clone()).indices(
+            Right::Read,
+            &format!("/{{index}}/{name}"),
+            handlers,
+        );
     }
     routes
 }

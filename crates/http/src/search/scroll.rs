@@ -25,8 +25,9 @@ pub async fn next(State(api): Api, mut params: Params, body: Body) -> Answer {
     let keep_alive = keep_alive.or(params.duration("scroll")?);
     let render = options::render(&mut params)?;
     body.finish()?;
+    let rights = params.rights();
     params.finish()?;
-    let response = api.scroll(&id.ok_or_else(missing_id)?, keep_alive, render).await?;
+    let response = api.scroll(&id.ok_or_else(missing_id)?, keep_alive, render, &rights).await?;
     // The scroll has moved on, so a refusal for lack of memory would lose the page.
     offload(weight(&response), move || Ok(ok(&response))).await?
 }
@@ -36,8 +37,9 @@ pub async fn clear(State(api): Api, mut params: Params, body: Body) -> Answer {
     let mut body = Object::new("clear scroll", &body)?;
     let ids: Vec<String> = body.optional("scroll_id")?.or(params.list("scroll_id")).ok_or_else(missing_id)?;
     body.finish()?;
+    let rights = params.rights();
     params.finish()?;
-    let freed = api.clear_scrolls(&ids)?;
+    let freed = api.clear_scrolls(&ids, &rights)?;
     let status = if freed == 0 && ids != ["_all"] { StatusCode::NOT_FOUND } else { StatusCode::OK };
     with_status(status, &json!({"succeeded": true, "num_freed": freed}))
 }
