@@ -70,6 +70,15 @@ impl Client {
         }
     }
 
+    /// The body of a request that succeeded, or what went wrong.
+    pub fn try_get(&self, path: &str) -> Result<Value, String> {
+        match self.try_request("GET", path, "") {
+            Ok(response) if response.is_success() => Ok(response.body),
+            Ok(response) => Err(format!("GET {path} gave {}: {}", response.status, response.body)),
+            Err(error) => Err(format!("GET {path} got no answer: {error}")),
+        }
+    }
+
     /// For a server that may be gone.
     pub fn try_request(&self, method: &str, path: &str, body: &str) -> Result<Response, ureq::Error> {
         let lines = path.contains("/_bulk") || path.contains("/_msearch");

@@ -1,11 +1,23 @@
 //! Starts real servers, talks to them and compares their answers.
 
 mod client;
+mod cluster;
+mod daemon;
+mod etcd;
 mod matcher;
+mod needs;
+mod network;
 mod process;
 mod server;
+mod wait;
 
 pub use client::{Client, Response};
+pub use cluster::{Cluster, Node, ShardCopy};
+pub use daemon::Daemon;
+pub use etcd::Etcd;
 pub use matcher::{Kept, Mismatch, assert_matches, compare};
-pub use process::{Process, shardfold};
+pub use needs::{announce, isolated, require, test_name};
+pub use network::{Cut, Host};
+pub use process::{Process, command, run, shardfold};
 pub use server::Server;
+pub use wait::{wait_for, wait_until};

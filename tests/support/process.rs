@@ -1,59 +1,85 @@
-//! A running `shardfold` process and what it prints.
+//! A running process and what it prints.
 
-use std::io::{BufRead, BufReader, Read};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::{Arc, Mutex};
-use std::thread::{self, JoinHandle};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
+use std::thread;
 
-/// Only a hung process waits this long.
-const PATIENCE: Duration = Duration::from_secs(300);
+use tempfile::{NamedTempFile, TempPath};
 
-/// The binary under test, free of the settings in the developer's environment.
+use super::wait_for;
+
+/// The binary under test.
+pub const SHARDFOLD: &str = env!("CARGO_BIN_EXE_shardfold");
+
 pub fn shardfold() -> Command {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_shardfold"));
+    command(SHARDFOLD)
+}
+
+/// A command that is free of the settings in the developer's environment.
+pub fn command(program: &str) -> Command {
+    let mut command = Command::new(program);
     for (name, _) in std::env::vars_os() {
         let upper = name.to_string_lossy().to_uppercase();
-        if upper.starts_with("SHARDFOLD_") || upper.ends_with("_PROXY") || upper == "RUST_LOG" {
+        if upper.starts_with("SHARDFOLD_") || upper.starts_with("ETCD") || upper.ends_with("_PROXY") {
             command.env_remove(name);
         }
     }
+    match std::env::var_os("SHARDFOLD_TEST_LOG") {
+        Some(filter) => command.env("RUST_LOG", filter),
+        None => command.env_remove("RUST_LOG"),
+    };
     command.env("NO_COLOR", "1").stdin(Stdio::null());
     command
 }
 
+/// Runs a line of words to its end, and panics unless it succeeds.
+#[track_caller]
+pub fn run(line: &str) {
+    let mut words = line.split_whitespace();
+    let output = Command::new(words.next().unwrap()).args(words).output().unwrap();
+    assert!(output.status.success(), "`{line}` failed: {}", String::from_utf8_lossy(&output.stderr));
+}
+
 /// Killed when dropped.
 pub struct Process {
-    child: Child,
-    log: Arc<Mutex<String>>,
-    readers: Vec<JoinHandle<()>>,
+    child: Mutex<Child>,
+    log: PathBuf,
+    /// Where this process's output starts in the log.
+    offset: usize,
+    temporary_log: Option<TempPath>,
 }
 
 impl Process {
+    /// A test that fails prints the process's output.
     pub fn spawn(command: &mut Command) -> Self {
-        let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().expect("the binary starts");
-        let log = Arc::default();
-        let readers = vec![drain(child.stdout.take().unwrap(), &log), drain(child.stderr.take().unwrap(), &log)];
-        Self { child, log, readers }
+        let log = NamedTempFile::new().unwrap().into_temp_path();
+        let mut process = Self::spawn_logging_to(command, &log);
+        process.temporary_log = Some(log);
+        process
     }
 
-    /// The lines of stdout and stderr so far.
+    pub fn spawn_logging_to(command: &mut Command, log: &Path) -> Self {
+        let file = File::options().create(true).append(true).open(log).unwrap();
+        let offset = file.metadata().unwrap().len() as usize;
+        let child = command.stdout(file.try_clone().unwrap()).stderr(file).spawn().expect("the program starts");
+        Self { child: Mutex::new(child), log: log.to_owned(), offset, temporary_log: None }
+    }
+
+    /// The stdout and stderr so far.
     pub fn log(&self) -> String {
-        self.log.lock().unwrap().clone()
+        String::from_utf8_lossy(&fs::read(&self.log).unwrap()[self.offset..]).into_owned()
     }
 
     /// Waits for the first line that holds `text`.
     pub fn wait_for_line(&self, text: &str) -> String {
-        let started = Instant::now();
-        loop {
-            let ended = self.readers.iter().all(JoinHandle::is_finished);
-            let log = self.log();
-            if let Some(line) = log.lines().find(|line| line.contains(text)) {
-                return line.to_owned();
-            }
-            assert!(!ended && started.elapsed() < PATIENCE, "the process never printed `{text}`:\n{log}");
-            thread::sleep(Duration::from_millis(5));
-        }
+        wait_for(&format!("the process to print `{text}`"), || {
+            let (status, log) = (self.exit_status(), self.log());
+            let line = log.split_inclusive('\n').find(|line| line.contains(text) && line.ends_with('\n'));
+            assert!(line.is_some() || status.is_none(), "the process ended before it printed `{text}`:\n{log}");
+            line.map(|line| line.trim_end().to_owned()).ok_or(log.clone())
+        })
     }
 
     /// Waits until a node listens, and gives its `http` or `grpc` address.
@@ -63,44 +89,37 @@ impl Process {
         address.unwrap_or_else(|| panic!("no {protocol} address in `{line}`")).to_owned()
     }
 
+    /// `None` while it runs.
+    pub fn exit_status(&self) -> Option<ExitStatus> {
+        self.child.lock().unwrap().try_wait().unwrap()
+    }
+
     /// `kill -9`.
     pub fn kill(&mut self) {
+        let child = self.child.get_mut().unwrap();
         // Both calls fail only when the process has already ended.
-        let _ = self.child.kill();
-        let _ = self.child.wait();
+        let _ = child.kill();
+        let _ = child.wait();
     }
 
     /// Sends SIGTERM and waits for the exit.
     pub fn terminate(&mut self) -> ExitStatus {
-        let sent = Command::new("sh").arg("-c").arg(format!("kill -TERM {}", self.child.id())).status();
-        assert!(sent.unwrap().success());
-        let started = Instant::now();
-        loop {
-            if let Some(status) = self.child.try_wait().unwrap() {
-                self.readers.drain(..).for_each(|reader| reader.join().unwrap());
-                return status;
-            }
-            assert!(started.elapsed() < PATIENCE, "the process outlived SIGTERM:\n{}", self.log());
-            thread::sleep(Duration::from_millis(5));
-        }
+        self.signal("TERM");
+        wait_for("the process to end after SIGTERM", || self.exit_status().ok_or_else(|| self.log()))
+    }
+
+    pub(super) fn signal(&self, name: &str) {
+        assert_eq!(self.exit_status(), None, "the process has ended:\n{}", self.log());
+        let id = self.child.lock().unwrap().id();
+        assert!(Command::new("sh").arg("-c").arg(format!("kill -{name} {id}")).status().unwrap().success());
     }
 }
 
 impl Drop for Process {
     fn drop(&mut self) {
         self.kill();
-        if thread::panicking() {
-            eprintln!("--- output of shardfold ---\n{}", self.log());
+        if thread::panicking() && self.temporary_log.is_some() {
+            eprintln!("--- output of the process ---\n{}", self.log());
         }
     }
-}
-
-/// Keeps reading, so that the process never blocks on a full pipe.
-fn drain(pipe: impl Read + Send + 'static, log: &Arc<Mutex<String>>) -> JoinHandle<()> {
-    let log = Arc::clone(log);
-    thread::spawn(move || {
-        for line in BufReader::new(pipe).lines().map_while(Result::ok) {
-            log.lock().unwrap().extend([line.as_str(), "\n"]);
-        }
-    })
 }
