@@ -1,8 +1,10 @@
-//! Compiles `proto/` with protox, so that a build needs no `protoc`.
+//! Compiles `proto/shardfold` with protox, so that a build needs no `protoc`.
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     const ROOT: &str = "../../proto";
-    println!("cargo::rerun-if-changed={ROOT}");
-    let descriptors = protox::compile(["shardfold/v1/shard_node.proto"], [ROOT])?;
-    Ok(tonic_prost_build::configure().bytes(".").build_transport(false).compile_fds(descriptors)?)
+    let folder = format!("{ROOT}/shardfold/v1");
+    println!("cargo::rerun-if-changed={folder}");
+    let mut files = std::fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<std::io::Result<Vec<_>>>()?;
+    files.sort();
+    Ok(tonic_prost_build::configure().bytes(".").build_transport(false).compile_fds(protox::compile(files, [ROOT])?)?)
 }

@@ -12,7 +12,7 @@ use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_shard::{LocalNode, NodeOptions};
-use shardfold_wire::{Precondition, RefreshPolicy, RemoteNode, ShardNode};
+use shardfold_wire::{GrpcServer, Peers, Precondition, RefreshPolicy, ShardNode};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -122,9 +122,11 @@ impl ShardServer {
         let options = NodeOptions { memory_bytes: MEMORY_BYTES, request_memory: memory.clone() };
         let probe = Arc::new(Probe::new(LocalNode::open(data.path(), options).unwrap()));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let remote = Arc::new(RemoteNode::new(&listener.local_addr().unwrap().to_string()).unwrap());
+        let remote = Peers::default().node(&listener.local_addr().unwrap().to_string()).unwrap();
         let (stop, stopped) = oneshot::channel();
-        let task = tokio::spawn(shardfold_wire::serve(probe.clone(), listener, async { drop(stopped.await) }));
+        let task = tokio::spawn(
+            GrpcServer::default().with_shards(probe.clone()).serve(listener, None, async { drop(stopped.await) }),
+        );
         Self { probe, memory, remote, running: Some((stop, task)), _data: data }
     }
 

@@ -252,16 +252,13 @@ async fn a_stopped_server_is_an_error_unless_partial_results_are_allowed() {
     let mut cluster = colours().await;
     cluster.servers[2].stop().await;
     let error = cluster.failure(top_five()).await;
-    assert_eq!(error.kind, ErrorKind::ShardUnavailable);
+    assert_eq!(error.kind, ErrorKind::NodeUnreachable);
     assert!(error.reason.contains("shard [2] of index [remote]"), "{error}");
-    assert_matches(
-        &cluster.search(partial(top_five())).await,
-        &without_the_last_shard("no_shard_available_action_exception"),
-    );
+    assert_matches(&cluster.search(partial(top_five())).await, &without_the_last_shard("node_not_connected_exception"));
 
     cluster.servers[0].stop().await;
     cluster.servers[1].stop().await;
-    assert_eq!(cluster.failure(partial(top_five())).await.kind, ErrorKind::ShardUnavailable);
+    assert_eq!(cluster.failure(partial(top_five())).await.kind, ErrorKind::NodeUnreachable);
 }
 
 #[tokio::test]

@@ -67,7 +67,7 @@ impl ShardNode for Probe {
         self.node.delete_index(uuid).await
     }
 
-    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<Vec<Result<Written>>> {
+    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<WriteAnswer> {
         self.node.write(shard, batch).await
     }
 
@@ -75,7 +75,7 @@ impl ShardNode for Probe {
         self.node.get(shard, ids).await
     }
 
-    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<()> {
+    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
         self.node.maintain(shard, task).await
     }
 

@@ -74,6 +74,8 @@ error_kinds! {
     Corrupt => 500 "corrupt_index_exception",
     /// A bug of ours.
     Internal => 500 "illegal_state_exception",
+    /// The node did not answer, and may or may not have done the work.
+    NodeUnreachable => 503 "node_not_connected_exception",
     TooManyBuckets => 503 "too_many_buckets_exception",
     ShardUnavailable => 503 "no_shard_available_action_exception",
     /// etcd cannot be reached, or does not hold this cluster.
@@ -83,6 +85,13 @@ error_kinds! {
     /// The primary of that epoch has been deposed.
     StaleEpoch => 503 "retry_on_primary_exception",
     Timeout => 504 "timeout_exception",
+}
+
+impl ErrorKind {
+    /// Whether a call to a shard may succeed if it is made again, on the copy that the latest metadata names.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::NodeUnreachable | Self::ShardUnavailable | Self::StaleEpoch)
+    }
 }
 
 impl Error {

@@ -11,6 +11,7 @@ use shardfold_cluster::{Addresses, ControlPlane, Profile};
 use shardfold_coordinator::{Coordinator, SingleNode};
 use shardfold_http::Services;
 use shardfold_shard::{LocalNode, NodeOptions};
+use shardfold_wire::GrpcServer;
 use tokio::net::TcpListener;
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -54,7 +55,7 @@ impl Node {
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         let http = shardfold_http::serve(Services { coordinator }, http, stop.clone().cancelled_owned());
-        let grpc = shardfold_wire::serve(shards.clone(), grpc, stop.clone().cancelled_owned());
+        let grpc = GrpcServer::default().with_shards(shards.clone()).serve(grpc, None, stop.clone().cancelled_owned());
         servers.spawn(async { Ok(http.await?) });
         servers.spawn(async { Ok(grpc.await?) });
         let (data, memory) = (config.data.display(), ByteSize(config.memory_bytes as u64));

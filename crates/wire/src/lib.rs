@@ -14,7 +14,7 @@ use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
 pub use blocking::run_blocking;
-pub use grpc::{RemoteNode, serve};
+pub use grpc::{GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteNode, from_status, proto, reply, to_status};
 pub use report::*;
 pub use search::*;
 pub use write::*;
@@ -28,6 +28,9 @@ pub struct ShardId {
 
 /// A node that holds shards, in this process or behind a socket. Dropping a call's future cancels its work,
 /// except that a write which has reached the log is completed.
+///
+/// After an error that [is transient](shardfold_model::ErrorKind::is_transient), ask again, perhaps another node.
+/// A write may then have been applied or not.
 #[async_trait]
 pub trait ShardNode: Send + Sync {
     /// Makes an empty shard, or does nothing if it exists. Every other call fails on a shard that the node lacks.
@@ -38,13 +41,14 @@ pub trait ShardNode: Send + Sync {
 
     async fn delete_index(&self, uuid: String) -> Result<()>;
 
-    /// Applies the operations in order, and answers for each once it is durable.
-    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<Vec<Result<Written>>>;
+    /// On the primary. Applies the operations in order, and answers once they are durable on every in-sync copy.
+    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<WriteAnswer>;
 
     /// The latest version of each document, refreshed or not.
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>>;
 
-    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<()>;
+    /// On the primary, which has every in-sync copy do it. Returns their number.
+    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32>;
 
     async fn stats(&self, shard: ShardId) -> Result<ShardStats>;
 

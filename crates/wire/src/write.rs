@@ -1,11 +1,25 @@
 //! Writes and upkeep.
 
 use bytes::Bytes;
+use shardfold_model::Result;
 
 #[derive(Debug, Clone)]
 pub struct WriteBatch {
     pub operations: Vec<Operation>,
     pub refresh: RefreshPolicy,
+    /// The epoch of the primary that the sender means. A node that has not heard of it yet catches up.
+    pub epoch: u64,
+    /// These operations were sent before, with the same arrival stamps, and no answer came. Those that were applied
+    /// get their first result.
+    pub retried: bool,
+}
+
+#[derive(Debug, Clone)]
+pub struct WriteAnswer {
+    /// One for each operation, in order.
+    pub results: Vec<Result<Written>>,
+    /// How many copies hold the batch.
+    pub copies: u32,
 }
 
 #[derive(Debug, Clone)]

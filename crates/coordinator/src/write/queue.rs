@@ -105,9 +105,11 @@ impl ShardQueue {
         }
         let mut outcomes = match operations.is_empty() {
             true => Vec::new().into_iter(),
-            false => {
-                node.write(shard_id(&self.index, self.shard), WriteBatch { operations, refresh }).await?.into_iter()
-            }
+            false => node
+                .write(shard_id(&self.index, self.shard), WriteBatch { operations, refresh, epoch: 1, retried: false })
+                .await?
+                .results
+                .into_iter(),
         };
         let mut again = Vec::new();
         for step in steps {

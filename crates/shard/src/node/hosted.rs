@@ -40,7 +40,7 @@ impl Hosted {
         })
     }
 
-    pub async fn write(self: Arc<Self>, WriteBatch { operations, refresh }: WriteBatch) -> Answer {
+    pub async fn write(self: Arc<Self>, WriteBatch { operations, refresh, .. }: WriteBatch) -> Answer {
         let estimate = Batch::estimate_bytes(&operations);
         let mut memory = self.workers.memory.reserve(estimate).await?;
         let definition = self.shard.definition();

@@ -16,8 +16,8 @@ use shardfold_agg_core::search::{Refinement, ShardAnswer};
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 use shardfold_wire::{
-    ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument, WriteBatch,
-    Written,
+    ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument, WriteAnswer,
+    WriteBatch,
 };
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
@@ -116,16 +116,16 @@ impl ShardNode for LocalNode {
         self.on_catalog(move |catalog| catalog.delete_index(&uuid)).await
     }
 
-    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<Vec<Result<Written>>> {
-        self.shard(shard).await?.write(batch).await
+    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<WriteAnswer> {
+        Ok(WriteAnswer { results: self.shard(shard).await?.write(batch).await?, copies: 1 })
     }
 
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
         self.shard(shard).await?.get(ids).await
     }
 
-    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<()> {
-        self.shard(shard).await?.maintain(task).await
+    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
+        self.shard(shard).await?.maintain(task).await.map(|()| 1)
     }
 
     async fn stats(&self, shard: ShardId) -> Result<ShardStats> {

@@ -23,7 +23,7 @@ fn shard(uuid: &str, refresh_interval_millis: Option<u64>) -> ShardId {
 }
 
 fn batch(operations: Vec<Operation>, refresh: RefreshPolicy) -> WriteBatch {
-    WriteBatch { operations, refresh }
+    WriteBatch { operations, refresh, epoch: 1, retried: false }
 }
 
 #[tokio::test]
@@ -63,7 +63,7 @@ async fn concurrent_writers_pass_through_a_small_buffer() {
     for writer in 0..40 {
         let (node, id) = (node.clone(), id.clone());
         let operations = (0..50).map(|n| index(&format!("{}", writer % 4 * 50 + n), json!({"n": n}))).collect();
-        writers.spawn(async move { node.write(id, batch(operations, RefreshPolicy::None)).await.unwrap() });
+        writers.spawn(async move { node.write(id, batch(operations, RefreshPolicy::None)).await.unwrap().results });
     }
     let seq_nos: HashSet<u64> =
         writers.join_all().await.into_iter().flatten().map(|written| written.unwrap().seq_no).collect();

@@ -1,76 +1,45 @@
 //! The coordinator's side.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt};
 use shardfold_agg_core::search::{Refinement, ShardAnswer};
-use shardfold_model::{Error, Result};
+use shardfold_model::Result;
 use tokio::runtime::Handle;
-use tonic::metadata::MetadataValue;
-use tonic::service::interceptor::InterceptedService;
-use tonic::transport::{Channel, Endpoint};
-use tonic::{Request, Response, Status, Streaming};
+use tonic::{Response, Status, Streaming};
 
 use super::definitions::Definitions;
 use super::proto::{self, shard_node_client::ShardNodeClient, write_request::Refresh};
-use super::status::from_status;
-use super::{
-    CONNECTION_WINDOW_BYTES, MAX_MESSAGE_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION, STREAM_WINDOW_BYTES, chunks,
-};
+use super::{MAX_MESSAGE_BYTES, PeerChannel, chunks, from_status};
 use crate::{
-    ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument, WriteBatch,
-    Written,
+    ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument, WriteAnswer,
+    WriteBatch, Written,
 };
 
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// While calls are open, a node that leaves a ping unanswered for `PING_TIMEOUT` counts as gone.
-const PING_INTERVAL: Duration = Duration::from_secs(5);
-const PING_TIMEOUT: Duration = Duration::from_secs(20);
-
-/// A node behind a socket. It connects on first use, and again after a failure.
+/// A node behind a socket, from [`Peers`](super::Peers).
 pub struct RemoteNode {
-    address: String,
-    client: Client,
+    pub(super) channel: PeerChannel,
     definitions: Definitions<Bytes>,
     runtime: Handle,
 }
 
-type Client = ShardNodeClient<InterceptedService<Channel, Stamp>>;
-type Stamp = fn(Request<()>) -> Result<Request<()>, Status>;
-
 impl RemoteNode {
-    /// `address` is `HOST:PORT`. Must be called inside a tokio runtime.
-    pub fn new(address: &str) -> Result<Self> {
-        let channel = Endpoint::from_shared(format!("http://{address}"))
-            .map_err(|_| Error::illegal_argument(format!("[{address}] is not a node's address; write HOST:PORT")))?
-            .connect_timeout(CONNECT_TIMEOUT)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(PING_TIMEOUT)
-            .initial_stream_window_size(STREAM_WINDOW_BYTES)
-            .initial_connection_window_size(CONNECTION_WINDOW_BYTES)
-            .connect_lazy();
-        let stamp: Stamp = |mut request| {
-            request.metadata_mut().insert(PROTOCOL_HEADER, MetadataValue::from_static(PROTOCOL_VERSION));
-            Ok(request)
-        };
-        let client = ShardNodeClient::with_interceptor(channel, stamp).max_decoding_message_size(MAX_MESSAGE_BYTES);
-        Ok(Self { address: address.to_owned(), client, definitions: Definitions::new(), runtime: Handle::current() })
+    pub(super) fn new(channel: PeerChannel) -> Self {
+        Self { channel, definitions: Definitions::new(), runtime: Handle::current() }
     }
 
-    fn client(&self) -> Client {
-        self.client.clone()
+    fn client(&self) -> ShardNodeClient<PeerChannel> {
+        ShardNodeClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     fn message<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
-        response.map(Response::into_inner).map_err(|status| from_status(&status, &self.address))
+        self.channel.message(response)
     }
 
     fn stream<T>(&self, response: Result<Response<Streaming<T>>, Status>) -> Result<impl Stream<Item = Result<T>>> {
-        Ok(self.message(response)?.map_err(|status| from_status(&status, &self.address)))
+        Ok(self.message(response)?.map_err(|status| from_status(&status, self.channel.address())))
     }
 }
 
@@ -89,13 +58,16 @@ impl ShardNode for RemoteNode {
         self.message(self.client().delete_index(proto::DeleteIndexRequest { index_uuid: uuid }).await).map(drop)
     }
 
-    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<Vec<Result<Written>>> {
+    async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<WriteAnswer> {
         let request = proto::WriteRequest {
             shard: Some(self.definitions.encode(shard)?),
             operations: batch.operations.into_iter().map(Into::into).collect(),
             refresh: Refresh::from(batch.refresh).into(),
+            epoch: batch.epoch,
+            retried: batch.retried,
         };
-        Ok(self.message(self.client().write(request).await)?.items.into_iter().map(Written::try_from).collect())
+        let proto::WriteResponse { items, copies } = self.message(self.client().write(request).await)?;
+        Ok(WriteAnswer { results: items.into_iter().map(Written::try_from).collect(), copies })
     }
 
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
@@ -104,9 +76,9 @@ impl ShardNode for RemoteNode {
         found.map_ok(|found| found.document.map(Into::into)).try_collect().await
     }
 
-    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<()> {
+    async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
         let request = proto::MaintainRequest { shard: Some(self.definitions.encode(shard)?), task: Some(task.into()) };
-        self.message(self.client().maintain(request).await).map(drop)
+        Ok(self.message(self.client().maintain(request).await)?.copies)
     }
 
     async fn stats(&self, shard: ShardId) -> Result<ShardStats> {

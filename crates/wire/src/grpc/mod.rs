@@ -1,26 +1,33 @@
-//! [`ShardNode`](crate::ShardNode) over gRPC.
+//! The transport between nodes, and [`ShardNode`](crate::ShardNode) over it.
 
+mod channel;
 mod chunks;
 mod client;
 mod convert;
 mod definitions;
+mod listener;
+mod peers;
 mod server;
 mod status;
 
+pub use channel::PeerChannel;
 pub use client::RemoteNode;
-pub use server::serve;
+pub use listener::GrpcServer;
+pub use peers::Peers;
+pub use status::{from_status, reply, to_status};
 
-mod proto {
+/// Generated from every file in `proto/shardfold/v1`.
+pub mod proto {
     tonic::include_proto!("shardfold.v1");
 }
 
+/// For `max_decoding_message_size`, on both sides. What a request may hold is limited where it enters the cluster.
+pub const MAX_MESSAGE_BYTES: usize = usize::MAX;
+
 const PROTOCOL_HEADER: &str = "shardfold-protocol";
 
-/// Refinements and answers travel as postcard, which does not describe itself: change this whenever their types change.
+/// Some values travel as postcard, which does not describe itself: change this whenever their types change.
 const PROTOCOL_VERSION: &str = "1";
-
-/// Holds any batch of writes and any one document. Answers are streamed, so this does not cap them.
-const MAX_MESSAGE_BYTES: usize = 1 << 30;
 
 /// HTTP/2's default of 64 KB would make a large answer wait for many round trips.
 const STREAM_WINDOW_BYTES: u32 = 8 << 20;

@@ -2,13 +2,18 @@
 
 use prost::Message;
 use serde_json::Value;
-use shardfold_model::{Error, ErrorKind};
-use tonic::{Code, Status};
+use shardfold_model::{Error, ErrorKind, Result};
+use tonic::{Code, Response, Status};
 
 use super::proto;
 
 /// A status travels in a header, and HTTP/2 peers refuse more than 16 KB of those.
 const MAX_REASON_BYTES: usize = 8 << 10;
+
+/// The outcome of `call`, as a service's method returns it.
+pub async fn reply<T>(call: impl Future<Output = Result<T>>) -> Result<Response<T>, Status> {
+    call.await.map(Response::new).map_err(to_status)
+}
 
 pub fn to_status(mut error: Error) -> Status {
     let code = match error.kind.http_status() {
@@ -29,7 +34,7 @@ pub fn to_status(mut error: Error) -> Status {
 pub fn from_status(status: &Status, address: &str) -> Error {
     match proto::Error::decode(status.details()) {
         Ok(error) if !error.kind.is_empty() => error.into(),
-        _ => Error::new(ErrorKind::ShardUnavailable, format!("node [{address}] did not answer: {}", status.message())),
+        _ => Error::new(ErrorKind::NodeUnreachable, format!("node [{address}] did not answer: {}", status.message())),
     }
 }
 
@@ -56,7 +61,7 @@ mod tests {
     }
 
     #[test]
-    fn a_status_from_the_transport_means_unavailable() {
-        assert_eq!(from_status(&Status::cancelled("connection closed"), "node").kind, ErrorKind::ShardUnavailable);
+    fn a_status_from_the_transport_means_unreachable() {
+        assert_eq!(from_status(&Status::cancelled("connection closed"), "node").kind, ErrorKind::NodeUnreachable);
     }
 }
