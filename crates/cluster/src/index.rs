@@ -25,6 +25,8 @@ pub struct IndexMetadata {
     /// The number of slots that routing values hash to, a multiple of the number of shards.
     pub routing_shards: u32,
     pub created_millis: i64,
+    /// When it came back from a backup.
+    pub restored_millis: Option<i64>,
     pub settings: IndexSettings,
     pub aliases: BTreeMap<String, Alias>,
     /// By shard number.
@@ -72,7 +74,16 @@ impl Metadata {
     /// Adds an index with a new uuid, made from the templates that fit its name and then from `request`.
     /// Changes nothing if it fails.
     pub fn add_index(&mut self, name: &str, request: &IndexSpec) -> Result<Arc<IndexMetadata>> {
-        check_system_access(name, request.system)?;
+        self.check_new_name(name, request.system)?;
+        let mut layers = if request.system { Vec::new() } else { self.templates.layers_for(name)? };
+        layers.push(request);
+        let mut index = IndexMetadata::new(name, &layers)?;
+        self.place(&mut index);
+        self.admit(index)
+    }
+
+    pub(crate) fn check_new_name(&self, name: &str, is_system: bool) -> Result<()> {
+        check_system_access(name, is_system)?;
         if self.indices.contains_key(name) {
             return Err(Error::new(ErrorKind::AlreadyExists, format!("index [{name}] already exists")).in_index(name));
         }
@@ -82,14 +93,15 @@ impl Metadata {
             let reason = format!("Invalid index name [{name}], {fault}");
             return Err(Error::new(ErrorKind::InvalidIndexName, reason).in_index(name));
         }
-        let mut layers = if request.system { Vec::new() } else { self.templates.layers_for(name)? };
-        layers.push(request);
-        let mut index = IndexMetadata::new(name, &layers)?;
-        self.place(&mut index);
-        let index = Arc::new(index);
+        Ok(())
+    }
+
+    /// Adds an index whose name is free, unless it has too many shards or an alias that cannot be.
+    pub(crate) fn admit(&mut self, index: IndexMetadata) -> Result<Arc<IndexMetadata>> {
+        let (name, index) = (&index.name().to_owned(), Arc::new(index));
         let limit = self.settings.max_shards_per_node();
         let counted = self.indices.values().filter(|index| !index.definition.is_system());
-        if !request.system
+        if !index.definition.is_system()
             && counted.map(|index| index.definition.shards).sum::<u32>() + index.definition.shards > limit
         {
             return Err(Error::illegal_argument(format!(
@@ -180,6 +192,7 @@ impl IndexMetadata {
             routing_shards: settings.routing_shards()?,
             copies: vec![ShardCopies::default(); settings.shards() as usize],
             created_millis: now_millis(),
+            restored_millis: None,
             settings,
             aliases: aliases.map(|(alias, options)| (alias.replace("{index}", name), options)).collect(),
         })

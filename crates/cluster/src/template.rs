@@ -139,7 +139,7 @@ impl Metadata {
         Ok(())
     }
 
-    fn templates_mut(&mut self, kind: TemplateKind) -> &mut BTreeMap<String, Template> {
+    pub(crate) fn templates_mut(&mut self, kind: TemplateKind) -> &mut BTreeMap<String, Template> {
         let templates = Arc::make_mut(&mut self.templates);
         match kind {
             TemplateKind::Legacy => &mut templates.legacy,
