@@ -7,6 +7,7 @@ mod demo;
 mod durability;
 mod exactness;
 mod import;
+mod lifecycle;
 mod memory;
 mod remote_shards;
 mod scenarios;

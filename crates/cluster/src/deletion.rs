@@ -14,12 +14,24 @@ use crate::{AliasChange, Definition, IndexMetadata, Metadata};
 pub struct Deletion {
     pub id: String,
     pub begun_millis: i64,
-    /// Delete even what cannot be saved first.
-    pub force: bool,
+    pub motive: Motive,
     /// Uuids by name.
     indices: BTreeMap<String, String>,
-    /// The `_aliases` request that removes the indices, if one does. All of it takes effect at once.
-    aliases: AliasChange,
+}
+
+/// `force` deletes even what cannot be saved first.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Motive {
+    Request {
+        force: bool,
+    },
+    /// An `_aliases` request that removes indices. All of it takes effect at once.
+    Aliases {
+        force: bool,
+        change: AliasChange,
+    },
+    /// Holds only if the index is still expired after its last write.
+    Retention,
 }
 
 impl Definition for Deletion {
@@ -27,9 +39,13 @@ impl Definition for Deletion {
 }
 
 impl Deletion {
-    pub fn new(indices: &[Arc<IndexMetadata>], aliases: AliasChange, force: bool) -> Self {
+    pub fn new(indices: &[Arc<IndexMetadata>], motive: Motive) -> Self {
         let indices = indices.iter().map(|index| (index.name().to_owned(), index.definition.uuid.clone())).collect();
-        Self { id: new_uuid(), begun_millis: now_millis(), force, indices, aliases }
+        Self { id: new_uuid(), begun_millis: now_millis(), motive, indices }
+    }
+
+    pub fn is_forced(&self) -> bool {
+        matches!(self.motive, Motive::Request { force: true } | Motive::Aliases { force: true, .. })
     }
 
     /// Those of its indices that still exist.
@@ -49,23 +65,24 @@ impl Metadata {
         self.mark_indices(deletion)
     }
 
-    /// The indices take writes again, except those that another deletion covers.
-    pub fn abandon_deletion(&mut self, deletion: &Deletion) -> Result<()> {
-        self.definitions.remove::<Deletion>(&deletion.id);
-        self.mark_indices(deletion)
+    /// The indices take writes again, except those that another deletion covers. Returns whether it was too late,
+    /// because another node has finished the deletion.
+    pub fn abandon_deletion(&mut self, deletion: &Deletion) -> Result<bool> {
+        let was_pending = self.definitions.remove::<Deletion>(&deletion.id);
+        self.mark_indices(deletion)?;
+        Ok(!was_pending && deletion.indices(self).is_empty())
     }
 
     /// Removes the indices, provided that they have taken no writes since the deletion began.
     pub fn finish_deletion(&mut self, deletion: &Deletion) -> Result<()> {
-        let indices = deletion.indices(self);
         if !self.definitions.remove::<Deletion>(&deletion.id) {
-            return if indices.is_empty() { Ok(()) } else { Err(overtaken("another node gave it up")) };
+            return Err(overtaken("another node gave it up"));
         }
-        if deletion.aliases.actions.is_empty() {
-            return indices.iter().try_for_each(|index| self.remove_index(index.name()));
-        }
+        let Motive::Aliases { change, .. } = &deletion.motive else {
+            return deletion.indices(self).iter().try_for_each(|index| self.remove_index(index.name()));
+        };
         let before = self.clone();
-        self.change_aliases(&deletion.aliases)?;
+        self.change_aliases(change)?;
         match before.indices_missing_from(self).iter().find(|index| !deletion.covers(index)) {
             Some(index) => Err(overtaken(&format!("index [{}] was created meanwhile", index.name()))),
             None => self.mark_indices(deletion),

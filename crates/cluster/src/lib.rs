@@ -24,7 +24,7 @@ pub use alias::{Alias, AliasAction, AliasChange};
 pub use control::ControlPlane;
 pub use copies::{Assignment, CopyChange, CopyEvent, Failure, ShardCopies};
 pub use definitions::{Definition, Definitions};
-pub use deletion::Deletion;
+pub use deletion::{Deletion, Motive};
 pub use index::{IndexMetadata, IndexSpec};
 pub use member::{Addresses, Member, NodeId, Presence, Profile, Roles};
 pub use membership::{LEASE, Membership};

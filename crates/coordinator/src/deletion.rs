@@ -2,13 +2,31 @@
 //! remove them. The metadata records a deletion from the first step to the last, so it resumes after a crash.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use shardfold_cluster::{AliasAction, AliasChange, Deletion, IndexMetadata, IndicesOptions, Metadata};
+use async_trait::async_trait;
+use backon::{ConstantBuilder, Retryable};
+use shardfold_cluster::{
+    AliasAction, AliasChange, Deletion, IndexMetadata, IndicesOptions, Job, JobSource, Metadata, Motive, Scheduler,
+};
+use shardfold_model::date::now_millis;
 use shardfold_model::{Error, Result};
 use shardfold_wire::Maintenance;
 
-use crate::Coordinator;
 use crate::indices::to_completion;
+use crate::retention::Retention;
+use crate::{Coordinator, IndexHook};
+
+/// How long the node that began a deletion has it to itself. Two nodes at work on it only waste effort.
+const HEAD_START: Duration = Duration::from_secs(15);
+/// A deletion is resumed after a failure, from which its shards may still be recovering.
+const RESUME_PAUSES: ConstantBuilder = ConstantBuilder::new().with_delay(Duration::from_secs(2)).with_max_times(10);
+
+/// Finishes the deletions that their nodes did not.
+struct Resumer {
+    coordinator: Arc<Coordinator>,
+    started_millis: i64,
+}
 
 impl Coordinator {
     /// Deletes all of the indices or none. With `force`, also those that a hook could not save.
@@ -26,12 +44,12 @@ impl Coordinator {
             let targets = metadata.resolve(&expression, &options)?;
             targets.iter().try_for_each(|target| metadata.remove_index(target.index.name()))
         };
-        self.change_removing(remove, AliasChange::default(), force).await
+        self.change_or_begin(remove, Motive::Request { force }).await
     }
 
     /// `force` is for the indices that the actions remove.
     pub async fn change_aliases(self: &Arc<Self>, change: AliasChange, force: bool) -> Result<()> {
-        let (this, recorded) = (self.clone(), change.clone());
+        let (this, motive) = (self.clone(), Motive::Aliases { force, change: change.clone() });
         let apply = move |metadata: &mut Metadata| {
             metadata.change_aliases(&change)?;
             change
@@ -40,15 +58,30 @@ impl Coordinator {
                 .flat_map(AliasAction::added_names)
                 .try_for_each(|name| this.check_name(metadata, name))
         };
-        self.change_removing(apply, recorded, force).await
+        self.change_or_begin(apply, motive).await
+    }
+
+    /// Finishes interrupted deletions, and applies `retention`. Call it once the hooks are added.
+    pub fn schedule_deletions(self: &Arc<Self>, scheduler: &Scheduler) {
+        scheduler.register("deletion", Arc::new(Resumer { coordinator: self.clone(), started_millis: now_millis() }));
+        scheduler.register("retention", Arc::new(Retention::new(self.clone())));
+    }
+
+    /// Always blocks writes first, so that a fresh document which arrives at the last moment keeps its index.
+    pub(crate) async fn delete_if_expired(self: &Arc<Self>, index: Arc<IndexMetadata>) -> Result<()> {
+        let (this, deletion) = (self.clone(), Deletion::new(&[index], Motive::Retention));
+        to_completion(async move {
+            this.metadata.update(|metadata| metadata.begin_deletion(&deletion)).await?;
+            this.settle(&deletion, this.carry_out(&deletion).await).await
+        })
+        .await
     }
 
     /// Makes `change` at once if no hook is interested in an index that it removes, and otherwise as a [`Deletion`].
-    pub(crate) async fn change_removing(
+    async fn change_or_begin(
         self: &Arc<Self>,
         change: impl Fn(&mut Metadata) -> Result<()> + Send + Sync + 'static,
-        aliases: AliasChange,
-        force: bool,
+        motive: Motive,
     ) -> Result<()> {
         let this = self.clone();
         to_completion(async move {
@@ -60,57 +93,103 @@ impl Coordinator {
                     *metadata = changed;
                     return Ok(None);
                 }
-                let deletion = Deletion::new(&removed, aliases.clone(), force);
+                let deletion = Deletion::new(&removed, motive.clone());
                 metadata.begin_deletion(&deletion)?;
                 Ok(Some(deletion))
             };
-            if let Some(deletion) = this.metadata.update(begin).await?
-                && let Err(error) = this.carry_out(&deletion).await
-            {
-                this.abandon(&deletion).await;
-                return Err(error);
+            match this.metadata.update(begin).await? {
+                Some(deletion) => this.settle(&deletion, this.carry_out(&deletion).await).await,
+                None => this.clear_tombstones().await,
             }
-            this.clear_tombstones().await
         })
         .await
     }
 
     async fn carry_out(&self, deletion: &Deletion) -> Result<()> {
         let metadata = self.metadata.snapshot();
-        for index in deletion.indices(&metadata) {
-            self.call_hooks(&metadata, &index, deletion.force).await?;
-        }
-        self.metadata.update(|metadata| metadata.finish_deletion(deletion)).await
-    }
-
-    async fn call_hooks(&self, metadata: &Metadata, index: &Arc<IndexMetadata>, force: bool) -> Result<()> {
-        let (name, hooks) = (index.name(), self.interested_hooks(metadata, index));
-        if hooks.is_empty() {
-            return Ok(());
-        }
-        // This hands each shard the definition that blocks its writes, and waits for those that it had admitted.
-        let refreshed = self.maintain(std::slice::from_ref(index), Maintenance::Refresh).await;
-        for hook in hooks {
-            let saved = if refreshed.is_ok() { hook.before_delete(index).await } else { refreshed.clone().map(drop) };
-            let Err(error) = saved else { continue };
-            if !force {
-                let reason = format!(
-                    "index [{name}] was not deleted, because what outlives it could not be brought up to date: \
-                     {error}; retry, or add [force=true] to delete it and leave a gap"
-                );
-                return Err(Error::new(error.kind, reason).in_index(name));
+        let (indices, is_retention) = (deletion.indices(&metadata), deletion.motive == Motive::Retention);
+        for index in &indices {
+            let hooks = self.interested_hooks(&metadata, index);
+            if hooks.is_empty() && !is_retention {
+                continue;
             }
-            tracing::warn!(index = name, %error, "deleting an index by force, which leaves a gap");
-            if let Err(error) = hook.record_gap(index, &error).await {
-                tracing::error!(index = name, %error, "cannot record the gap");
+            // This hands each shard the definition that blocks its writes, and waits for those that it had admitted.
+            let refreshed = self.maintain(std::slice::from_ref(index), Maintenance::Refresh).await.map(drop);
+            if is_retention {
+                refreshed.clone()?;
+                if self.millis_to_expiry(index).await? > 0 {
+                    return self.metadata.update(|metadata| metadata.abandon_deletion(deletion)).await.map(drop);
+                }
+                tracing::info!(index = index.name(), "deleting an index that has passed its retention");
+            }
+            for hook in hooks {
+                call_hook(&*hook, index, refreshed.clone(), deletion.is_forced()).await?;
             }
         }
-        Ok(())
+        let retentions = |indices: &[Arc<IndexMetadata>]| {
+            indices.iter().map(|index| index.settings.retention_millis()).collect::<Vec<_>>()
+        };
+        let finish = |latest: &mut Metadata| {
+            if is_retention && retentions(&deletion.indices(latest)) != retentions(&indices) {
+                return latest.abandon_deletion(deletion).map(drop);
+            }
+            latest.finish_deletion(deletion)
+        };
+        self.metadata.update(finish).await
     }
 
-    async fn abandon(&self, deletion: &Deletion) {
-        if let Err(error) = self.metadata.update(|metadata| metadata.abandon_deletion(deletion)).await {
-            tracing::warn!(%error, "cannot give up a failed deletion, so it will be tried again");
+    /// Gives the deletion up if it failed, and removes the shards if it did not.
+    async fn settle(self: &Arc<Self>, deletion: &Deletion, outcome: Result<()>) -> Result<()> {
+        if let Err(error) = outcome {
+            let abandoned = self.metadata.update(|metadata| metadata.abandon_deletion(deletion)).await;
+            let warn =
+                |error: &Error| tracing::warn!(%error, "cannot give up a failed deletion, so it will be resumed");
+            if !abandoned.inspect_err(warn).unwrap_or(false) {
+                return Err(error);
+            }
         }
+        self.clear_tombstones().await
     }
+}
+
+#[async_trait]
+impl JobSource for Resumer {
+    fn jobs(&self, metadata: &Metadata) -> Vec<Job> {
+        Job::for_each::<Deletion>(metadata)
+    }
+
+    async fn run(&self, id: &str) -> Result<Option<Duration>> {
+        let Some(deletion) = self.coordinator.metadata.snapshot().definitions.get::<Deletion>(id)? else {
+            return Ok(None);
+        };
+        if deletion.begun_millis >= self.started_millis {
+            tokio::time::sleep(HEAD_START).await;
+        }
+        let this = self.coordinator.clone();
+        // The job ends when the deletion leaves the metadata, which is before its shards are removed.
+        let resume = to_completion(async move {
+            let attempts = (|| this.carry_out(&deletion)).retry(RESUME_PAUSES);
+            let is_pending = || this.metadata.snapshot().definitions.names::<Deletion>().any(|id| id == deletion.id);
+            let outcome = attempts.when(|error| error.kind.http_status() == 503 && is_pending()).await;
+            this.settle(&deletion, outcome).await
+        });
+        resume.await.map(|()| None)
+    }
+}
+
+async fn call_hook(hook: &dyn IndexHook, index: &Arc<IndexMetadata>, refreshed: Result<()>, force: bool) -> Result<()> {
+    let saved = if refreshed.is_ok() { hook.before_delete(index).await } else { refreshed };
+    let (name, Err(error)) = (index.name(), saved) else { return Ok(()) };
+    if !force {
+        let reason = format!(
+            "index [{name}] was not deleted, because what outlives it could not be brought up to date: {error}; \
+             retry, or add [force=true] to delete it and leave a gap"
+        );
+        return Err(Error::new(error.kind, reason).in_index(name));
+    }
+    tracing::warn!(index = name, %error, "deleting an index by force, which leaves a gap");
+    if let Err(error) = hook.record_gap(index, &error).await {
+        tracing::error!(index = name, %error, "cannot record the gap");
+    }
+    Ok(())
 }

@@ -6,6 +6,7 @@ mod health;
 mod hooks;
 mod indices;
 mod placement;
+mod retention;
 mod routing;
 mod search;
 mod system;

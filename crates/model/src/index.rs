@@ -10,6 +10,9 @@ use crate::{Error, ErrorKind, Result};
 /// How the names of the indices that hold the data of features start.
 pub const SYSTEM_PREFIX: &str = ".shardfold-";
 
+/// A column that every index has: when each document was written, in nanoseconds since the epoch.
+pub const ARRIVAL_FIELD: &str = "_arrival_nanos";
+
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct IndexDefinition {
     pub name: String,

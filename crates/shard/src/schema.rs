@@ -31,8 +31,7 @@ pub const ROUTING: &str = "_routing";
 pub const VERSION: &str = "_version";
 pub const SEQ_NO: &str = "_seq_no";
 pub const PRIMARY_TERM: &str = "_primary_term";
-/// The name of a column, which no path maps to.
-pub const ARRIVAL: &str = "\u{1}arrival";
+pub const ARRIVAL: &str = shardfold_model::index::ARRIVAL_FIELD;
 
 /// The `Str` column of each nested object's path.
 pub(crate) const NESTED_PATH: &str = "\u{1}nested";

@@ -53,6 +53,8 @@ impl Node {
         let metadata = control.metadata.clone();
         let coordinator = Coordinator::start(metadata, Arc::new(SingleNode(shards.clone())), request_memory).await?;
 
+        coordinator.schedule_deletions(&control.scheduler);
+
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         let http = shardfold_http::serve(Services { coordinator }, http, stop.clone().cancelled_owned());
         let grpc = GrpcServer::default().with_shards(shards.clone()).serve(grpc, None, stop.clone().cancelled_owned());

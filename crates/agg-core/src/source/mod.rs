@@ -55,7 +55,7 @@ pub type Accepted = &'static [ValueType];
 pub fn find_field<'a>(mapping: &'a Mapping, path: &str) -> Option<Cow<'a, Field>> {
     match path {
         "_id" | "_index" | "_routing" => Some(Cow::Owned(Field::new(path, FieldType::Keyword))),
-        "_seq_no" => Some(Cow::Owned(Field::new(path, FieldType::Long))),
+        "_seq_no" | shardfold_model::index::ARRIVAL_FIELD => Some(Cow::Owned(Field::new(path, FieldType::Long))),
         _ => mapping.field(path).map(Cow::Borrowed),
     }
 }

@@ -17,6 +17,7 @@ const MAX_TERMS_COUNT: &str = "index.max_terms_count";
 const TIME_FIELD: &str = "index.time_field";
 const SORT_FIELD: &str = "index.sort.field";
 const HIDDEN: &str = "index.hidden";
+const RETENTION: &str = "index.retention";
 
 const MAX_SHARDS: u32 = 1024;
 const DEFAULT_REFRESH_INTERVAL: &str = "1s";
@@ -38,6 +39,7 @@ const LIVE: &[(&str, Kind)] = &[
     (MAX_RESULT_WINDOW, POSITIVE),
     (MAX_TERMS_COUNT, POSITIVE),
     (HIDDEN, Kind::Flag),
+    (RETENTION, Kind::Time),
     ("index.mapping.depth.limit", POSITIVE),
     ("index.mapping.nested_objects.limit", COUNT),
     ("index.mapping.total_fields.limit", COUNT),
@@ -137,6 +139,11 @@ impl IndexSettings {
 
     pub fn hidden(&self) -> bool {
         self.0.get(HIDDEN).unwrap_or(false)
+    }
+
+    /// `None` keeps the index for ever.
+    pub fn retention_millis(&self) -> Option<i64> {
+        millis(self.0.text(RETENTION)?).map(u64::cast_signed)
     }
 
     /// Those of these settings that `existing` does not have.

@@ -12,6 +12,7 @@ use crate::Result;
 use crate::json::FromJson;
 
 const METADATA_FIELDS: &[&str] = &[
+    crate::index::ARRIVAL_FIELD,
     "_data_stream_timestamp",
     "_field_names",
     "_id",
