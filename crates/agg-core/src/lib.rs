@@ -2,7 +2,8 @@
 //!
 //! A request is parsed into a tree ([`request`]). On each shard, collectors ([`engine`]) turn blocks of documents
 //! ([`data`], [`source`]) into partial states ([`state`]). The coordinator merges those, refines ranked buckets until
-//! they are exact ([`rank`]), and renders the answer ([`output`]). [`search`] drives all of it.
+//! they are exact ([`rank`]), and renders the answer ([`output`]). [`search`] drives all of it, and
+//! [`rollup`] answers the same requests from states that were stored.
 
 mod bucket;
 pub mod data;
@@ -16,6 +17,7 @@ mod pipeline;
 mod profile;
 mod rank;
 mod request;
+pub mod rollup;
 pub mod scripted;
 pub mod search;
 mod sketch;

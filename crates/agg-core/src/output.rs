@@ -50,7 +50,13 @@ pub struct Output {
 pub enum Body {
     Metric(Members),
     Single(OutputBucket),
-    Multi { head: Members, buckets: Vec<OutputBucket>, is_keyed: bool },
+    Multi {
+        head: Members,
+        buckets: Vec<OutputBucket>,
+        is_keyed: bool,
+    },
+    /// Shown as null.
+    Unknown,
 }
 
 #[derive(Debug, Clone)]
@@ -89,7 +95,10 @@ impl Renderer {
     pub fn level(&mut self, level: &Level, states: &[State]) -> Result<Outputs> {
         let render = |(place, node): (usize, &Node)| -> Result<Output> {
             let start = self.profile.is_some().then(Instant::now);
-            let mut body = node.aggregation.render(node, states.get(place).unwrap_or(&State::Empty), self)?;
+            let mut body = match states.get(place).unwrap_or(&State::Empty) {
+                State::Unknown => self.unknown(node)?,
+                state => node.aggregation.render(node, state, self)?,
+            };
             node.children.pipelines.apply_within(&*node.aggregation, &mut body, self)?;
             let members = if let Body::Metric(members) = &body { members.heap_bytes() } else { 0 };
             self.charge(size_of::<Output>() + node.name.len() + members)?;
@@ -145,6 +154,15 @@ impl Renderer {
         if self.buckets + more_buckets > self.max_buckets { Err(too_many_buckets(self.max_buckets)) } else { Ok(()) }
     }
 
+    /// A metric keeps the names of its values, so that clients and pipelines find a null where they look.
+    fn unknown(&mut self, node: &Node) -> Result<Body> {
+        let Body::Metric(mut members) = node.aggregation.render(node, &State::Empty, self)? else {
+            return Ok(Body::Unknown);
+        };
+        members.blank();
+        Ok(Body::Metric(members))
+    }
+
     /// Charges in steps, since most outputs are tiny. Fails if the search should stop.
     fn charge(&mut self, bytes: usize) -> Result<()> {
         const STEP_BYTES: usize = 16 << 10;
@@ -184,6 +202,15 @@ impl Members {
     pub fn heap_bytes(&self) -> usize {
         let inner: usize = self.0.iter().map(|(name, value)| name.len() + value.heap_bytes()).sum();
         inner + self.0.capacity() * size_of::<(CompactString, Json)>()
+    }
+
+    fn blank(&mut self) {
+        for (_, value) in &mut self.0 {
+            match value {
+                Json::Object(inner) => inner.blank(),
+                _ => *value = Json::Null,
+            }
+        }
     }
 
     fn write<M: SerializeMap>(&self, map: &mut M) -> Result<(), M::Error> {
@@ -244,9 +271,15 @@ impl Serialize for Json {
             Self::Single(value) => Self::Float(f64::from(*value)).serialize(serializer),
             Self::Text(text) => text.serialize(serializer),
             Self::Array(items) => items.serialize(serializer),
-            Self::Object(members) => serializer.collect_map(members.0.iter().map(|(name, value)| (name, value))),
+            Self::Object(members) => members.serialize(serializer),
             Self::Raw(raw) => raw.serialize(serializer),
         }
+    }
+}
+
+impl Serialize for Members {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.iter().map(|(name, value)| (name, value)))
     }
 }
 
@@ -276,6 +309,9 @@ impl Serialize for Output {
             }
         }
 
+        if let Body::Unknown = self.body {
+            return serializer.serialize_unit();
+        }
         let mut map = serializer.serialize_map(None)?;
         if let Some(meta) = &self.meta {
             map.serialize_entry("meta", meta)?;
@@ -283,6 +319,7 @@ impl Serialize for Output {
         match &self.body {
             Body::Metric(members) => members.write(&mut map)?,
             Body::Single(bucket) => bucket.write(&mut map)?,
+            Body::Unknown => {}
             Body::Multi { head, buckets, is_keyed } => {
                 head.write(&mut map)?;
                 match is_keyed {

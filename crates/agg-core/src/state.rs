@@ -10,7 +10,7 @@ use crate::metric::scripted_metric::ScriptStates;
 use crate::rank::{Contest, Coverage, Cutoffs};
 use crate::sketch::{DistinctSketch, QuantileSketch, Summary};
 
-/// Variants are serialised by position: add new ones after the last serialised one.
+/// Persisted aggregations store these, with variants by position: add new ones after the last serialised one.
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub enum State {
     /// Nothing was collected, or nothing was asked for.
@@ -28,6 +28,9 @@ pub enum State {
     /// Ranked buckets that the coordinator is still refining.
     #[serde(skip)]
     Contest(Box<Contest>),
+    /// The documents are gone, and this aggregation was not stored for them.
+    #[serde(skip)]
+    Unknown,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -106,7 +109,7 @@ impl State {
 
     pub fn heap_bytes(&self) -> usize {
         match self {
-            Self::Empty => 0,
+            Self::Empty | Self::Unknown => 0,
             Self::Buckets(buckets) => buckets.entries.iter().map(Bucket::bytes).sum(),
             Self::Summary(_) => size_of::<Summary>(),
             Self::Distinct(sketch) => sketch.bytes(),

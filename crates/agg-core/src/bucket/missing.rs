@@ -55,6 +55,10 @@ impl Keyer for MissingKeyer {
     }
 
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
+        if self.reader.column(block.segment).is_some_and(|column| column.sparse.is_none() && !column.values.is_empty())
+        {
+            return Ok(());
+        }
         // With places standing in for buckets, the entries that the reader keeps say which places have a value.
         let valued =
             self.reader.entries(Block { buckets: Ids::places(block.len(), &mut self.every_place), ..block })?;

@@ -72,6 +72,10 @@ impl Aggregation for MultiTerms {
         })
     }
 
+    fn conform(&self, key: &Key) -> Key {
+        Key::Tuple(self.terms.iter().zip(key.parts()).map(|((source, _), key)| source.conform(key)).collect())
+    }
+
     fn needs(&self) -> Needs {
         self.top.needs()
     }

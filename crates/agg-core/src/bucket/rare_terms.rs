@@ -7,6 +7,7 @@ use shardfold_model::{Error, Result};
 use super::include::TermFilter;
 use super::terms::TermsKeyer;
 use crate::engine::{BucketCollector, CollectMode, Collector, Scope};
+use crate::key::Key;
 use crate::output::{Body, Members, Renderer};
 use crate::rank::{Order, Ranking};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
@@ -50,6 +51,10 @@ impl Aggregation for RareTerms {
 
     fn collector(&self, node: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
         Ok(BucketCollector::new(node, scope, TermsKeyer::new(&self.source, self.filter.clone(), scope)?)?)
+    }
+
+    fn conform(&self, key: &Key) -> Key {
+        self.source.conform(key)
     }
 
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {

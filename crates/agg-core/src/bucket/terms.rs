@@ -127,6 +127,10 @@ impl Aggregation for Terms {
         self.top.render(node, state, renderer, |key| self.source.key_members(key))
     }
 
+    fn conform(&self, key: &Key) -> Key {
+        self.source.conform(key)
+    }
+
     fn needs(&self) -> Needs {
         self.top.needs()
     }

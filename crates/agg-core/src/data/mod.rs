@@ -2,6 +2,7 @@
 
 mod column;
 mod dictionary;
+mod digest;
 mod doc_set;
 pub(crate) mod prefetch;
 #[cfg(test)]
@@ -16,6 +17,8 @@ use shardfold_model::query::Query;
 pub use column::{Column, ColumnValues, Packed, Sparse};
 pub(crate) use dictionary::hash_term;
 pub use dictionary::{Dictionary, Terms};
+pub(crate) use digest::within;
+pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests};
 pub use doc_set::{BLOCK_LEN, DocSet, Docs};
 
 /// One shard at one moment, as one search sees it. Segments are numbered from zero.
@@ -36,6 +39,8 @@ pub trait ShardData: Send + Sync {
 
     /// The columns of `field`, which need only be loaded for the `wanted` segments.
     fn columns(&self, field: &Field, wanted: &[usize]) -> Result<FieldColumns>;
+
+    fn digests(&self, query: &DigestQuery) -> Result<Digests>;
 }
 
 #[derive(Debug, Clone, Default)]

@@ -10,9 +10,11 @@ mod sort;
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+use serde_json::value::RawValue;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
 
@@ -24,6 +26,7 @@ pub use sort::Sort;
 use crate::key::Key;
 use crate::output::{Json, Members, Renderer};
 use crate::request::Parser;
+use crate::search::FetchedHit;
 use crate::source::ValueSource;
 use crate::state::State;
 
@@ -54,7 +57,8 @@ pub struct TopHits {
 struct Hit {
     position: Cursor,
     score: Option<f32>,
-    /// Values from columns, for an aggregation that does not fetch.
+    /// Values from columns, for an aggregation that does not fetch. In a stored state, the members that were fetched,
+    /// as names and JSON by turns.
     carried: Box<[Key]>,
 }
 
@@ -138,6 +142,26 @@ impl HitsRequest {
         self.shown_hits(state).iter().map(|hit| &hit.position)
     }
 
+    /// Those of [`Self::shown`] whose documents must be fetched.
+    pub fn to_fetch<'a>(&self, state: &'a State) -> impl Iterator<Item = DocAddress> + use<'a> {
+        self.shown_hits(state).iter().filter(|hit| hit.carried.is_empty()).map(|hit| hit.position.address)
+    }
+
+    /// Makes the hits independent of their shard, so that they can be stored.
+    pub fn embed(&self, hits: &mut TopHits, fetched: &HashMap<HitKey, FetchedHit>) -> Result<()> {
+        hits.carry(|address| {
+            let members = self.fetched(address, fetched)?.iter();
+            Ok(members.flat_map(|(name, json)| [*name, json.get()]).map(|text| Key::Text(text.into())).collect())
+        })
+    }
+
+    /// See [`crate::request::Aggregation::conform`].
+    pub fn conform(&self, hits: &mut TopHits) {
+        for (sort, key) in hits.hits.iter_mut().flat_map(|hit| self.sorts.iter().zip(&mut hit.position.keys)) {
+            *key = sort.conform(key);
+        }
+    }
+
     /// The `hits` member of an answer. Its total counts up to `total_limit`, and is left out without one.
     pub fn render(&self, state: &State, total_limit: Option<u64>, renderer: &mut Renderer) -> Result<Members> {
         let (total, max_score) = match state {
@@ -166,13 +190,24 @@ impl HitsRequest {
         }
     }
 
+    fn fetched<'a>(&self, address: DocAddress, all: &'a HashMap<HitKey, FetchedHit>) -> Result<&'a FetchedHit> {
+        all.get(&hit_key(address, &self.fetch)).ok_or_else(|| Error::internal("a hit was not fetched"))
+    }
+
     fn render_hit(&self, hit: &Hit, renderer: &mut Renderer) -> Result<Json> {
-        let fetched = renderer.fetched.get(&hit_key(hit.position.address, &self.fetch));
-        let fetched = fetched.ok_or_else(|| Error::internal("a hit was not fetched"))?;
-        renderer.memory.add(fetched.iter().map(|(_, json)| json.get().len()).sum())?;
-        let mut members =
-            Members(fetched.iter().map(|(name, json)| ((*name).into(), Json::Raw(json.clone()))).collect());
-        let after_identity = fetched.iter().take_while(|(name, _)| name.starts_with('_') && *name != "_source").count();
+        let mut members = Members::default();
+        if hit.carried.is_empty() {
+            for (name, json) in self.fetched(hit.position.address, &renderer.fetched)? {
+                members.push(*name, Json::Raw(json.clone()));
+            }
+        }
+        for (name, json) in hit.carried.iter().filter_map(Key::as_text).tuples() {
+            members.push(name, Json::Raw(RawValue::from_string(json.to_owned())?));
+        }
+        let raw_bytes = |(_, json): &(_, Json)| if let Json::Raw(raw) = json { raw.get().len() } else { 0 };
+        renderer.memory.add(members.0.iter().map(raw_bytes).sum())?;
+        let after_identity =
+            members.0.iter().take_while(|(name, _)| name.starts_with('_') && name != "_source").count();
         members.0.insert(after_identity, ("_score".into(), hit.score.into()));
         if self.is_sorted {
             members.push(
@@ -184,12 +219,6 @@ impl HitsRequest {
     }
 }
 
-impl Cursor {
-    pub fn address(&self) -> DocAddress {
-        self.address
-    }
-}
-
 impl TopHits {
     pub fn counted(total: u64) -> Self {
         Self { total, max_score: None, hits: Vec::new(), window: 0 }
@@ -197,6 +226,13 @@ impl TopHits {
 
     pub fn carry(&mut self, mut values_of: impl FnMut(DocAddress) -> Result<Box<[Key]>>) -> Result<()> {
         self.hits.iter_mut().try_for_each(|hit| values_of(hit.position.address).map(|values| hit.carried = values))
+    }
+
+    /// Converts the values that [`Self::carry`] gave each hit, by their place.
+    pub fn map_carried(&mut self, convert: impl Fn(usize, &Key) -> Key) {
+        for (place, key) in self.hits.iter_mut().flat_map(|hit| hit.carried.iter_mut().enumerate()) {
+            *key = convert(place, key);
+        }
     }
 
     pub fn merge(&mut self, other: Self) {

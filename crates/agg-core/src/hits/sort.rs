@@ -70,6 +70,16 @@ impl Sort {
         Ok(sorts)
     }
 
+    /// See [`crate::request::Aggregation::conform`].
+    pub fn conform(&self, key: &Key) -> Key {
+        let Self::Field(sort) = self else { return key.clone() };
+        match key.undirected() {
+            Key::Int(i64::MIN | i64::MAX) | Key::First | Key::Last => sort.missing.clone(),
+            value @ Key::Int(_) => sort.source.conform(value).directed(sort.is_descending),
+            _ => key.clone(),
+        }
+    }
+
     pub fn is_descending(&self) -> bool {
         match self {
             Self::Score { is_descending } | Self::Doc { is_descending } | Self::Script { is_descending, .. } => {

@@ -6,12 +6,11 @@ use shardfold_model::Result;
 
 use crate::data::DocSet;
 use crate::engine::{Block, Collector, Ids, Metric, Scope};
-use crate::key::float_to_ordered;
 use crate::limits::Reservation;
 use crate::output::{Body, Members, Renderer};
 use crate::rank::Bound;
 use crate::request::{Aggregation, Definition, Node, NumericMetric, Parser, Shape};
-use crate::sketch::{DistinctBuilder, DistinctSketch, hash_number};
+use crate::sketch::{DistinctBuilder, DistinctSketch, hash_float, hash_number};
 use crate::source::{Coder, Reader, ValueSource, ValueType};
 use crate::state::State;
 
@@ -163,7 +162,7 @@ impl Metric for Sketches {
                 block
             }),
             Hashed::Floats(reader) => reader.floats(block).map(|(block, values)| {
-                self.hashes.extend(values.iter().map(|&value| hash_number(float_to_ordered(value))));
+                self.hashes.extend(values.iter().map(|&value| hash_float(value)));
                 block
             }),
         }?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use shardfold_model::{Error, Result};
 
 use crate::engine::{Collector, Metric, Scope};
-use crate::hits::{HitsCollector, HitsRequest};
+use crate::hits::{self, HitsCollector, HitsRequest};
 use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
 use crate::state::State;
@@ -36,6 +36,10 @@ impl Aggregation for TopHits {
 
     fn collector(&self, _: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
         Ok(HitsCollector::new(&self.0, scope)?.into_collector(scope))
+    }
+
+    fn conform_hits(&self, hits: &mut hits::TopHits) {
+        self.0.conform(hits);
     }
 
     fn render(&self, _: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {

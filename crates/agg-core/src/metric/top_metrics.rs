@@ -9,7 +9,7 @@ use shardfold_model::{Error, Result};
 
 use crate::data::Docs;
 use crate::engine::{Block, Collector, Ids, Metric, Scope};
-use crate::hits::{DocAddress, HitsCollector, HitsRequest, Sort};
+use crate::hits::{DocAddress, HitsCollector, HitsRequest, Sort, TopHits};
 use crate::key::Key;
 use crate::output::{Body, Json, Members, Renderer};
 use crate::rank::Bound;
@@ -70,6 +70,11 @@ impl Aggregation for TopMetrics {
     fn collector(&self, _: &Arc<Node>, scope: &Scope) -> Result<Box<dyn Collector>> {
         let metrics = self.metrics.iter().map(|(_, source)| Coder::new(source, scope)).try_collect()?;
         Ok(TopCollector { best: HitsCollector::new(&self.best, scope)?, metrics }.into_collector(scope))
+    }
+
+    fn conform_hits(&self, hits: &mut TopHits) {
+        self.best.conform(hits);
+        hits.map_carried(|place, key| self.metrics.get(place).map_or(Key::Last, |(_, source)| source.conform(key)));
     }
 
     fn render(&self, _: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {

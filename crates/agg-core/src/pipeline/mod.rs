@@ -145,7 +145,7 @@ impl Pipelines {
         let buckets = match body {
             Body::Multi { buckets, .. } => buckets,
             Body::Single(bucket) => return self.apply_beside(&mut bucket.subs, renderer),
-            Body::Metric(_) => return Ok(()),
+            Body::Metric(_) | Body::Unknown => return Ok(()),
         };
         self.0.iter().try_for_each(|pipeline| {
             let mut writer = Writer { pipeline, parent: Some(parent), renderer };

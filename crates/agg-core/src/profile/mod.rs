@@ -85,10 +85,10 @@ impl Profile {
     }
 
     /// The `profile` member of an answer. Clients require `shards`, the list of Lucene's timings.
-    pub fn render(&self, level: &Level) -> Json {
+    pub fn render(&self, level: &Level) -> Members {
         let rounds = self.0.iter().map(|costs| costs.rounds).fold(1, u64::max);
         let members = Members::default().with("rounds", rounds).with("aggregations", self.render_level(level));
-        members.with("shards", Vec::new()).into()
+        members.with("shards", Vec::new())
     }
 
     fn render_level(&self, level: &Level) -> Vec<Json> {

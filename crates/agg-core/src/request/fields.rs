@@ -32,6 +32,11 @@ impl Fields {
         self.indices > 0
     }
 
+    /// Every path that was looked up.
+    pub fn paths(&self) -> impl Iterator<Item = &str> {
+        self.resolved.keys().map(String::as_str)
+    }
+
     pub fn get(&mut self, path: &str) -> &FieldSummary {
         self.resolved.entry(path.to_owned()).or_insert_with(|| {
             let mut summary = FieldSummary::default();

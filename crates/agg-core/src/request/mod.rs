@@ -4,15 +4,17 @@ mod fields;
 mod registry;
 mod tree;
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use shardfold_model::Result;
+use shardfold_model::date::Rounding;
 
 pub use fields::{FieldSummary, Fields};
-pub use tree::{Definition, Level, Node, Parser};
+pub use tree::{Definition, Level, Node, Parser, Parts};
 
 use crate::engine::{Collector, Scope};
-use crate::hits::HitsRequest;
+use crate::hits::{HitsRequest, TopHits};
 use crate::key::Key;
 use crate::output::{Body, Members, Renderer};
 use crate::rank::{Bound, Ranking};
@@ -42,6 +44,19 @@ pub trait Aggregation: Send + Sync {
     fn period_start(&self, _key: &Key) -> Option<i64> {
         None
     }
+
+    /// For a `date_histogram`, how it finds the key of a time, and which keys it allows.
+    fn time_axis(&self) -> Option<(&Rounding, &Range<i64>)> {
+        None
+    }
+
+    /// A key that was stored under one index's mapping, as it is under the mappings of the whole request.
+    fn conform(&self, key: &Key) -> Key {
+        key.clone()
+    }
+
+    /// Likewise for the keys of stored hits.
+    fn conform_hits(&self, _hits: &mut TopHits) {}
 }
 
 pub enum Shape<'a> {

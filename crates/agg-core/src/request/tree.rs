@@ -171,15 +171,15 @@ impl Parser {
 }
 
 /// The members of `{"terms": {…}, "aggs": {…}, "meta": {…}}`.
-struct Parts<'a> {
-    kind: &'a str,
-    body: &'a Value,
-    children: Option<&'a Value>,
+pub struct Parts<'a> {
+    pub kind: &'a str,
+    pub body: &'a Value,
+    pub children: Option<&'a Value>,
     meta: Option<&'a Value>,
 }
 
 impl<'a> Parts<'a> {
-    fn split(name: &str, json: &'a Value) -> Result<Self> {
+    pub fn split(name: &str, json: &'a Value) -> Result<Self> {
         let (mut kind, mut children, mut meta) = (None, None, None);
         for (key, value) in json.as_object().into_iter().flatten() {
             let slot = match key.as_str() {

@@ -2,7 +2,9 @@
 //! [`Reduction`] on the coordinator again.
 
 mod reduction;
+mod rendered;
 mod request;
+mod rows;
 mod shard;
 #[cfg(test)]
 mod tests;
@@ -10,10 +12,13 @@ mod tests;
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
 
-pub use reduction::{FetchedHit, Reduction, RenderOptions, Rendered};
+pub use reduction::{FetchedHit, Reduction, RenderOptions};
+pub use rendered::Rendered;
 pub use request::{SearchOptions, SearchRequest};
+pub use rows::Rows;
 pub use shard::ShardSearch;
 
+use crate::data::Digests;
 pub use crate::hits::{Cursor, DocAddress, FetchOptions, FieldRequest};
 use crate::profile::Profile;
 use crate::rank::Ask;
@@ -29,6 +34,7 @@ pub struct ShardAnswer {
     hits: State,
     aggregations: Vec<State>,
     profile: Profile,
+    digests: Option<Box<Digests>>,
 }
 
 impl ShardAnswer {
@@ -43,6 +49,7 @@ impl ShardAnswer {
 
     fn merge(&mut self, other: Self, request: &SearchRequest) -> Result<()> {
         self.hits.merge(other.hits)?;
+        self.digests = other.digests;
         if !request.is_profiled {
             return State::merge_all(&mut self.aggregations, other.aggregations);
         }

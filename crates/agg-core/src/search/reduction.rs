@@ -2,18 +2,19 @@
 
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use itertools::Itertools;
-use serde::Serialize;
 use serde_json::value::RawValue;
-use shardfold_model::Result;
+use shardfold_model::{Error, Result};
 
-use super::{Refinement, SearchRequest, ShardAnswer};
-use crate::hits::{Cursor, DocAddress, FetchOptions, HitsRequest, hit_key};
+use super::{Refinement, Rendered, SearchRequest, ShardAnswer};
+use crate::data::Digests;
+use crate::hits::{Cursor, DocAddress, FetchOptions, HitKey, HitsRequest, TopHits, hit_key};
 use crate::limits::{Limits, Reservation};
-use crate::output::{Json, Outputs, Renderer};
+use crate::output::Renderer;
 use crate::rank::{Ask, Backgrounds, absorb_answers, next_asks};
 use crate::request::{Level, Shape};
-use crate::state::State;
+use crate::state::{Bucket, State};
 
 pub struct Reduction {
     request: Arc<SearchRequest>,
@@ -31,25 +32,6 @@ pub type FetchedHit = Vec<(&'static str, Box<RawValue>)>;
 pub struct RenderOptions {
     pub typed_keys: bool,
     pub total_hits_as_int: bool,
-}
-
-/// The members of the answer that come from the shards, for `#[serde(flatten)]`.
-#[derive(Serialize)]
-pub struct Rendered {
-    hits: Json,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    aggregations: Option<Outputs>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    profile: Option<Json>,
-    #[serde(skip)]
-    memory: Reservation,
-}
-
-impl Rendered {
-    /// Whether writing it out takes long. Empty buckets can make a large answer of small states.
-    pub fn is_large(&self) -> bool {
-        self.memory.bytes() > 1 << 20
-    }
 }
 
 impl Reduction {
@@ -101,7 +83,7 @@ impl Reduction {
     pub fn wanted_hits(&self) -> Vec<(DocAddress, Arc<FetchOptions>)> {
         let mut wanted = Vec::new();
         let mut want = |request: &HitsRequest, state: &State| {
-            wanted.extend(request.shown(state).map(|hit| (hit.address(), request.fetch.clone())));
+            wanted.extend(request.to_fetch(state).map(|address| (address, request.fetch.clone())));
         };
         want(&self.request.hits, &self.merged.hits);
         visit_hits(&self.request.aggregations, &self.merged.aggregations, &mut want);
@@ -110,12 +92,12 @@ impl Reduction {
 
     /// `fetched` holds the members of each of [`Self::wanted_hits`]; `_score` and `sort` are added here.
     pub fn render(self, fetched: Vec<FetchedHit>, options: RenderOptions) -> Result<Rendered> {
-        let wanted = if fetched.is_empty() { Vec::new() } else { self.wanted_hits() };
+        let fetched = self.by_hit(fetched);
         let request = &self.request;
         let mut renderer = Renderer {
             typed_keys: options.typed_keys,
             total_hits_as_int: options.total_hits_as_int,
-            fetched: wanted.iter().map(|(address, options)| hit_key(*address, options)).zip(fetched).collect(),
+            fetched,
             max_buckets: request.options.max_buckets,
             buckets: 0,
             uncharged: 0,
@@ -125,7 +107,7 @@ impl Reduction {
             backgrounds: self.backgrounds,
             memory: self.memory.limits().reservation(),
         };
-        let hits = request.hits.render(&self.merged.hits, request.total_limit, &mut renderer)?.into();
+        let hits = request.hits.render(&self.merged.hits, request.total_limit, &mut renderer)?;
         let mut aggregations = renderer.level(&request.aggregations, &self.merged.aggregations)?;
         request.aggregations.pipelines.apply_beside(&mut aggregations, &mut renderer)?;
         Ok(Rendered {
@@ -134,6 +116,42 @@ impl Reduction {
             profile: renderer.profile.map(|profile| profile.render(&request.aggregations)),
             memory: renderer.memory,
         })
+    }
+
+    /// The answer of the one shard that was asked [`SearchRequest::for_digests`].
+    pub fn into_digests(self) -> Digests {
+        self.merged.digests.map(|digests| *digests).unwrap_or_default()
+    }
+
+    /// The terms that the first aggregation found, in ascending order.
+    pub fn terms(&self) -> impl Iterator<Item = &str> {
+        self.merged.aggregations.iter().take(1).flat_map(State::buckets).filter_map(|bucket| bucket.key.as_text())
+    }
+
+    /// Settles states in which no list is truncated, and so no shard need be asked.
+    pub(crate) fn of_whole_states(request: Arc<SearchRequest>, all: Bucket, memory: Reservation) -> Result<Self> {
+        let hits = State::Hits(TopHits::counted(all.doc_count).into());
+        let merged = ShardAnswer { hits, aggregations: all.subs, ..ShardAnswer::default() };
+        let mut reduction = Self { request, merged, round: None, backgrounds: Backgrounds::new(0), memory };
+        match reduction.next_round()? {
+            None => Ok(reduction),
+            Some(_) => Err(Error::internal("whole states did not settle")),
+        }
+    }
+
+    /// The settled states, with `fetched` inside their hits, and the memory that pays for them.
+    pub(crate) fn into_states(mut self, fetched: Vec<FetchedHit>) -> Result<(Vec<State>, Reservation)> {
+        if !fetched.is_empty() {
+            let fetched = self.by_hit(fetched);
+            embed_hits(&self.request.aggregations, &mut self.merged.aggregations, &fetched)?;
+            self.memory.set(self.held_bytes())?;
+        }
+        Ok((self.merged.aggregations, self.memory))
+    }
+
+    fn by_hit(&self, fetched: Vec<FetchedHit>) -> HashMap<HitKey, FetchedHit> {
+        let wanted = if fetched.is_empty() { Vec::new() } else { self.wanted_hits() };
+        wanted.iter().map(|(address, options)| hit_key(*address, options)).zip(fetched).collect()
     }
 
     fn held_bytes(&self) -> usize {
@@ -150,4 +168,14 @@ fn visit_hits(level: &Level, states: &[State], visit: &mut impl FnMut(&HitsReque
             _ => state.buckets().iter().for_each(|bucket| visit_hits(&node.children, &bucket.subs, visit)),
         }
     }
+}
+
+fn embed_hits(level: &Level, states: &mut [State], fetched: &HashMap<HitKey, FetchedHit>) -> Result<()> {
+    level.nodes.iter().zip(states).try_for_each(|(node, state)| match (node.aggregation.shape(), state) {
+        (Shape::Hits(request), State::Hits(hits)) => request.embed(hits, fetched),
+        (_, State::Buckets(buckets)) => {
+            buckets.entries.iter_mut().try_for_each(|bucket| embed_hits(&node.children, &mut bucket.subs, fetched))
+        }
+        _ => Ok(()),
+    })
 }

@@ -11,6 +11,7 @@ use shardfold_model::mapping::Mapping;
 use shardfold_model::query::Query;
 use shardfold_model::{Error, Result};
 
+use crate::data::DigestQuery;
 use crate::hits::{Cursor, HitsRequest};
 use crate::request::{Fields, Level, Node, Parser};
 
@@ -31,9 +32,11 @@ pub struct SearchRequest {
     pub(crate) is_profiled: bool,
     /// Collected after the aggregations, but not shown.
     pub(crate) backgrounds: Vec<Arc<Node>>,
+    /// Asked for in place of hits and aggregations.
+    pub(crate) digests: Option<DigestQuery>,
     /// What a remote shard needs to parse the same request.
-    body: Value,
-    fields: Fields,
+    pub(crate) body: Value,
+    pub(crate) fields: Fields,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -47,6 +50,21 @@ impl SearchRequest {
     /// Parses a `_search` body against the mappings of all the indices that it names.
     pub fn parse(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {
         Self::parse_with(body, Fields::new(mappings), options, None)
+    }
+
+    /// Asks a shard for digests alone. One whose times miss the ranges may be skipped.
+    pub fn for_digests(query: DigestQuery, options: SearchOptions) -> Result<Self> {
+        let body = serde_json::json!({"query": query.within()});
+        Ok(Self { digests: Some(query), ..Self::parse(body, &[], options)? })
+    }
+
+    /// The fields that its aggregations and sorts read.
+    pub fn field_paths(&self) -> impl Iterator<Item = &str> {
+        self.fields.paths()
+    }
+
+    pub fn wants_hits(&self) -> bool {
+        self.hits.window() > 0
     }
 
     /// The next page of a scroll: the same hits after `cursor`, without aggregations.
@@ -64,12 +82,14 @@ impl SearchRequest {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::json!([self.body, self.fields, self.options, self.hits.after]).to_string().into_bytes()
+        serde_json::json!([self.body, self.fields, self.options, self.hits.after, self.digests])
+            .to_string()
+            .into_bytes()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (body, fields, options, after) = serde_json::from_slice(bytes)?;
-        Self::parse_with(body, fields, options, after)
+        let (body, fields, options, after, digests) = serde_json::from_slice(bytes)?;
+        Ok(Self { digests, ..Self::parse_with(body, fields, options, after)? })
     }
 
     fn parse_with(body: Value, fields: Fields, options: SearchOptions, after: Option<Cursor>) -> Result<Self> {
@@ -112,6 +132,7 @@ impl SearchRequest {
             aggregations,
             is_profiled,
             backgrounds,
+            digests: None,
             body,
             fields,
         })

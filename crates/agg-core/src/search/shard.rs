@@ -36,6 +36,10 @@ impl ShardSearch {
         limits: Limits,
     ) -> Result<(Self, ShardAnswer)> {
         let context = ShardContext::new(request.clone(), data, shard, limits);
+        if let Some(query) = &request.digests {
+            let answer = ShardAnswer { digests: Some(context.data.digests(query)?.into()), ..ShardAnswer::default() };
+            return Ok((Self { context, slices: Vec::new() }, answer));
+        }
         let matches = context.data.matches(&request.query, None)?;
         let docs: usize = matches.iter().map(DocSet::len).sum();
         let slices = if request.aggregations.needs().unsliced_shards { 1 } else { threads.min(docs / MIN_SLICE_DOCS) };

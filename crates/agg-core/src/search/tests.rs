@@ -23,6 +23,10 @@ struct Numbers {
 }
 
 impl ShardData for Numbers {
+    fn digests(&self, _: &crate::data::DigestQuery) -> Result<crate::data::Digests> {
+        unreachable!("these tests only search")
+    }
+
     fn index_name(&self) -> &str {
         "numbers"
     }

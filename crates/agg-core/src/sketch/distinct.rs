@@ -41,6 +41,17 @@ pub fn hash_number(value: i64) -> u64 {
     mixed ^ (mixed >> 31)
 }
 
+/// A double without a fraction hashes as that whole number, so that sketches merge when a field's type was widened.
+#[inline]
+pub fn hash_float(value: f64) -> u64 {
+    let whole = value as i64;
+    hash_number(if (whole as f64).to_bits() == value.to_bits() {
+        whole
+    } else {
+        hash_number(value.to_bits().cast_signed()).cast_signed()
+    })
+}
+
 impl DistinctSketch {
     /// From the `len` hashes that `feed` gives, which are distinct.
     pub fn of_distinct(len: usize, threshold: usize, feed: impl FnOnce(&mut dyn FnMut(&[u64]))) -> Self {

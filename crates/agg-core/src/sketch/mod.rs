@@ -6,6 +6,6 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use distinct::{DistinctBuilder, DistinctSketch, hash_number};
+pub use distinct::{DistinctBuilder, DistinctSketch, hash_float, hash_number};
 pub use quantiles::{QuantileBuilder, QuantileSketch};
 pub use summary::{FloatSum, Number, Summary};

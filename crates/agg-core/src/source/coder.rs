@@ -8,8 +8,8 @@ use shardfold_model::Result;
 use super::{Reader, ValueSource, ValueType};
 use crate::data::{Terms, hash_term};
 use crate::engine::{Block, Interner, Scope};
-use crate::key::{Key, float_to_ordered};
-use crate::sketch::hash_number;
+use crate::key::{Key, float_to_ordered, ordered_to_float};
+use crate::sketch::{hash_float, hash_number};
 
 /// A range of whole numbers this narrow is indexed directly, however few documents there are.
 const ALWAYS_NARROW: u64 = 1 << 12;
@@ -141,6 +141,7 @@ impl Codebook {
         match self {
             Self::Ordinals { terms, .. } if code < terms.len() => terms.hash(code),
             Self::Ordinals { .. } => hash_term(self.term(code)),
+            Self::Interned { is_float: true, .. } => hash_float(ordered_to_float(self.number(code))),
             _ => hash_number(self.number(code)),
         }
     }

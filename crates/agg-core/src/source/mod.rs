@@ -226,6 +226,16 @@ impl ValueSource {
         Ok(())
     }
 
+    /// See [`crate::request::Aggregation::conform`]. An index may have had whole numbers where others have doubles,
+    /// or no such field, which makes `missing` text.
+    pub fn conform(&self, key: &Key) -> Key {
+        match (key, &self.missing) {
+            (Key::Int(number), _) if self.value_type == ValueType::Double => Key::float(*number as f64),
+            (Key::Text(_), Some(missing)) if !self.value_type.is_text() => missing.clone(),
+            _ => key.clone(),
+        }
+    }
+
     /// The key that a value in the request, under the name `option`, stands for.
     pub fn key_of(&self, option: &str, value: &Value, now: i64) -> Result<Key> {
         let key = match &self.format {

@@ -289,3 +289,18 @@ fn section<'a>(parent: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<Str
     let section = parent.entry(key).or_insert_with(|| Value::Object(Map::new()));
     section.as_object_mut().expect("a definition has only objects under these keys")
 }
+
+/// The properties of `object` that lie on `paths`.
+pub(super) fn pruned(object: &Map<String, Value>, paths: &[&str]) -> Map<String, Value> {
+    let prune = |(name, property): (&String, &Value)| {
+        let steps = paths.iter().map(|path| path.split_once('.').unwrap_or((path, "")));
+        let below: Vec<&str> = steps.filter(|(first, _)| first == name).map(|(_, rest)| rest).collect();
+        let mut property = property.as_object().filter(|_| !below.is_empty())?.clone();
+        property.remove("copy_to");
+        if property.contains_key("properties") {
+            property.insert("properties".to_owned(), pruned(&property, &below).into());
+        }
+        Some((name.clone(), property.into()))
+    };
+    object.get("properties").and_then(Value::as_object).into_iter().flatten().filter_map(prune).collect()
+}

@@ -73,6 +73,13 @@ impl Mapping {
         self.combined([overlay], OnConflict::Replace)
     }
 
+    /// Only the fields at `paths`, with the objects around them and the targets of aliases among them.
+    pub fn pruned<'a>(&'a self, paths: impl IntoIterator<Item = &'a str>) -> Result<Self> {
+        let with_targets = paths.into_iter().filter_map(|path| Some([path, &self.field(path)?.path]));
+        let properties = definition::pruned(&self.definition, &with_targets.flatten().collect::<Vec<_>>());
+        Self::compile(self.settings.clone(), Map::from_iter([("properties".to_owned(), properties.into())]))
+    }
+
     /// Follows `alias` fields. Also knows the internal fields: `_doc_count` (long), `_ignored` (keyword), and
     /// `JOIN#PARENT` (keyword), which holds a document's own id if it is a `PARENT`, and its parent's id if it is a
     /// child of one.

@@ -1,5 +1,6 @@
 //! The query language. A query is parsed without a mapping; each shard binds it to its own.
 
+mod bound;
 mod condition;
 mod lookup;
 mod parse;
@@ -16,6 +17,7 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
+pub use bound::{TermSet, Test, ValueTest, unfit};
 pub use condition::{Bounds, Condition, Pattern, Syntax, TextMatch, TextMode, ZeroTerms};
 pub use lookup::{TermsLookup, find_lookups};
 pub use should_match::ShouldMatch;
@@ -172,7 +174,8 @@ impl Query {
         if boost == 1.0 { self } else { Self::Boost { query: Box::new(self), boost } }
     }
 
-    fn children(&self) -> impl Iterator<Item = &Self> {
+    /// The queries directly within this one.
+    pub fn children(&self) -> impl Iterator<Item = &Self> {
         let lists: [&[Self]; 4] = match self {
             Self::Bool(clauses) => [&clauses.must, &clauses.filter, &clauses.should, &clauses.must_not],
             Self::DisMax { queries, .. } => [queries, &[], &[], &[]],
@@ -189,6 +192,18 @@ impl Query {
         check_depth(depth)?;
         check_clauses(*clauses)?;
         self.children().try_for_each(|child| child.check_size(depth + 1, clauses))
+    }
+}
+
+impl Bool {
+    /// How many of `shoulds` clauses must match, beside other required ones or alone.
+    pub fn required_shoulds(&self, shoulds: usize, has_required: bool) -> usize {
+        let asked = self.minimum_should_match.as_ref().map_or(0, |rule| rule.required(shoulds));
+        match has_required {
+            false if shoulds == 0 => 0,
+            false => asked.max(1),
+            true => asked,
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The read side of shards: search contexts, decoded columns, and query execution.
 
 mod columns;
+mod digests;
 mod plan;
 mod run;
 #[cfg(test)]
@@ -22,6 +23,7 @@ use shardfold_wire::{ContextId, SearchStarted, ShardId, StartSearch, StoredDocum
 
 use crate::snapshot::Snapshot;
 use columns::ColumnCache;
+use digests::DigestCache;
 use view::ShardView;
 
 /// How long a release that overtook its search is remembered.
@@ -33,6 +35,7 @@ const MIN_FETCHES_PER_THREAD: usize = 32;
 /// The searches that are open on a node.
 pub struct Searches {
     cache: Arc<ColumnCache>,
+    digests: Arc<DigestCache>,
     request_memory: Arc<MemoryPool>,
     contexts: Mutex<HashMap<ContextId, Entry>>,
 }
@@ -56,17 +59,18 @@ struct CancelOnDrop<'a>(Option<&'a Limits>);
 
 impl Searches {
     pub fn new(cache_bytes: usize, request_memory: Arc<MemoryPool>) -> Self {
-        Self { cache: Arc::new(ColumnCache::new(cache_bytes)), request_memory, contexts: Mutex::default() }
+        let cache = Arc::new(ColumnCache::new(cache_bytes));
+        Self { cache, digests: Arc::default(), request_memory, contexts: Mutex::default() }
     }
 
     /// Searches `latest`, unless the context exists and so has a view already.
     pub async fn start(&self, shard: ShardId, latest: Arc<Snapshot>, search: StartSearch) -> Result<SearchStarted> {
         let Some(context) = self.open(&shard.index, latest, &search)? else { return Ok(SearchStarted::Skipped) };
         let threads = rayon::current_num_threads().div_ceil(search.shards_on_node.max(1) as usize);
-        let cache = self.cache.clone();
+        let (cache, digests) = (self.cache.clone(), self.digests.clone());
         let collect = move |context: &Context| {
             let columns = cache.for_search(&shard, context.snapshot.clone(), context.limits.clone());
-            let view = ShardView::new(shard.index, columns, search.visible, search.request.now, threads);
+            let view = ShardView::new(shard.index, columns, digests, search.visible, search.request.now, threads);
             let limits = context.limits.clone();
             let (state, answer) =
                 ShardSearch::start(&search.request, Arc::new(view), search.context.shard, threads, limits)?;
@@ -123,6 +127,7 @@ impl Searches {
         let expired: Vec<_> = self.contexts.lock().extract_if(has_expired).collect();
         drop(expired);
         self.cache.drop_dead();
+        self.digests.drop_dead();
     }
 
     /// `None` if the shard can be skipped.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 use rayon::prelude::*;
-use shardfold_agg_core::data::{DocSet, FieldColumns, Scores, ShardData};
+use shardfold_agg_core::data::{DigestQuery, Digests, DocSet, FieldColumns, Scores, ShardData};
 use shardfold_agg_core::limits::{Limits, Reservation};
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
@@ -13,6 +13,7 @@ use shardfold_model::query::Query;
 use shardfold_wire::Visible;
 
 use super::columns::Columns;
+use super::digests::DigestCache;
 use super::plan::{self, Plan};
 use super::run::{Scorer, SegmentRun, to_list};
 use crate::snapshot::SegmentView;
@@ -24,6 +25,7 @@ pub(super) struct ShardView {
     pub index: Arc<IndexDefinition>,
     pub columns: Columns,
     pub now: i64,
+    digests: Arc<DigestCache>,
     visible: Option<Arc<Visible>>,
     sizes: Vec<u32>,
     is_parallel: bool,
@@ -35,6 +37,7 @@ impl ShardView {
     pub fn new(
         index: Arc<IndexDefinition>,
         columns: Columns,
+        digests: Arc<DigestCache>,
         visible: Option<Arc<Visible>>,
         now: i64,
         threads: usize,
@@ -42,7 +45,7 @@ impl ShardView {
         let sizes: Vec<u32> = columns.snapshot.segments.iter().map(|view| view.segment.max_doc()).collect();
         let is_parallel = threads > 1 && sizes.iter().copied().map(u64::from).sum::<u64>() >= MIN_PARALLEL_DOCS;
         let scores_memory = Mutex::new(columns.limits.reservation());
-        Self { index, columns, now, visible, sizes, is_parallel, scores_memory }
+        Self { index, columns, now, digests, visible, sizes, is_parallel, scores_memory }
     }
 
     pub fn segments(&self) -> &[SegmentView] {
@@ -66,6 +69,11 @@ impl ShardView {
             true => (0..self.sizes.len()).into_par_iter().map(run).collect(),
             false => (0..self.sizes.len()).map(run).collect(),
         }
+    }
+
+    /// Likewise for the top-level documents that match `query`.
+    pub fn matches_all(&self, query: &Query) -> Result<Vec<DocSet>> {
+        self.run(&plan::bind(self, query, None, &mut self.limits().reservation())?, None)
     }
 
     fn bind(&self, query: &Query, level: Option<&str>, memory: &mut Reservation) -> Result<Plan> {
@@ -118,5 +126,9 @@ impl ShardData for ShardView {
 
     fn columns(&self, field: &Field, wanted: &[usize]) -> Result<FieldColumns> {
         self.columns.load(field, wanted)
+    }
+
+    fn digests(&self, query: &DigestQuery) -> Result<Digests> {
+        self.digests.answer(self, query)
     }
 }

@@ -78,6 +78,10 @@ impl Aggregation for DateHistogram {
         key.as_int()
     }
 
+    fn time_axis(&self) -> Option<(&Rounding, &Range<i64>)> {
+        Some((&self.rounding, &self.allowed))
+    }
+
     fn bucket_after(&self, key: f64) -> Option<(Members, String)> {
         Some(describe(&self.source, &Key::Int(self.rounding.next_key(key as i64))))
     }

@@ -101,12 +101,7 @@ impl<'a> Binder<'a> {
         if [&must, &filter, &should, &must_not].iter().all(|plans| plans.is_empty()) && *clauses != Bool::default() {
             return Ok(None);
         }
-        let asked = clauses.minimum_should_match.as_ref().map_or(0, |rule| rule.required(should.len()));
-        let minimum = match must.is_empty() && filter.is_empty() {
-            true if should.is_empty() => 0,
-            true => asked.max(1),
-            false => asked,
-        };
+        let minimum = clauses.required_shoulds(should.len(), !must.is_empty() || !filter.is_empty());
         Ok(Some(Plan::Bool(Clauses { must, filter, should, must_not, minimum })))
     }
 

@@ -5,16 +5,13 @@ use std::collections::BTreeMap;
 use std::slice;
 
 use serde_json::Value;
-use shardfold_model::date::Zone;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::pattern::glob_matches;
-use shardfold_model::query::{Condition, FieldList, Pattern, Syntax};
-use shardfold_model::value::StoredKind;
-use shardfold_model::{Error, Result};
+use shardfold_model::query::{Condition, FieldList, Test, unfit};
 
 use super::bind::{Binder, Bound, is_below, is_unfit, refusal, unmapped};
-use super::{Plan, TermSet, terms, values};
+use super::{Plan, TermSet};
 use crate::schema;
 
 const INDEX: &str = "_index";
@@ -72,49 +69,20 @@ impl<'a> Binder<'a> {
         Ok((!plans.is_empty() || !has_omitted).then_some(Plan::DisMax { plans, tie_breaker: list.tie_breaker }))
     }
 
-    /// One value, as a `term` query or a `match` query that has nothing to analyse looks for it.
-    fn value(&self, field: &Field, value: &Value, time_zone: &Zone) -> Result<Plan> {
-        match field.field_type.stored_kind() {
-            _ if field.path == INDEX => Ok(self.on_index_name(slice::from_ref(value))),
-            StoredKind::Text => terms::one(field, value),
-            _ => values::any_of(field, slice::from_ref(value), time_zone, self.view.now),
-        }
-    }
-
     fn condition(&mut self, field: &Field, condition: &Condition) -> Bound {
         self.view.limits().check()?;
-        let has_terms = field.field_type.stored_kind() == StoredKind::Text;
         let plan = match condition {
             Condition::Exists => exists(field),
             _ if !field.indexed && !field.doc_values => return Err(unfit(field, "searches, as it has [index: false]")),
-            Condition::Term(value) => self.value(field, value, &Zone::UTC)?,
-            Condition::Terms(list) if field.path == INDEX => self.on_index_name(list),
-            Condition::Terms(list) if has_terms => terms::any_of(field, list)?,
-            Condition::Terms(list) => values::any_of(field, list, &Zone::UTC, self.view.now)?,
-            Condition::TermsLookup(lookup) => {
-                return Err(unfit(
-                    field,
-                    &format!("a terms lookup in [{}] at this place; list the values", lookup.index),
-                ));
-            }
-            Condition::Range(bounds) if has_terms => terms::range(field, bounds)?,
-            Condition::Range(bounds) => values::range(field, bounds, self.view.now)?,
-            Condition::Pattern(pattern) => terms::pattern(field, pattern)?,
-            Condition::Text(text)
-                if is_text(field) || (text.analyzer.is_some() && field.field_type == FieldType::Keyword) =>
-            {
+            Condition::Text(text) if condition.is_analyzed(field) => {
                 return self.words(&[(Cow::Borrowed(field), 1.0)], text, 0.0);
             }
-            Condition::Text(text) if text.ends_in_prefix => {
-                let text = String::from_json(&text.text).unwrap_or_default();
-                terms::pattern(
-                    field,
-                    &Pattern { syntax: Syntax::Prefix, text, case_insensitive: false, analyzed: true },
-                )?
+            Condition::Term(value) if field.path == INDEX => self.on_index_name(slice::from_ref(value)),
+            Condition::Terms(list) if field.path == INDEX => self.on_index_name(list),
+            Condition::Text(text) if field.path == INDEX && !text.ends_in_prefix => {
+                self.on_index_name(slice::from_ref(&text.text))
             }
-            Condition::Text(text) => self.value(field, &text.text, &text.time_zone)?,
-            Condition::GeoBox { area, .. } => values::in_box(field, *area)?,
-            Condition::GeoDistance { origin, meters, .. } => values::near(field, *origin, *meters)?,
+            _ => plan_of(field, condition.bind(field, self.view.now)?),
         };
         if let Plan::Terms { terms: TermSet::Fitting { pattern: Some(pattern), .. }, .. } = &plan {
             self.memory.add(pattern.heap_bytes())?;
@@ -163,9 +131,16 @@ impl<'a> Binder<'a> {
     }
 }
 
-pub(super) fn unfit(field: &Field, query: &str) -> Error {
-    let (path, field_type) = (&field.path, field.field_type.name());
-    Error::illegal_argument(format!("the [{field_type}] field [{path}] does not support {query}"))
+fn plan_of(field: &Field, test: Test) -> Plan {
+    match test {
+        Test::Exists => exists(field),
+        Test::Term(term) => Plan::Term { field: field.clone(), term },
+        Test::Terms(terms) => Plan::Terms { field: field.clone(), terms },
+        Test::Values(test) => Plan::Values { field: field.clone(), test },
+        Test::AnyOf(tests) => {
+            Plan::at_least(1, tests.into_iter().map(|test| plan_of(field, test)).collect()).constant()
+        }
+    }
 }
 
 fn exists(field: &Field) -> Plan {

@@ -3,19 +3,14 @@
 mod bind;
 mod fields;
 mod join;
-mod terms;
 mod text;
-mod values;
-
-use std::ops::RangeInclusive;
 
 use shardfold_agg_core::scripted::ScriptFilter;
-use shardfold_model::geo::{BoundingBox, GeoPoint};
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::query::ScoreMode;
 
 pub(super) use bind::bind;
-pub(super) use terms::TermSet;
+pub(super) use shardfold_model::query::{TermSet, ValueTest};
 
 pub(super) enum Plan {
     All,
@@ -55,14 +50,6 @@ pub(super) enum Plan {
     Inside(Box<Plan>),
     Joined(Joined),
     Script(ScriptFilter),
-}
-
-/// A test of the values in a numeric column. Ranges ascend and do not overlap.
-pub(super) enum ValueTest {
-    Ints(Vec<RangeInclusive<i64>>),
-    Floats(Vec<RangeInclusive<f64>>),
-    InBox(BoundingBox),
-    Near { origin: GeoPoint, meters: f64 },
 }
 
 pub(super) struct Phrase {

@@ -4,10 +4,9 @@ use std::borrow::Cow;
 
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType};
-use shardfold_model::query::{MAX_CLAUSES, TextMatch, TextMode, ZeroTerms};
+use shardfold_model::query::{MAX_CLAUSES, TextMatch, TextMode, ZeroTerms, unfit};
 
 use super::bind::{Binder, Bound};
-use super::fields::unfit;
 use super::{Clauses, Phrase, Plan, TermSet};
 
 impl Binder<'_> {

@@ -42,6 +42,13 @@ impl Fixture {
     fn view(&self, cache: &Arc<ColumnCache>, request_memory: Arc<MemoryPool>, visible: Option<Value>) -> ShardView {
         let id = ShardId { index: self.index.clone(), number: 0 };
         let columns = cache.clone().for_search(&id, self.shard.snapshot(), Limits::new(request_memory, None));
-        ShardView::new(id.index, columns, visible.map(|json| Arc::new(Visible::parse(json).unwrap())), 0, 2)
+        ShardView::new(
+            id.index,
+            columns,
+            Arc::default(),
+            visible.map(|json| Arc::new(Visible::parse(json).unwrap())),
+            0,
+            2,
+        )
     }
 }

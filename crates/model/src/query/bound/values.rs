@@ -4,18 +4,25 @@ use std::cmp::Ordering;
 use std::ops::{Bound, RangeInclusive};
 
 use serde_json::Value;
-use shardfold_model::date::Zone;
-use shardfold_model::geo::{BoundingBox, GeoPoint};
-use shardfold_model::json::{FromJson, excerpt};
-use shardfold_model::mapping::{Field, FieldType};
-use shardfold_model::query::Bounds;
-use shardfold_model::value::{Stored, StoredKind};
-use shardfold_model::{Error, Result};
 
-use super::fields::unfit;
-use super::{Plan, ValueTest};
+use super::{Test, unfit};
+use crate::date::Zone;
+use crate::geo::{BoundingBox, GeoPoint};
+use crate::json::{FromJson, excerpt};
+use crate::mapping::{Field, FieldType};
+use crate::query::Bounds;
+use crate::value::{Stored, StoredKind};
+use crate::{Error, Result};
 
-pub(super) fn any_of(field: &Field, values: &[Value], time_zone: &Zone, now: i64) -> Result<Plan> {
+/// A test of the values in a numeric column. Ranges ascend and do not overlap.
+pub enum ValueTest {
+    Ints(Vec<RangeInclusive<i64>>),
+    Floats(Vec<RangeInclusive<f64>>),
+    InBox(BoundingBox),
+    Near { origin: GeoPoint, meters: f64 },
+}
+
+pub(super) fn any_of(field: &Field, values: &[Value], time_zone: &Zone, now: i64) -> Result<Test> {
     let test = if field.field_type.stored_kind() == StoredKind::Float {
         ValueTest::Floats(merged(values.iter().map(|value| rounded(field, value).map(|number| number..=number)))?)
     } else {
@@ -24,28 +31,24 @@ pub(super) fn any_of(field: &Field, values: &[Value], time_zone: &Zone, now: i64
             ints(field, &Bounds::new(edge.clone(), edge, time_zone.clone()), now)
         }))?)
     };
-    Ok(Plan::Values { field: field.clone(), test })
+    Ok(Test::Values(test))
 }
 
-pub(super) fn range(field: &Field, bounds: &Bounds, now: i64) -> Result<Plan> {
+pub(super) fn range(field: &Field, bounds: &Bounds, now: i64) -> Result<Test> {
     let test = match field.field_type.stored_kind() {
         StoredKind::Float => ValueTest::Floats(merged([floats(field, bounds)])?),
         _ => ValueTest::Ints(merged([ints(field, bounds, now)])?),
     };
-    Ok(Plan::Values { field: field.clone(), test })
+    Ok(Test::Values(test))
 }
 
-pub(super) fn in_box(field: &Field, area: BoundingBox) -> Result<Plan> {
-    on_points(field, ValueTest::InBox(area))
+pub(super) fn holds<T: PartialOrd>(ranges: &[RangeInclusive<T>], number: T) -> bool {
+    ranges.get(ranges.partition_point(|range| *range.end() < number)).is_some_and(|range| range.contains(&number))
 }
 
-pub(super) fn near(field: &Field, origin: GeoPoint, meters: f64) -> Result<Plan> {
-    on_points(field, ValueTest::Near { origin, meters })
-}
-
-fn on_points(field: &Field, test: ValueTest) -> Result<Plan> {
+pub(super) fn on_points(field: &Field, test: ValueTest) -> Result<Test> {
     match field.field_type {
-        FieldType::GeoPoint => Ok(Plan::Values { field: field.clone(), test }),
+        FieldType::GeoPoint => Ok(Test::Values(test)),
         _ => Err(unfit(field, "geo queries; map it as [geo_point]")),
     }
 }

@@ -3,17 +3,16 @@
 use std::ops::{Bound, RangeBounds};
 
 use serde_json::Value;
-use shardfold_model::Result;
-use shardfold_model::json::FromJson;
-use shardfold_model::mapping::{Analyzer, Field, FieldType};
-use shardfold_model::pattern::TermPattern;
-use shardfold_model::query::{Bounds, Pattern, Syntax};
-use shardfold_model::value::{Stored, parse_ip_range};
 
-use super::Plan;
-use super::fields::unfit;
+use super::{Test, unfit};
+use crate::Result;
+use crate::json::FromJson;
+use crate::mapping::{Analyzer, Field, FieldType};
+use crate::pattern::TermPattern;
+use crate::query::{Bounds, Pattern, Syntax};
+use crate::value::{Stored, parse_ip_range};
 
-pub(in crate::search) enum TermSet {
+pub enum TermSet {
     /// Ascending.
     Listed(Vec<String>),
     Between(Bound<String>, Bound<String>),
@@ -39,28 +38,28 @@ impl TermSet {
     }
 }
 
-pub(super) fn one(field: &Field, value: &Value) -> Result<Plan> {
+pub(super) fn one(field: &Field, value: &Value) -> Result<Test> {
     if let Some(network) = network(field, value)? {
         return Ok(network);
     }
-    Ok(Plan::Term { field: field.clone(), term: stored(field, value)? })
+    Ok(Test::Term(stored(field, value)?))
 }
 
-pub(super) fn any_of(field: &Field, values: &[Value]) -> Result<Plan> {
-    let (mut terms, mut plans) = (Vec::new(), Vec::new());
+pub(super) fn any_of(field: &Field, values: &[Value]) -> Result<Test> {
+    let (mut terms, mut tests) = (Vec::new(), Vec::new());
     for value in values {
         match network(field, value)? {
-            Some(network) => plans.push(network),
+            Some(network) => tests.push(network),
             None => terms.push(stored(field, value)?),
         }
     }
     terms.sort_unstable();
     terms.dedup();
-    plans.push(within(field, TermSet::Listed(terms)));
-    Ok(if plans.len() == 1 { plans.remove(0) } else { Plan::at_least(1, plans).constant() })
+    tests.push(Test::Terms(TermSet::Listed(terms)));
+    Ok(if tests.len() == 1 { tests.remove(0) } else { Test::AnyOf(tests) })
 }
 
-pub(super) fn range(field: &Field, bounds: &Bounds) -> Result<Plan> {
+pub(super) fn range(field: &Field, bounds: &Bounds) -> Result<Test> {
     let term = |value| {
         stored(field, value).map(|term| if lowercases(field, bounds.analyzed) { term.to_lowercase() } else { term })
     };
@@ -69,10 +68,10 @@ pub(super) fn range(field: &Field, bounds: &Bounds) -> Result<Plan> {
         Bound::Excluded(value) => term(value).map(Bound::Excluded),
         Bound::Unbounded => Ok(Bound::Unbounded),
     };
-    Ok(within(field, TermSet::Between(edge(bounds.lower.as_ref())?, edge(bounds.upper.as_ref())?)))
+    Ok(Test::Terms(TermSet::Between(edge(bounds.lower.as_ref())?, edge(bounds.upper.as_ref())?)))
 }
 
-pub(super) fn pattern(field: &Field, pattern: &Pattern) -> Result<Plan> {
+pub(super) fn pattern(field: &Field, pattern: &Pattern) -> Result<Test> {
     let lowercases = lowercases(field, pattern.analyzed);
     let text = match field.field_type {
         _ if (lowercases || field.lowercase) && pattern.syntax == Syntax::Regexp => lowercase_unescaped(&pattern.text),
@@ -82,13 +81,13 @@ pub(super) fn pattern(field: &Field, pattern: &Pattern) -> Result<Plan> {
     };
     let is_caseless = pattern.case_insensitive;
     let compiled = match pattern.syntax {
-        Syntax::Prefix if !is_caseless => return Ok(within(field, TermSet::Fitting { prefix: text, pattern: None })),
+        Syntax::Prefix if !is_caseless => return Ok(Test::Terms(TermSet::Fitting { prefix: text, pattern: None })),
         Syntax::Prefix => TermPattern::wildcard(&(escape_wildcards(&text) + "*"), is_caseless),
         Syntax::Literal => TermPattern::wildcard(&escape_wildcards(&text), is_caseless),
         Syntax::Wildcard => TermPattern::wildcard(&text, is_caseless),
         Syntax::Regexp => TermPattern::regexp(&text, is_caseless),
     }?;
-    Ok(within(field, TermSet::Fitting { prefix: compiled.literal_prefix().to_owned(), pattern: Some(compiled) }))
+    Ok(Test::Terms(TermSet::Fitting { prefix: compiled.literal_prefix().to_owned(), pattern: Some(compiled) }))
 }
 
 /// Whether text that is `analyzed` without being split into words becomes lowercase.
@@ -96,10 +95,6 @@ fn lowercases(field: &Field, analyzed: bool) -> bool {
     analyzed
         && field.field_type == FieldType::Text
         && matches!(field.search_analyzer, Analyzer::Standard | Analyzer::Simple)
-}
-
-fn within(field: &Field, terms: TermSet) -> Plan {
-    Plan::Terms { field: field.clone(), terms }
 }
 
 fn stored(field: &Field, value: &Value) -> Result<String> {
@@ -113,12 +108,12 @@ fn stored(field: &Field, value: &Value) -> Result<String> {
 }
 
 /// The addresses of a value such as `10.0.0.0/8`.
-fn network(field: &Field, value: &Value) -> Result<Option<Plan>> {
+fn network(field: &Field, value: &Value) -> Result<Option<Test>> {
     let Some(text) = value.as_str().filter(|text| field.field_type == FieldType::Ip && text.contains('/')) else {
         return Ok(None);
     };
     let (first, last) = parse_ip_range(text)?.into_inner();
-    Ok(Some(within(field, TermSet::Between(Bound::Included(first), Bound::Included(last)))))
+    Ok(Some(Test::Terms(TermSet::Between(Bound::Included(first), Bound::Included(last)))))
 }
 
 fn escape_wildcards(text: &str) -> String {
