@@ -110,11 +110,13 @@ fn an_ambiguous_file_and_a_dry_run_write_nothing() {
 }
 
 #[test]
-fn a_server_that_hangs_up_is_named_without_its_password() {
+fn a_server_that_hangs_up_is_named_and_a_password_in_its_address_is_not() {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let address = listener.local_addr().unwrap();
     std::thread::spawn(move || drop(listener.accept()));
-    let run = import(&format!("http://ann:secret@{address}"), "a.csv", "a\n1\n", "--index a");
+    let run = import(&format!("http://{address}"), "a.csv", "a\n1\n", "--index a");
     assert!(!run.succeeded && run.stderr.contains(&format!("no answer from http://{address} ")), "{run:?}");
-    assert!(run.stderr.contains("shardfold serve") && !run.stderr.contains("secret"), "{run:?}");
+    assert!(run.stderr.contains("shardfold serve"), "{run:?}");
+    let run = import(&format!("http://ann:secret@{address}"), "a.csv", "a\n1\n", "--index a");
+    assert!(run.stderr.contains("--user") && !run.stderr.contains("secret"), "{run:?}");
 }

@@ -1,8 +1,11 @@
 //! JSON requests to one server.
 
+use std::fs;
+use std::path::Path;
 use std::time::Duration;
 
 use serde_json::Value;
+use shardfold_import::Endpoint;
 use ureq::Agent;
 use ureq::http::Request;
 
@@ -10,6 +13,7 @@ use ureq::http::Request;
 pub struct Client {
     agent: Agent,
     url: String,
+    authorization: Option<String>,
 }
 
 #[derive(Debug)]
@@ -21,12 +25,17 @@ pub struct Response {
 
 impl Client {
     pub fn new(address: &str) -> Self {
-        let config = Agent::config_builder()
-            .proxy(None)
-            .http_status_as_error(false)
-            .allow_non_standard_methods(true)
-            .timeout_global(Some(Duration::from_secs(120)));
-        Self { agent: config.build().new_agent(), url: format!("http://{address}") }
+        Self::of(Endpoint::new(address, None).unwrap())
+    }
+
+    /// The same server over TLS, trusting the authority in the file `ca`.
+    pub fn trusting(&self, ca: &Path) -> Self {
+        Self::of(Endpoint::new(&self.url.replace("http:", "https:"), Some(&fs::read_to_string(ca).unwrap())).unwrap())
+    }
+
+    /// The same server, with this `Authorization` header.
+    pub fn signed(&self, authorization: &str) -> Self {
+        Self { authorization: Some(authorization.to_owned()), ..self.clone() }
     }
 
     pub fn url(&self) -> &str {
@@ -86,6 +95,7 @@ impl Client {
             .method(method)
             .uri(format!("{}{}", self.url, escape(path)))
             .header("content-type", if lines { "application/x-ndjson" } else { "application/json" });
+        let request = self.authorization.iter().fold(request, |request, value| request.header("authorization", value));
         let mut response = match body {
             "" if !matches!(method, "POST" | "PUT") => self.agent.run(request.body(())?)?,
             _ => self.agent.run(request.body(body)?)?,
@@ -93,6 +103,11 @@ impl Client {
         let text = response.body_mut().with_config().read_to_string()?;
         let body = serde_json::from_str(&text).unwrap_or(Value::String(text));
         Ok(Response { status: response.status().as_u16(), body })
+    }
+
+    fn of(Endpoint { url, config, .. }: Endpoint) -> Self {
+        let config = config.allow_non_standard_methods(true).timeout_global(Some(Duration::from_secs(120)));
+        Self { agent: config.build().new_agent(), url, authorization: None }
     }
 
     #[track_caller]

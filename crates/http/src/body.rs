@@ -1,6 +1,9 @@
 //! The body of a request, whatever its declared media type.
 
+use std::time::Duration;
+
 use axum::extract::{FromRequest, Request};
+use axum::http::header;
 use bytes::Bytes;
 use futures::StreamExt;
 use serde_json::{Map, Value};
@@ -13,6 +16,7 @@ use crate::strict_json;
 
 /// Holds for the body as sent and once it is decompressed.
 const MAX_BODY_BYTES: usize = 100 << 20;
+const MAX_DISCARD_TIME: Duration = Duration::from_secs(5);
 
 pub(crate) struct Body {
     pub bytes: Bytes,
@@ -42,6 +46,23 @@ impl Body {
             false => Ok(self),
         }
     }
+}
+
+/// Reads the body of a refused request, whose client would otherwise see a broken connection and not the reason.
+pub(crate) async fn discard(request: Request) {
+    // Such a client sends nothing until it is asked to.
+    if request.headers().contains_key(header::EXPECT) {
+        return;
+    }
+    let (mut arriving, mut len) = (request.into_body().into_data_stream(), 0);
+    let read_all = async {
+        while len <= MAX_BODY_BYTES
+            && let Some(Ok(chunk)) = arriving.next().await
+        {
+            len += chunk.len();
+        }
+    };
+    _ = tokio::time::timeout(MAX_DISCARD_TIME, read_all).await;
 }
 
 impl<S: Send + Sync> FromRequest<S> for Body {

@@ -7,13 +7,16 @@ mod cat;
 mod cluster;
 mod documents;
 mod filter_path;
+mod gate;
 mod indices;
+mod listener;
 mod mappings;
 mod memory;
 mod middleware;
 mod params;
 mod routes;
 mod search;
+mod security;
 mod settings;
 mod strict_json;
 mod templates;
@@ -22,10 +25,11 @@ mod unsupported;
 use std::io;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{FromRef, Request};
-use axum::serve::ListenerExt;
-use axum::{Router, ServiceExt};
+use rustls::ServerConfig;
 use shardfold_coordinator::Coordinator;
+use shardfold_security::Authenticator;
 use tokio::net::TcpListener;
 use tower::ServiceBuilder;
 use tower_http::CompressionLevel;
@@ -35,6 +39,7 @@ use tower_http::compression::predicate::SizeAbove;
 use tower_http::decompression::RequestDecompressionLayer;
 use tower_http::normalize_path::NormalizePathLayer;
 
+use gate::Gate;
 use routes::Routes;
 
 /// Smaller answers cost more to compress than to send.
@@ -47,6 +52,7 @@ type Api = axum::extract::State<Arc<Coordinator>>;
 #[derive(Clone)]
 pub struct Services {
     pub coordinator: Arc<Coordinator>,
+    pub authenticator: Arc<Authenticator>,
 }
 
 impl FromRef<Services> for Arc<Coordinator> {
@@ -59,30 +65,32 @@ impl FromRef<Services> for Arc<Coordinator> {
 pub async fn serve(
     services: Services,
     listener: TcpListener,
+    tls: Option<Arc<ServerConfig>>,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
-    let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
-    let service = ServiceBuilder::new()
-        .map_response(axum::response::IntoResponse::into_response)
-        .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
-        .layer(CatchPanicLayer::custom(middleware::after_panic))
-        .layer(NormalizePathLayer::trim_trailing_slash())
-        .layer(axum::middleware::from_fn_with_state(services.clone(), middleware::guard_and_shape))
-        .layer(RequestDecompressionLayer::new())
-        .map_request(|request: Request<_>| request.map(axum::body::Body::new))
-        .service(router().with_state::<()>(services));
-    let listener = listener.tap_io(|socket| {
-        if let Err(error) = socket.set_nodelay(true) {
-            tracing::debug!(%error, "cannot set TCP_NODELAY");
-        }
-    });
-    let service = ServiceExt::<Request>::into_make_service(service);
-    axum::serve(listener, service).with_graceful_shutdown(shutdown).await
+    let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
+    listener::run(listener, tls, layered(services, is_on_loopback), shutdown).await
 }
 
 /// The paths of all routes, as patterns such as `/{index}/_doc/{id}`.
 pub fn paths() -> Vec<String> {
     routes().paths
+}
+
+fn layered(services: Services, is_on_loopback: bool) -> listener::Service {
+    let gate = Gate { authenticator: services.authenticator.clone(), is_on_loopback };
+    let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
+    ServiceBuilder::new()
+        .boxed_clone()
+        .map_response(axum::response::IntoResponse::into_response)
+        .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
+        .layer(CatchPanicLayer::custom(middleware::after_panic))
+        .layer(axum::middleware::from_fn_with_state(gate, gate::pass))
+        .layer(NormalizePathLayer::trim_trailing_slash())
+        .layer(axum::middleware::from_fn_with_state(services.clone(), middleware::guard_and_shape))
+        .layer(RequestDecompressionLayer::new())
+        .map_request(|request: Request<_>| request.map(axum::body::Body::new))
+        .service(router().with_state::<()>(services))
 }
 
 fn router() -> Router<Services> {
@@ -98,6 +106,7 @@ fn routes() -> Routes {
         .merge(indices::routes())
         .merge(mappings::routes())
         .merge(search::routes())
+        .merge(security::routes())
         .merge(settings::routes())
         .merge(templates::routes())
         .merge(unsupported::routes())

@@ -4,13 +4,12 @@ use std::any::Any;
 
 use axum::body::to_bytes;
 use axum::extract::{Request, State};
-use axum::http::{HeaderMap, header};
+use axum::http::header;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use shardfold_cluster::Rights;
 use shardfold_coordinator::offload;
 use shardfold_model::verbatim::Verbatim;
-use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_model::{Error, Result};
 
 use crate::Api;
 use crate::answer::{Answer, Failure, JSON};
@@ -25,16 +24,14 @@ const MAX_URL_BYTES: usize = 8 << 10;
 #[derive(Clone)]
 pub(crate) struct ReadOnly;
 
-/// Refuses other sites' pages, and applies `filter_path` and `pretty` to the answer.
+/// Limits the URL, and applies `filter_path` and `pretty` to the answer.
 pub(crate) async fn guard_and_shape(State(coordinator): Api, request: Request, next: Next) -> Answer {
-    check_origin(request.headers())?;
     if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
         let reason =
             format!("the URL is longer than {MAX_URL_BYTES} bytes; use wildcards, or move options to the body");
         return Err(Error::illegal_argument(reason).into());
     }
     let (mut parts, body) = request.into_parts();
-    parts.extensions.insert(Rights::default());
     let mut params = Params::of_query(&parts)?;
     let (pretty, paths) = (params.flag("pretty")?, params.list("filter_path").unwrap_or_default());
     let filter = FilterPath::parse(&paths)?;
@@ -59,16 +56,6 @@ pub(crate) async fn guard_and_shape(State(coordinator): Api, request: Request, n
 /// The panic itself has been logged by then.
 pub(crate) fn after_panic(_: Box<dyn Any + Send>) -> Response {
     Failure(Error::internal("the request hit a bug in shardfold; the server's log has the details")).into_response()
-}
-
-/// Browsers name the page's origin whenever it writes, and send simple requests without asking us first.
-fn check_origin(headers: &HeaderMap) -> Result<()> {
-    let Some(origin) = headers.get(header::ORIGIN) else { return Ok(()) };
-    let authority = origin.to_str().ok().and_then(|origin| origin.split_once("://")).map(|(_, authority)| authority);
-    match (authority, headers.get(header::HOST)) {
-        (Some(authority), Some(host)) if host == authority => Ok(()),
-        _ => Err(Error::new(ErrorKind::Forbidden, "requests from web pages of another [Origin] are refused")),
-    }
 }
 
 fn shape(json: &[u8], filter: Option<&FilterPath>, pretty: bool) -> Result<Vec<u8>> {

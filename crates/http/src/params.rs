@@ -142,6 +142,12 @@ impl Params {
         Err(Error::illegal_argument(format!("the parameter [{unknown}] is not supported here; these are: [{known}]")))
     }
 
+    /// The one parameter of a path that takes no others.
+    pub(crate) fn only(mut self, name: &'static str) -> Result<String> {
+        let text = self.text(name).unwrap_or_default();
+        self.finish().map(|()| text)
+    }
+
     /// Also accepts the parameters about waiting for other nodes and copies.
     pub(crate) fn finish_administrative(mut self) -> Result<()> {
         self.ignore(&["cluster_manager_timeout", "local", "master_timeout", "timeout", "wait_for_active_shards"]);

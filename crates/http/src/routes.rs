@@ -4,12 +4,13 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::Extensions;
 use axum::middleware::{Next, from_fn_with_state};
+use axum::response::Response;
 use axum::routing::MethodRouter;
 use shardfold_cluster::{Right, Rights};
 use shardfold_model::{Error, Result};
 
 use crate::Services;
-use crate::answer::Answer;
+use crate::gate::refuse;
 
 /// A path may be added several times, with other methods.
 #[derive(Default)]
@@ -56,12 +57,16 @@ pub(crate) fn rights_of(extensions: &Extensions) -> Result<&Rights> {
 }
 
 /// Refuses what can be refused before the body is read, and tells `Params` the right to ask of each index.
-async fn admit(State(need): State<Need>, mut request: Request, next: Next) -> Answer {
-    let rights = rights_of(request.extensions())?;
-    let right = match need {
-        Need::OnIndices(right) => rights.check_somewhere(right).map(|()| right)?,
-        Need::OnCluster(right) => rights.check(right, "*").map(|()| right)?,
-    };
-    request.extensions_mut().insert(right);
-    Ok(next.run(request).await)
+async fn admit(State(need): State<Need>, mut request: Request, next: Next) -> Response {
+    let admitted = rights_of(request.extensions()).and_then(|rights| match need {
+        Need::OnIndices(right) => rights.check_somewhere(right).map(|()| right),
+        Need::OnCluster(right) => rights.check(right, "*").map(|()| right),
+    });
+    match admitted {
+        Ok(right) => {
+            request.extensions_mut().insert(right);
+            next.run(request).await
+        }
+        Err(error) => refuse(request, error).await,
+    }
 }

@@ -53,7 +53,9 @@ pub enum Error {
     FieldAlreadyMapped(String),
     #[error("`{0}` is not the name of one index")]
     IndexName(String),
-    #[error("--url must look like http://HOST:PORT; https is not supported")]
+    #[error(
+        "--url must look like http://HOST:PORT or https://HOST:PORT; give credentials with --user or --api-key-file"
+    )]
     Url,
     #[error("no answer from {url} ({cause}); start a server with `shardfold serve`, or name another with --url")]
     Unreachable { url: String, cause: String },

@@ -22,7 +22,7 @@ pub use error::{Error, Result};
 pub use options::{DateOrder, Decimal, FieldType, Options};
 pub use row::{Place, Rejection};
 use schema::{Existing, Schema, Survey};
-pub use server::{Bulk, Index, Summary};
+pub use server::{Bulk, Endpoint, Index, Summary};
 use source::Source;
 
 /// The server's default for `index.mapping.total_fields.limit`.

@@ -63,6 +63,7 @@ error_kinds! {
     Snapshot => 500 "snapshot_exception",
     SnapshotRestore => 500 "snapshot_restore_exception",
     ConcurrentSnapshot => 503 "concurrent_snapshot_execution_exception",
+    Unauthenticated => 401 "security_exception",
     Blocked => 403 "cluster_block_exception",
     Forbidden => 403 "security_exception",
     AliasNotFound => 404 "aliases_not_found_exception",

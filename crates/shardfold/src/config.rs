@@ -10,6 +10,8 @@ use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 use sysinfo::{Process, ProcessesToUpdate, System};
 
+use crate::security::{Security, SecurityArgs};
+
 const DEFAULT_DATA: &str = "shardfold-data";
 const DEFAULT_HTTP_PORT: u16 = 9200;
 const DEFAULT_GRPC_PORT: u16 = 9300;
@@ -22,6 +24,7 @@ pub struct Config {
     pub grpc: SocketAddr,
     pub memory_bytes: usize,
     pub insecure: bool,
+    pub security: Security,
 }
 
 // Both the flags and the keys of the file.
@@ -40,7 +43,7 @@ pub struct ServeArgs {
     /// What caches, requests and indexing share, such as 4GiB [default: half of the machine's or container's]
     #[arg(long, env = "SHARDFOLD_MEMORY", value_name = "SIZE")]
     pub memory: Option<ByteSize>,
-    /// Listen beyond loopback, where anyone who can connect may read and delete all data
+    /// Start even if others could connect without credentials, or overhear them
     #[arg(long, env = "SHARDFOLD_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub insecure: Option<bool>,
@@ -48,6 +51,9 @@ pub struct ServeArgs {
     #[arg(long, env = "SHARDFOLD_CONFIG", value_name = "FILE")]
     #[serde(skip)]
     pub config: Option<PathBuf>,
+    #[command(flatten)]
+    #[serde(flatten)]
+    pub security: SecurityArgs,
 }
 
 impl ServeArgs {
@@ -65,13 +71,20 @@ impl ServeArgs {
             grpc: self.grpc.or(file.grpc).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_GRPC_PORT).into()),
             memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
             insecure: self.insecure.or(file.insecure).unwrap_or(false),
+            security: self.security.resolve(file.security)?,
         })
     }
 }
 
 fn read_file(path: &Path) -> Result<ServeArgs> {
     let context = || format!("cannot read the configuration in {}", path.display());
-    toml::from_str(&std::fs::read_to_string(path).with_context(context)?).with_context(context)
+    let parsed = toml::from_str(&std::fs::read_to_string(path).with_context(context)?);
+    // Without the quoted line, in which a password may have been put by mistake.
+    let unquoted = |mut error: toml::de::Error| {
+        error.set_input(None);
+        error
+    };
+    parsed.map_err(unquoted).with_context(context)
 }
 
 fn machine_memory() -> Result<u64> {

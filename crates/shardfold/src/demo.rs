@@ -8,7 +8,7 @@ use clap::Args;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 use shardfold::{Node, ServeArgs, StopSignal};
-use shardfold_import::{Index, Place};
+use shardfold_import::{Endpoint, Index, Place};
 use shardfold_loadtest::WebLogs;
 
 const INDEX: &str = "demo-logs";
@@ -42,7 +42,10 @@ pub async fn run(DemoArgs { mut serve, logs }: DemoArgs) -> Result<()> {
     let mut stop = StopSignal::catch()?;
     let temporary = serve.data.is_none().then(|| tempfile::TempDir::with_prefix("shardfold-demo-")).transpose()?;
     serve.data = serve.data.or_else(|| Some(temporary.as_ref()?.path().into()));
-    let node = Node::start(serve.resolve()?).await?;
+    let config = serve.resolve()?;
+    let is_open = config.security.admin_password.is_none() && config.security.http.is_none();
+    ensure!(is_open, "the demo runs without users and TLS; use `shardfold serve` for those");
+    let node = Node::start(config).await?;
     let url = format!("http://{}", node.http_address);
     let outcome = tokio::select! {
         () = stop.received() => Ok(()),
@@ -52,7 +55,7 @@ pub async fn run(DemoArgs { mut serve, logs }: DemoArgs) -> Result<()> {
 }
 
 fn show(url: &str, logs: u64) -> Result<()> {
-    let index = Index::new(url, INDEX)?;
+    let index = Index::new(Endpoint::new(url, None)?, INDEX)?;
     fill(&index, logs).context("cannot load the web logs")?;
     let parameters = format!("pretty&filter_path={ANSWER_PARTS}");
     let answer = index.search(&parameters, &REQUEST.parse::<Value>()?)?;

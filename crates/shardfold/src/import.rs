@@ -8,6 +8,8 @@ use std::time::Instant;
 use clap::Args;
 use shardfold_import::{DateOrder, Decimal, FieldType, Import, Index, Options, Rejection, Summary};
 
+use crate::client::ClientArgs;
+
 #[derive(Debug, Args)]
 pub struct ImportArgs {
     /// CSV, TSV, NDJSON, a JSON array or Parquet, gzipped or not
@@ -15,15 +17,14 @@ pub struct ImportArgs {
     /// The index to create, or to append to
     #[arg(long, value_name = "NAME", required_unless_present = "dry_run")]
     index: Option<String>,
-    /// The server's address
-    #[arg(long, env = "SHARDFOLD_URL", hide_env_values = true, default_value = "http://127.0.0.1:9200")]
-    url: String,
     /// The number of shards of a new index
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     shards: Option<u32>,
     /// Print the inferred mapping and check the rows, without contacting a server
     #[arg(long)]
     dry_run: bool,
+    #[command(flatten)]
+    client: ClientArgs,
     #[command(flatten)]
     reading: ReadingArgs,
 }
@@ -60,7 +61,7 @@ pub fn run(args: ImportArgs) -> anyhow::Result<ExitCode> {
     let options = Options { encoding, delimiter, header_line, decimal, date_order, nulls, types };
     let started = Instant::now();
     let name = args.index.filter(|_| !args.dry_run);
-    let index = name.as_deref().map(|name| Index::new(&args.url, name)).transpose()?;
+    let index = name.as_deref().map(|name| anyhow::Ok(Index::new(args.client.resolve()?, name)?)).transpose()?;
     let import = Import::plan(&args.file, &options, index.as_ref())?;
     import.notes().for_each(|note| warn(format_args!("note: {note}")));
     let report = |rejection: Rejection| warn(format_args!("rejected {rejection}"));

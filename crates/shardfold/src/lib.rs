@@ -2,6 +2,7 @@
 
 mod config;
 mod node;
+mod security;
 mod signal;
 
 pub use config::{Config, ServeArgs};

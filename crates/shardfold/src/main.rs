@@ -1,5 +1,7 @@
 //! The command line.
 
+mod certs;
+mod client;
 mod demo;
 mod import;
 
@@ -31,6 +33,8 @@ enum Command {
     Demo(demo::DemoArgs),
     /// Load a CSV, JSON or Parquet file into an index
     Import(import::ImportArgs),
+    /// Make a certificate authority, and certificates for nodes
+    Certs(certs::CertsArgs),
 }
 
 fn main() -> ExitCode {
@@ -48,6 +52,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(args) => block_on(serve(args)),
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Import(args) => import::run(args),
+        Command::Certs(args) => certs::run(args),
     }
 }
 

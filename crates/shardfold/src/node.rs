@@ -4,15 +4,16 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_cluster::{Addresses, ControlPlane, Profile};
 use shardfold_coordinator::{Coordinator, SingleNode};
 use shardfold_http::Services;
+use shardfold_security::{Certificate, MutualTls};
 use shardfold_shard::{LocalNode, NodeOptions};
 use shardfold_wire::GrpcServer;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
 
@@ -20,6 +21,7 @@ use crate::Config;
 
 /// How long requests in progress may delay a stop.
 const DRAIN_TIME: Duration = Duration::from_secs(10);
+const CONNECTION_BACKLOG: u32 = 1024;
 
 pub struct Node {
     pub http_address: SocketAddr,
@@ -33,8 +35,8 @@ pub struct Node {
 impl Node {
     /// Returns once the shards are recovered and both addresses answer.
     pub async fn start(config: Config) -> Result<Self> {
-        let http = listen("--http", config.http, config.insecure).await?;
-        let grpc = listen("--grpc", config.grpc, config.insecure).await?;
+        config.check_exposure(None)?;
+        let (http, grpc) = (bind("--http", config.http)?, bind("--grpc", config.grpc)?);
         let (http_address, grpc_address) = (http.local_addr()?, grpc.local_addr()?);
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
@@ -51,13 +53,21 @@ impl Node {
         let profile = Profile { name: "node-1".to_owned(), addresses, ..Profile::default() };
         let control = ControlPlane::single(&config.data, profile).await.with_context(in_data)?;
         let metadata = control.metadata.clone();
+        let (authenticator, mutual_tls) = config.secure(metadata.clone()).await?;
+        let (http, grpc) = (listen("--http", http)?, listen("--grpc", grpc)?);
+        let https = config.security.http.as_ref().map(Certificate::https).transpose()?;
         let coordinator = Coordinator::start(metadata, Arc::new(SingleNode(shards.clone())), request_memory).await?;
 
         coordinator.schedule_deletions(&control.scheduler);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
-        let http = shardfold_http::serve(Services { coordinator }, http, stop.clone().cancelled_owned());
-        let grpc = GrpcServer::default().with_shards(shards.clone()).serve(grpc, None, stop.clone().cancelled_owned());
+        let http =
+            shardfold_http::serve(Services { coordinator, authenticator }, http, https, stop.clone().cancelled_owned());
+        let grpc = GrpcServer::default().with_shards(shards.clone()).serve(
+            grpc,
+            mutual_tls.as_ref().map(MutualTls::server),
+            stop.clone().cancelled_owned(),
+        );
         servers.spawn(async { Ok(http.await?) });
         servers.spawn(async { Ok(grpc.await?) });
         let (data, memory) = (config.data.display(), ByteSize(config.memory_bytes as u64));
@@ -79,11 +89,19 @@ impl Node {
     }
 }
 
-async fn listen(flag: &str, address: SocketAddr, insecure: bool) -> Result<TcpListener> {
-    ensure!(
-        insecure || address.ip().to_canonical().is_loopback(),
-        "{flag} {address} is reachable from other machines, and there is no authentication; \
-         use a loopback address, or pass --insecure if the network is trusted"
-    );
-    TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}; choose another with {flag}"))
+/// Takes the address, but no connection before the node knows that it is safe to.
+fn bind(flag: &str, address: SocketAddr) -> Result<TcpSocket> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address).with_context(|| cannot_listen(flag, address))?;
+    Ok(socket)
+}
+
+fn listen(flag: &str, socket: TcpSocket) -> Result<TcpListener> {
+    let address = socket.local_addr()?;
+    socket.listen(CONNECTION_BACKLOG).with_context(|| cannot_listen(flag, address))
+}
+
+fn cannot_listen(flag: &str, address: SocketAddr) -> String {
+    format!("cannot listen on {address}; choose another with {flag}")
 }

@@ -1,6 +1,7 @@
 //! One index on a server that speaks the OpenSearch API.
 
 mod bulk;
+mod endpoint;
 
 use std::thread;
 use std::time::Duration;
@@ -8,11 +9,12 @@ use std::time::Duration;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use ureq::Agent;
-use ureq::http::{Method, Request, Uri};
+use ureq::http::{HeaderValue, Method, Request, header};
 
 use crate::row::excerpt;
 use crate::{Error, Result};
 pub use bulk::{Bulk, Summary};
+pub use endpoint::Endpoint;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
@@ -20,9 +22,9 @@ const TOO_MANY_REQUESTS: u16 = 429;
 
 pub struct Index {
     agent: Agent,
+    authorization: Option<HeaderValue>,
     url: String,
-    /// The server's address without any password, for messages.
-    shown_url: String,
+    server: String,
 }
 
 struct Answer {
@@ -31,27 +33,15 @@ struct Answer {
 }
 
 impl Index {
-    /// Checks the address and the name; sends nothing.
-    pub fn new(server: &str, name: &str) -> Result<Self> {
+    /// Checks the name; sends nothing.
+    pub fn new(Endpoint { url: server, config, authorization }: Endpoint, name: &str) -> Result<Self> {
         // A pattern or a list would make us change the mappings of other indices.
         if matches!(name, "" | "." | "..") || name.starts_with('_') || name.contains(['*', ',']) {
             return Err(Error::IndexName(name.to_owned()));
         }
-        let server = if server.contains("://") { server.to_owned() } else { format!("http://{server}") };
-        let uri: Uri = server.parse().map_err(|_| Error::Url)?;
-        let authority = uri.authority().filter(|_| uri.scheme_str() == Some("http") && uri.query().is_none());
-        let authority = authority.ok_or(Error::Url)?.as_str();
-        let config = Agent::config_builder()
-            .proxy(None)
-            .max_redirects(0)
-            .http_status_as_error(false)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_global(Some(REQUEST_TIMEOUT));
-        Ok(Self {
-            agent: config.build().new_agent(),
-            url: format!("http://{authority}{}/{}", uri.path().trim_end_matches('/'), percent_encode(name)),
-            shown_url: format!("http://{}", authority.rsplit('@').next().unwrap_or(authority)),
-        })
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(REQUEST_TIMEOUT));
+        let url = format!("{server}/{}", percent_encode(name));
+        Ok(Self { agent: config.build().new_agent(), authorization, url, server })
     }
 
     /// One mapping, several for an alias, or `None` if there is no such index.
@@ -99,7 +89,7 @@ impl Index {
         loop {
             let answer = self
                 .send_once(&method, path, body)
-                .map_err(|cause| Error::Unreachable { url: self.shown_url.clone(), cause: cause.to_string() })?;
+                .map_err(|cause| Error::Unreachable { url: self.server.clone(), cause: cause.to_string() })?;
             match pauses.next() {
                 Some(pause) if answer.status == TOO_MANY_REQUESTS => thread::sleep(pause),
                 _ => return Ok(answer),
@@ -109,7 +99,10 @@ impl Index {
 
     fn send_once(&self, method: &Method, path: &str, body: &[u8]) -> Result<Answer, ureq::Error> {
         let content_type = if path == bulk::PATH { "application/x-ndjson" } else { "application/json" };
-        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        if let Some(authorization) = &self.authorization {
+            request = request.header(header::AUTHORIZATION, authorization);
+        }
         let mut response = match *method {
             Method::GET => self.agent.run(request.body(())?)?,
             _ => self.agent.run(request.header("content-type", content_type).body(body)?)?,
@@ -130,7 +123,7 @@ impl Index {
     }
 
     fn unexpected_answer(&self) -> Error {
-        Error::UnexpectedAnswer { url: self.shown_url.clone() }
+        Error::UnexpectedAnswer { url: self.server.clone() }
     }
 }
 

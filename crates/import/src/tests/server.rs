@@ -7,12 +7,12 @@ use std::thread::{self, JoinHandle};
 use serde_json::{Value, json};
 
 use super::{outcome, plan};
-use crate::{Index, Options, Summary};
+use crate::{Endpoint, Index, Options, Summary};
 
 /// Gives the answers in order, then returns each request's first line and body.
 fn scripted_server(answers: Vec<(u16, Value)>) -> (Index, JoinHandle<Vec<String>>) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let index = Index::new(&listener.local_addr().unwrap().to_string(), "a/b").unwrap();
+    let index = Index::new(Endpoint::new(&listener.local_addr().unwrap().to_string(), None).unwrap(), "a/b").unwrap();
     let serve = move |(status, answer): (u16, Value)| {
         let mut stream = BufReader::new(listener.accept().unwrap().0);
         let head: Vec<String> = stream.by_ref().lines().map(Result::unwrap).take_while(|it| !it.is_empty()).collect();
@@ -70,7 +70,9 @@ fn an_existing_mapping_decides_how_values_are_read() {
 
 #[test]
 fn patterns_and_other_schemes_are_refused() {
-    for (url, name) in [("127.0.0.1:1", "logs-*"), ("127.0.0.1:1", "_all"), ("https://127.0.0.1:1", "logs")] {
-        assert!(Index::new(url, name).is_err());
+    for (url, name) in
+        [("127.0.0.1:1", "logs-*"), ("127.0.0.1:1", "_all"), ("ftp://127.0.0.1:1", "logs"), ("a:b@127.0.0.1:1", "logs")]
+    {
+        assert!(Endpoint::new(url, None).and_then(|endpoint| Index::new(endpoint, name)).is_err());
     }
 }
