@@ -281,8 +281,9 @@ async fn a_client_that_goes_away_stops_its_search_everywhere() {
     stalled.probe.set(Fault::Stall);
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let services = shardfold_http::Services { coordinator: cluster.coordinator.clone() };
-    tokio::spawn(shardfold_http::serve(services, listener, std::future::pending()));
+    let authenticator = shardfold_security::Authenticator::new(cluster.coordinator.metadata.clone()).into();
+    let services = shardfold_http::Services { coordinator: cluster.coordinator.clone(), authenticator };
+    tokio::spawn(shardfold_http::serve(services, listener, None, std::future::pending()));
 
     let body = json!(top_five().body).to_string();
     let head = format!("POST /{INDEX}/_search HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json");
