@@ -1,4 +1,4 @@
-//! One coordinator and three shard servers in this process, with one index that has a shard on each.
+//! One real node behind three shard servers, and a coordinator whose metadata puts a shard of one index on each.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -6,13 +6,14 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 use shardfold_agg_core::limits::MemoryPool;
-use shardfold_cluster::{ControlPlane, IndexSpec, Profile, Rights};
-use shardfold_coordinator::{Change, Coordinator, Placement, Search, WriteRequest, shard_number};
-use shardfold_model::index::IndexDefinition;
+use shardfold_cluster::{
+    Addresses, ControlPlane, IndexSpec, Member, Metadata, NodeId, Profile, Rights, Roles, ShardCopies,
+};
+use shardfold_coordinator::{Change, Coordinator, Placement, Search, Wait, WriteRequest, shard_number};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_shard::{LocalNode, NodeOptions};
-use shardfold_wire::{GrpcServer, Peers, Precondition, RefreshPolicy, ShardNode};
+use shardfold_wire::{GrpcServer, Peers, Precondition, RefreshPolicy};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
@@ -30,19 +31,16 @@ const PATIENCE: Duration = Duration::from_secs(60);
 pub struct Cluster {
     pub coordinator: Arc<Coordinator>,
     pub servers: Vec<ShardServer>,
-    memory: Arc<MemoryPool>,
-    _data: TempDir,
+    /// What the coordinator and the shards use for requests.
+    pub memory: Arc<MemoryPool>,
+    _data: [TempDir; 2],
 }
 
 pub struct ShardServer {
     pub probe: Arc<Probe>,
-    pub memory: Arc<MemoryPool>,
-    pub remote: Arc<dyn ShardNode>,
+    member: Arc<Member>,
     running: Option<(oneshot::Sender<()>, JoinHandle<Result<()>>)>,
-    _data: TempDir,
 }
-
-struct NodePerShard(Vec<Arc<dyn ShardNode>>);
 
 pub fn search(body: Value) -> Search {
     Search { body: body.as_object().unwrap().clone(), ..Search::default() }
@@ -58,17 +56,48 @@ pub async fn eventually(what: &str, holds: impl Fn() -> bool) {
 
 impl Cluster {
     pub async fn start() -> Self {
-        let servers = vec![ShardServer::start().await, ShardServer::start().await, ShardServer::start().await];
-        let nodes = servers.iter().map(|server| server.remote.clone()).collect();
-        let (data, memory) = (TempDir::new().unwrap(), MemoryPool::new(MEMORY_BYTES));
-        let metadata = ControlPlane::single(data.path(), Profile::default()).await.unwrap().metadata;
-        let coordinator = Coordinator::start(metadata, Arc::new(NodePerShard(nodes)), memory.clone()).await.unwrap();
-
+        let (data, memory) = ([TempDir::new().unwrap(), TempDir::new().unwrap()], MemoryPool::new(MEMORY_BYTES));
+        let options = NodeOptions { memory_bytes: MEMORY_BYTES, request_memory: memory.clone() };
+        let node = LocalNode::open(data[0].path(), options).unwrap();
+        let start_coordinator = async |data: &TempDir, roles| {
+            let control = ControlPlane::single(data.path(), Profile { roles, ..Profile::default() }).await.unwrap();
+            let placement = Placement::new(control.membership, node.clone(), Arc::new(Peers::default()));
+            Coordinator::start(placement, memory.clone()).await
+        };
+        let real = start_coordinator(&data[0], Roles::default()).await;
         let properties = json!({"key": {"type": "keyword"}, "n": {"type": "long"}, "padding": {"enabled": false}});
         let spec = json!({"settings": {"number_of_shards": 3}, "mappings": {"properties": properties}});
         let spec = IndexSpec::parse(&mut Object::new("index", &spec).unwrap()).unwrap();
-        coordinator.create_index(INDEX.to_owned(), spec).await.unwrap();
+        assert!(real.create_index(INDEX.to_owned(), spec, Wait::default()).await.unwrap());
+
+        let mut servers = Vec::new();
+        for number in 0..3 {
+            servers.push(ShardServer::start(&format!("server-{number}"), node.clone()).await);
+        }
+        let coordinator = start_coordinator(&data[1], Roles { coordinator: true, shard: false }).await;
+        let spread_out = |metadata: &mut Metadata| {
+            metadata.clustered = true;
+            metadata.members.extend(servers.iter().map(|server| (server.id(), server.member.clone())));
+            metadata.indices = real.metadata.snapshot().indices.clone();
+            metadata.index_mut(INDEX)?.copies =
+                servers.iter().map(|server| ShardCopies::held_by(server.id())).collect();
+            Ok(())
+        };
+        coordinator.metadata.update(spread_out).await.unwrap();
         Self { coordinator, servers, memory, _data: data }
+    }
+
+    /// Makes each server a copy of the shard before its own too.
+    pub async fn add_replicas(&self) {
+        let add = |metadata: &mut Metadata| {
+            for (copies, server) in
+                metadata.index_mut(INDEX)?.copies.iter_mut().zip(self.servers.iter().cycle().skip(1))
+            {
+                copies.in_sync.insert(server.id());
+            }
+            Ok(())
+        };
+        self.coordinator.metadata.update(add).await.unwrap();
     }
 
     pub async fn add(&self, shard: u32, documents: impl IntoIterator<Item = Value>) {
@@ -102,12 +131,11 @@ impl Cluster {
 
     /// Waits until no node holds a call, a context or memory for any search.
     pub async fn becomes_idle(&self) {
-        for ShardServer { probe, memory, .. } in &self.servers {
+        for ShardServer { probe, .. } in &self.servers {
             eventually("calls are cancelled", || probe.stalled.load(SeqCst) == 0).await;
             eventually("contexts are released", || probe.unreleased.lock().unwrap().is_empty()).await;
-            eventually("a shard's memory is free", || memory.used() == 0).await;
         }
-        eventually("the coordinator's memory is free", || self.memory.used() == 0).await;
+        eventually("all memory is free", || self.memory.used() == 0).await;
     }
 
     async fn write(&self, writes: Vec<WriteRequest>) -> Vec<Option<ErrorKind>> {
@@ -117,33 +145,27 @@ impl Cluster {
 }
 
 impl ShardServer {
-    async fn start() -> Self {
-        let (data, memory) = (TempDir::new().unwrap(), MemoryPool::new(MEMORY_BYTES));
-        let options = NodeOptions { memory_bytes: MEMORY_BYTES, request_memory: memory.clone() };
-        let probe = Arc::new(Probe::new(LocalNode::open(data.path(), options).unwrap()));
+    async fn start(name: &str, node: Arc<LocalNode>) -> Self {
+        let probe = Arc::new(Probe::new(node));
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let remote = Peers::default().node(&listener.local_addr().unwrap().to_string()).unwrap();
+        let addresses = Addresses { grpc: listener.local_addr().unwrap().to_string(), ..Addresses::default() };
+        let roles = Roles { coordinator: false, shard: true };
+        let member = Arc::new(Member::new(name.into(), Profile { name: name.into(), roles, zone: None, addresses }));
         let (stop, stopped) = oneshot::channel();
         let task = tokio::spawn(
             GrpcServer::default().with_shards(probe.clone()).serve(listener, None, async { drop(stopped.await) }),
         );
-        Self { probe, memory, remote, running: Some((stop, task)), _data: data }
+        Self { probe, member, running: Some((stop, task)) }
+    }
+
+    pub fn id(&self) -> NodeId {
+        self.member.id.clone()
     }
 
     pub async fn stop(&mut self) {
         let (stop, task) = self.running.take().unwrap();
         stop.send(()).unwrap();
         task.await.unwrap().unwrap();
-    }
-}
-
-impl Placement for NodePerShard {
-    fn node(&self, _: &IndexDefinition, shard: u32) -> Arc<dyn ShardNode> {
-        self.0[shard as usize].clone()
-    }
-
-    fn nodes(&self) -> Vec<Arc<dyn ShardNode>> {
-        self.0.clone()
     }
 }
 

@@ -2,19 +2,17 @@
 
 mod cluster;
 mod probe;
+mod retries;
 
 use std::collections::HashSet;
-use std::io::Write;
-use std::net::TcpStream;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use serde_json::{Value, json};
 use shardfold_cluster::Rights;
-use shardfold_coordinator::{GetRequest, RenderOptions, Search, shard_id};
+use shardfold_coordinator::{GetRequest, RenderOptions, Search};
 use shardfold_model::ErrorKind;
 use shardfold_wire::Maintenance;
-use tokio::net::TcpListener;
 
 use crate::support::assert_matches;
 use cluster::{Cluster, INDEX, eventually, search};
@@ -110,11 +108,7 @@ async fn writes_and_their_errors_cross_the_wire() {
 
     let indices = coordinator.indices(INDEX, Default::default()).unwrap();
     coordinator.maintain(&indices, Maintenance::ForceMerge { max_segments: 1 }).await.unwrap();
-    let mut docs = 0;
-    for (shard, server) in (0..).zip(&cluster.servers) {
-        docs += server.remote.stats(shard_id(&indices[0], shard)).await.unwrap().docs;
-    }
-    assert_eq!(docs, 2);
+    assert_eq!(coordinator.count(search(json!({}))).await.unwrap().count, 2);
     let answer = cluster.search(search(json!({"query": {"term": {"new_field": 1}}}))).await;
     assert_matches(&answer, &json!({"hits": {"hits": [{"_id": "b"}]}}));
 
@@ -204,7 +198,7 @@ async fn a_shard_lost_in_a_later_round_leaves_no_trace_in_a_partial_answer() {
     let cluster = hidden_winner().await;
     for fault in [Fault::FailRefine, Fault::FailFetch] {
         cluster.servers[2].probe.set(fault);
-        assert_eq!(cluster.failure(largest_sum()).await.kind, ErrorKind::ShardUnavailable);
+        assert_eq!(cluster.failure(largest_sum()).await.kind, ErrorKind::Storage);
         let expected = json!({
             "_shards": {"successful": 2, "failed": 1},
             "hits": {"total": {"value": 6002}},
@@ -237,12 +231,11 @@ async fn a_scroll_visits_every_document_once() {
         let mut seen = Vec::new();
         while let Some(hits) = page["hits"]["hits"].as_array().filter(|hits| !hits.is_empty()) {
             seen.extend(hits.iter().map(|hit| hit["_id"].to_string()));
-            page = json!(
-                cluster.coordinator.scroll(&id, None, RenderOptions::default(), &Rights::default()).await.unwrap()
-            );
+            let next = cluster.coordinator.next_page(&id, None, RenderOptions::default(), &Rights::default()).await;
+            page = serde_json::from_slice(&next.unwrap()).unwrap();
         }
         assert_eq!((seen.len(), seen.iter().collect::<HashSet<_>>().len()), (417, 417), "{sort}");
-        assert_eq!(cluster.coordinator.clear_scrolls(&[id], &Rights::default()).unwrap(), 1);
+        assert_eq!(cluster.coordinator.free_scrolls(&[id], &Rights::default()).await.unwrap(), 1);
     }
     cluster.becomes_idle().await;
 }
@@ -279,17 +272,10 @@ async fn a_client_that_goes_away_stops_its_search_everywhere() {
     let cluster = colours().await;
     let stalled = &cluster.servers[2];
     stalled.probe.set(Fault::Stall);
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let mut client = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
-    let authenticator = shardfold_security::Authenticator::new(cluster.coordinator.metadata.clone()).into();
-    let services = shardfold_http::Services { coordinator: cluster.coordinator.clone(), authenticator };
-    tokio::spawn(shardfold_http::serve(services, listener, None, std::future::pending()));
-
-    let body = json!(top_five().body).to_string();
-    let head = format!("POST /{INDEX}/_search HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json");
-    write!(client, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+    let coordinator = cluster.coordinator.clone();
+    let client = tokio::spawn(async move { coordinator.search(top_five()).await.is_ok() });
     eventually("the search reaches the shard", || stalled.probe.stalled.load(SeqCst) == 1).await;
-    assert!(stalled.memory.used() > 0);
-    drop(client);
+    assert!(cluster.memory.used() > 0);
+    client.abort();
     cluster.becomes_idle().await;
 }

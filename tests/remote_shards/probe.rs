@@ -16,11 +16,14 @@ pub enum Fault {
     Stall,
     FailRefine,
     FailFetch,
+    /// Applies the next batch of writes, and answers that it is unavailable.
+    LoseAnswer,
 }
 
 pub struct Probe {
     node: Arc<LocalNode>,
     fault: Mutex<Option<Fault>>,
+    pub searches: AtomicUsize,
     pub refinements: AtomicUsize,
     /// Calls that have stalled and not been cancelled.
     pub stalled: AtomicUsize,
@@ -31,7 +34,14 @@ struct Stall<'a>(&'a AtomicUsize);
 
 impl Probe {
     pub fn new(node: Arc<LocalNode>) -> Self {
-        Self { node, fault: None.into(), refinements: 0.into(), stalled: 0.into(), unreleased: Mutex::default() }
+        Self {
+            node,
+            fault: None.into(),
+            searches: 0.into(),
+            refinements: 0.into(),
+            stalled: 0.into(),
+            unreleased: Mutex::default(),
+        }
     }
 
     pub fn set(&self, fault: Fault) {
@@ -43,7 +53,8 @@ impl Probe {
     }
 
     fn fail_if(&self, fault: Fault) -> Result<()> {
-        if self.has(fault) { Err(Error::new(ErrorKind::ShardUnavailable, "the copy was lost")) } else { Ok(()) }
+        let kind = if fault == Fault::LoseAnswer { ErrorKind::ShardUnavailable } else { ErrorKind::Storage };
+        if self.has(fault) { Err(Error::new(kind, "the copy was lost")) } else { Ok(()) }
     }
 }
 
@@ -68,7 +79,9 @@ impl ShardNode for Probe {
     }
 
     async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<WriteAnswer> {
-        self.node.write(shard, batch).await
+        let answer = self.node.write(shard, batch).await;
+        self.fail_if(Fault::LoseAnswer).inspect_err(|_| *self.fault.lock().unwrap() = None)?;
+        answer
     }
 
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
@@ -84,6 +97,7 @@ impl ShardNode for Probe {
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {
+        self.searches.fetch_add(1, SeqCst);
         self.unreleased.lock().unwrap().insert(search.context);
         let started = self.node.search(shard, search).await;
         if self.has(Fault::Stall) {

@@ -13,7 +13,6 @@ use shardfold_model::date::now_millis;
 use shardfold_model::{Error, Result};
 use shardfold_wire::Maintenance;
 
-use crate::indices::to_completion;
 use crate::retention::Retention;
 use crate::{Coordinator, IndexHook};
 
@@ -99,7 +98,10 @@ impl Coordinator {
             };
             match this.metadata.update(begin).await? {
                 Some(deletion) => this.settle(&deletion, this.carry_out(&deletion).await).await,
-                None => this.clear_tombstones().await,
+                None => {
+                    this.clear_tombstones().await;
+                    Ok(())
+                }
             }
         })
         .await
@@ -148,7 +150,8 @@ impl Coordinator {
                 return Err(error);
             }
         }
-        self.clear_tombstones().await
+        self.clear_tombstones().await;
+        Ok(())
     }
 }
 
@@ -192,4 +195,9 @@ async fn call_hook(hook: &dyn IndexHook, index: &Arc<IndexMetadata>, refreshed: 
         tracing::error!(index = name, %error, "cannot record the gap");
     }
     Ok(())
+}
+
+/// Goes on even if the caller's client does not.
+async fn to_completion<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    tokio::spawn(work).await.map_err(|error| Error::internal(error.to_string()))?
 }

@@ -8,6 +8,7 @@ use shardfold_cluster::{IndexMetadata, Metadata, Rights, check_system_access};
 use shardfold_model::Result;
 use shardfold_wire::StoredDocument;
 
+use crate::placement::Errand;
 use crate::routing::effective_routing;
 use crate::{Coordinator, shard_id, shard_number};
 
@@ -45,8 +46,8 @@ impl Coordinator {
             }));
         }
         let calls = by_shard.into_iter().map(async |((_, shard), (index, places))| {
-            let ids = places.iter().map(|place| requests[*place].id.clone()).collect();
-            (places, self.placement.node(&index.definition, shard).get(shard_id(index, shard), ids).await)
+            let ids: Vec<_> = places.iter().map(|place| requests[*place].id.clone()).collect();
+            (places, self.placement.get(&shard_id(index, shard), &ids, Errand::Read).await)
         });
         for (places, documents) in join_all(calls.collect::<Vec<_>>()).await {
             match documents {

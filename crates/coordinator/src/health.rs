@@ -33,7 +33,11 @@ pub struct Health {
 impl Coordinator {
     pub async fn health(&self, index: &IndexMetadata) -> Health {
         let shards = index.definition.shards;
-        let stats = async |shard| self.placement.node(&index.definition, shard).stats(shard_id(index, shard)).await;
+        let stats = async |shard| {
+            let shard = &shard_id(index, shard);
+            let stats = |attempt: crate::placement::Attempt| async move { attempt.node.stats(shard.clone()).await };
+            self.placement.on_primary(shard, crate::placement::Errand::Read, stats).await
+        };
         let unassigned_shards = u64::from(shards) * u64::from(index.settings.replicas());
         let status = if unassigned_shards > 0 { Status::Yellow } else { Status::Green };
         let mut health = Health { status, unassigned_shards, ..Health::default() };

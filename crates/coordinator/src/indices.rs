@@ -1,50 +1,62 @@
-//! The life of an index. Its shards exist before the metadata names it and after the metadata drops it, so a crash
-//! never leaves an index without them.
+//! Creating, changing and maintaining indices. Shard nodes learn of each change from the metadata.
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::{StreamExt, stream};
+use serde::Serialize;
 use serde_json::Value;
 use shardfold_cluster::{IndexMetadata, IndexSettings, IndexSpec, IndicesOptions, Metadata, Target};
 use shardfold_model::{Error, Result};
-use shardfold_wire::{Maintenance, ShardId, ShardNode};
+use shardfold_wire::{Maintenance, ShardId};
+use tokio::time::timeout;
 
-use crate::{Coordinator, shard_id};
+use crate::placement::{Errand, active_copies};
+use crate::{ActiveShards, Coordinator, Wait, shard_id};
 
 /// How many shards are opened or maintained at once.
 const CONCURRENT_SHARDS: usize = 16;
 
+/// Empty replicas start at once, and the first writes then need not be recovered by them.
+const REPLICA_WAIT: Duration = Duration::from_secs(3);
+
+/// The `_shards` of an answer. Copies that are not in sync are neither successful nor failed.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
+pub struct CopyCount {
+    pub total: u64,
+    pub successful: u64,
+}
+
 impl Coordinator {
-    pub async fn create_index(self: &Arc<Self>, name: String, spec: IndexSpec) -> Result<()> {
-        self.create_indices(vec![name.into()], spec).await?.into_values().next().map_or(Ok(()), Err)
+    /// False if the index was created, but the copies that `wait` asks for did not start in time.
+    pub async fn create_index(&self, name: String, spec: IndexSpec, wait: Wait) -> Result<bool> {
+        let add = |metadata: &mut Metadata| {
+            let index = self.add_index(metadata, &name, &spec)?;
+            Ok((ActiveShards::count(wait.active_shards, &index)?, index))
+        };
+        let (wanted, index) = self.metadata.update(add).await?;
+        self.start_shards(&index).await?;
+        let has_started = self.wait_for_copies(&index, wanted, wait.timeout).await;
+        if has_started && wanted > 0 {
+            self.wait_for_replicas(&[index], wait.timeout).await;
+        }
+        Ok(has_started)
     }
 
-    /// Saves the metadata once for all of them. Returns why some were refused.
-    pub(crate) async fn create_indices(
-        self: &Arc<Self>,
-        names: Vec<Arc<str>>,
-        spec: IndexSpec,
-    ) -> Result<HashMap<Arc<str>, Error>> {
-        let this = self.clone();
-        to_completion(async move {
-            let mut transaction = this.metadata.begin().await;
-            let (mut added, mut refusals) = (Vec::new(), HashMap::new());
-            for name in names {
-                match this.add_index(&mut transaction, &name, &spec) {
-                    Ok(index) => added.push(index),
-                    Err(error) => _ = refusals.insert(name, error),
-                }
-            }
-            if let Err(error) = this.on_shards(&added, |node, id| async move { node.create(id).await }).await {
-                for index in &added {
-                    this.delete_shards(&index.definition.uuid).await?;
-                }
-                return Err(error);
-            }
-            transaction.commit().await.map(|()| refusals)
-        })
-        .await
+    /// For writes, which wait for the primaries themselves. Saves the metadata once, and returns why some were refused.
+    pub(crate) async fn create_indices(&self, names: &[Arc<str>], wait: Wait) -> HashMap<Arc<str>, Error> {
+        let spec = IndexSpec::default();
+        let add_all =
+            |metadata: &mut Metadata| Ok(names.iter().map(|name| self.add_index(metadata, name, &spec)).collect());
+        let outcomes: Vec<_> =
+            self.metadata.update(add_all).await.unwrap_or_else(|error| vec![Err(error); names.len()]);
+        let added: Vec<_> = outcomes.iter().flatten().cloned().collect();
+        for index in &added {
+            _ = self.start_shards(index).await;
+        }
+        self.wait_for_replicas(&added, wait.timeout).await;
+        names.iter().zip(outcomes).filter_map(|(name, outcome)| Some((name.clone(), outcome.err()?))).collect()
     }
 
     pub async fn put_mapping(&self, expression: &str, options: IndicesOptions, addition: &Value) -> Result<()> {
@@ -62,9 +74,12 @@ impl Coordinator {
         change: &IndexSettings,
         preserve_existing: bool,
     ) -> Result<()> {
-        let apply = |index: &mut IndexMetadata| match preserve_existing {
-            true => index.change_settings(&change.absent_from(&index.settings)),
-            false => index.change_settings(change),
+        let apply = |index: &mut IndexMetadata| {
+            match preserve_existing {
+                true => index.change_settings(&change.absent_from(&index.settings))?,
+                false => index.change_settings(change)?,
+            }
+            ActiveShards::count(None, index).map(drop)
         };
         self.change_indices(expression, options, apply).await
     }
@@ -74,22 +89,84 @@ impl Coordinator {
         Ok(self.metadata.snapshot().resolve(expression, &options)?.into_iter().map(|target| target.index).collect())
     }
 
-    /// Returns the number of shards.
-    pub async fn maintain(&self, indices: &[Arc<IndexMetadata>], task: Maintenance) -> Result<usize> {
-        Ok(self.on_shards(indices, |node, id| async move { node.maintain(id, task).await }).await?.len())
+    /// Lets every shard finish, even after one has failed.
+    pub async fn maintain(&self, indices: &[Arc<IndexMetadata>], task: Maintenance) -> Result<CopyCount> {
+        let mut calls = Vec::new();
+        for index in indices {
+            calls.extend((0..index.definition.shards).map(|number| async move {
+                Ok::<_, Error>(CopyCount::of(index, self.placement.maintain(&shard_id(index, number), task).await?))
+            }));
+        }
+        let mut sum = CopyCount::default();
+        for count in stream::iter(calls).buffered(CONCURRENT_SHARDS).collect::<Vec<_>>().await {
+            let CopyCount { total, successful } = count?;
+            sum = CopyCount { total: sum.total + total, successful: sum.successful + successful };
+        }
+        Ok(sum)
     }
 
     /// An index that cannot be opened fails its own requests, and leaves the others usable.
-    pub(crate) async fn recover(self: &Arc<Self>) -> Result<()> {
-        self.clear_tombstones().await?;
+    pub(crate) async fn open_shards(&self) {
         let indices: Vec<_> = self.metadata.snapshot().indices.values().cloned().collect();
-        let open = |node: Arc<dyn ShardNode>, id: ShardId| async move {
-            if let Err(error) = node.open(id.clone()).await {
-                tracing::error!(index = id.index.name, shard = id.number, %error, "cannot open a shard");
-            }
-            Ok(())
+        let calls: Vec<_> = shards(&indices).map(|shard| self.open_shard(shard)).collect();
+        stream::iter(calls).buffer_unordered(CONCURRENT_SHARDS).collect().await
+    }
+
+    async fn open_shard(&self, shard: ShardId) {
+        let open = |attempt: crate::placement::Attempt| {
+            let shard = shard.clone();
+            async move { attempt.node.open(shard).await }
         };
-        self.on_shards(&indices, open).await.map(drop)
+        if let Err(error) = self.placement.on_primary(&shard, Errand::Upkeep, open).await {
+            tracing::error!(index = shard.index.name, shard = shard.number, %error, "cannot open a shard");
+        }
+    }
+
+    async fn start_shards(&self, index: &IndexMetadata) -> Result<()> {
+        let metadata = self.metadata.snapshot();
+        let start = async |(number, copies): (u32, &shardfold_cluster::ShardCopies)| {
+            let Some(member) = copies.primary.as_ref().and_then(|id| metadata.live_member(id)) else { return Ok(()) };
+            self.placement.link(member)?.node.create(shard_id(index, number)).await?;
+            let assignment = copies.assigned.get(&member.id).map_or(0, |assignment| assignment.id);
+            let change = shardfold_cluster::CopyChange {
+                index: index.name().to_owned(),
+                uuid: index.definition.uuid.clone(),
+                shard: number,
+                node: member.id.clone(),
+                event: shardfold_cluster::CopyEvent::Joined { epoch: copies.epoch, assignment },
+            };
+            self.metadata.change_copies(change).await.map(drop)
+        };
+        let mut calls = Vec::new();
+        for shard in (0..).zip(&index.copies) {
+            calls.push(start(shard));
+        }
+        futures::future::try_join_all(calls).await.map(drop)
+    }
+
+    /// Whether every shard came to have `wanted` active copies.
+    async fn wait_for_copies(&self, index: &IndexMetadata, wanted: u32, limit: Duration) -> bool {
+        let mut has_enough = false;
+        let is_decided = |metadata: &Arc<Metadata>| {
+            let now = metadata.indices.get(index.name()).filter(|now| now.definition.uuid == index.definition.uuid);
+            has_enough =
+                now.is_some_and(|now| now.copies.iter().all(|copies| active_copies(metadata, copies) >= wanted));
+            has_enough || now.is_none()
+        };
+        _ = timeout(limit, self.metadata.watch().wait_for(is_decided)).await;
+        has_enough
+    }
+
+    /// Waits briefly for as many copies as there are nodes to hold.
+    async fn wait_for_replicas(&self, indices: &[Arc<IndexMetadata>], limit: Duration) {
+        let metadata = self.metadata.snapshot();
+        let nodes = metadata.live_members().filter(|member| member.roles.shard && !member.draining).count() as u64;
+        let wait = async {
+            for index in indices {
+                self.wait_for_copies(index, CopyCount::of(index, 0).total.min(nodes) as u32, limit).await;
+            }
+        };
+        _ = timeout(REPLICA_WAIT.min(limit), wait).await;
     }
 
     /// Changes all of the indices or none, then tells their shards.
@@ -108,51 +185,20 @@ impl Coordinator {
             Ok(changed)
         };
         let changed = self.metadata.update(change_all).await?;
-        self.on_shards(&changed, |node, id| async move { node.open(id).await }).await.map(drop)
-    }
-
-    pub(crate) async fn clear_tombstones(self: &Arc<Self>) -> Result<()> {
-        let this = self.clone();
-        to_completion(async move {
-            // Holding the transaction keeps two requests from deleting the same files.
-            let mut transaction = this.metadata.begin().await;
-            for uuid in std::mem::take(&mut transaction.tombstones) {
-                if let Err(error) = this.delete_shards(&uuid).await {
-                    tracing::warn!(uuid, %error, "cannot remove the shards of a deleted index yet");
-                    transaction.tombstones.insert(uuid);
-                }
-            }
-            transaction.commit().await
-        })
-        .await
-    }
-
-    async fn delete_shards(&self, uuid: &str) -> Result<()> {
-        for node in self.placement.nodes() {
-            node.delete_index(uuid.to_owned()).await?;
-        }
-        Ok(())
-    }
-
-    /// Lets every call finish, even after one has failed.
-    async fn on_shards<T, F: Future<Output = Result<T>>>(
-        &self,
-        indices: &[Arc<IndexMetadata>],
-        call: impl Fn(Arc<dyn ShardNode>, ShardId) -> F,
-    ) -> Result<Vec<T>> {
-        let mut calls = Vec::new();
-        for index in indices {
-            for shard in 0..index.definition.shards {
-                calls.push(call(self.placement.node(&index.definition, shard), shard_id(index, shard)));
-            }
-        }
-        stream::iter(calls).buffered(CONCURRENT_SHARDS).collect::<Vec<_>>().await.into_iter().collect()
+        let calls: Vec<_> = shards(&changed).map(|shard| self.open_shard(shard)).collect();
+        Ok(stream::iter(calls).buffer_unordered(CONCURRENT_SHARDS).collect().await)
     }
 }
 
-/// Goes on even if the caller's client does not.
-pub(crate) async fn to_completion<T: Send + 'static>(
-    work: impl Future<Output = Result<T>> + Send + 'static,
-) -> Result<T> {
-    tokio::spawn(work).await.map_err(|error| Error::internal(error.to_string()))?
+impl CopyCount {
+    /// For one shard of the index.
+    pub(crate) fn of(index: &IndexMetadata, successful: u32) -> Self {
+        // A copy that is moving is on two nodes for a moment.
+        let total = u64::from(index.settings.replicas()) + 1;
+        Self { total, successful: total.min(successful.into()) }
+    }
+}
+
+fn shards(indices: &[Arc<IndexMetadata>]) -> impl Iterator<Item = ShardId> {
+    indices.iter().flat_map(|index| (0..index.definition.shards).map(|number| shard_id(index, number)))
 }

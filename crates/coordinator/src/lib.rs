@@ -5,11 +5,13 @@ mod get;
 mod health;
 mod hooks;
 mod indices;
+mod peers;
 mod placement;
 mod retention;
 mod routing;
 mod search;
 mod system;
+mod tombstones;
 mod write;
 
 use std::sync::Arc;
@@ -22,39 +24,49 @@ use shardfold_model::Result;
 pub use get::{Fetched, GetRequest};
 pub use health::{Health, Status};
 pub use hooks::IndexHook;
-pub use placement::{Placement, SingleNode};
+pub use indices::CopyCount;
+use peers::Spread;
+pub use placement::{ActiveShards, Placement, Preference};
 pub use routing::{shard_id, shard_number};
 pub use search::*;
 pub use shardfold_agg_core::limits::Reservation;
+use tombstones::Confirmations;
 pub use write::*;
 
 pub struct Coordinator {
     pub metadata: MetadataStore,
     /// The memory that requests share.
     memory: Arc<MemoryPool>,
-    placement: Arc<dyn Placement>,
+    placement: Arc<Placement>,
     arrivals: Arrivals,
+    /// Held while a request grows mappings.
+    growing: tokio::sync::Mutex<()>,
+    spread: Spread,
+    confirmations: Confirmations,
     scrolls: Scrolls,
     hooks: RwLock<Vec<Arc<dyn IndexHook>>>,
 }
 
 impl Coordinator {
-    /// Opens the shards of every index, and finishes deletions that a crash interrupted.
-    pub async fn start(
-        metadata: MetadataStore,
-        placement: Arc<dyn Placement>,
-        memory: Arc<MemoryPool>,
-    ) -> Result<Arc<Self>> {
+    /// A single node also opens its shards, and finishes deletions that a crash interrupted.
+    pub async fn start(placement: Placement, memory: Arc<MemoryPool>) -> Arc<Self> {
         let coordinator = Arc::new(Self {
-            metadata,
+            metadata: placement.metadata().clone(),
             memory,
-            placement,
+            placement: Arc::new(placement),
             arrivals: Arrivals::new(),
+            growing: Default::default(),
+            spread: Spread::default(),
+            confirmations: Confirmations::default(),
             scrolls: Scrolls::default(),
             hooks: RwLock::default(),
         });
-        coordinator.recover().await?;
-        Ok(coordinator)
+        if !coordinator.metadata.snapshot().clustered {
+            coordinator.clear_tombstones().await;
+            coordinator.open_shards().await;
+        }
+        tokio::spawn(tombstones::sweep(Arc::downgrade(&coordinator)));
+        coordinator
     }
 
     /// An empty share of the memory that requests have.

@@ -35,11 +35,15 @@ pub(crate) fn effective_routing(
     }
 }
 
-fn slot(routing: &str, slots: u32) -> u32 {
+/// The same on every node and in every release.
+pub(crate) fn hash(text: &str) -> u32 {
     let mut utf16 = SmallVec::<[u8; 128]>::new();
-    routing.encode_utf16().for_each(|unit| utf16.extend_from_slice(&unit.to_le_bytes()));
-    let hash = murmur3::murmur3_32(&mut utf16.as_slice(), 0).expect("reading a slice cannot fail");
-    hash.cast_signed().rem_euclid(slots.cast_signed()).cast_unsigned()
+    text.encode_utf16().for_each(|unit| utf16.extend_from_slice(&unit.to_le_bytes()));
+    murmur3::murmur3_32(&mut utf16.as_slice(), 0).expect("reading a slice cannot fail")
+}
+
+fn slot(routing: &str, slots: u32) -> u32 {
+    hash(routing).cast_signed().rem_euclid(slots.cast_signed()).cast_unsigned()
 }
 
 #[cfg(test)]

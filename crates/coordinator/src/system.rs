@@ -6,7 +6,7 @@ use shardfold_cluster::IndexSpec;
 use shardfold_model::index::{SYSTEM_PREFIX, is_system_name};
 use shardfold_model::{Error, ErrorKind, Result};
 
-use crate::Coordinator;
+use crate::{Coordinator, Wait};
 
 impl Coordinator {
     /// Creates the index unless it exists.
@@ -15,9 +15,9 @@ impl Coordinator {
         if self.metadata.snapshot().indices.contains_key(name) {
             return Ok(());
         }
-        match self.create_index(name.to_owned(), IndexSpec { system: true, ..spec }).await {
+        match self.create_index(name.to_owned(), IndexSpec { system: true, ..spec }, Wait::default()).await {
             Err(error) if error.kind == ErrorKind::AlreadyExists => Ok(()),
-            outcome => outcome,
+            outcome => outcome.map(drop),
         }
     }
 
@@ -27,7 +27,8 @@ impl Coordinator {
         self.metadata
             .update(|metadata| if metadata.indices.contains_key(name) { metadata.remove_index(name) } else { Ok(()) })
             .await?;
-        self.clear_tombstones().await
+        self.clear_tombstones().await;
+        Ok(())
     }
 }
 

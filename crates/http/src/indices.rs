@@ -37,15 +37,15 @@ pub(crate) fn by_index(
 }
 
 async fn create(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
-    let (name, rights) = (params.index(), params.rights());
+    let (name, rights, wait) = (params.index(), params.rights(), params.wait()?);
     params.finish_administrative()?;
     let body = body.json().await?;
     let mut body = Object::new("create index", &body)?;
     let spec = IndexSpec::parse(&mut body)?;
     body.finish()?;
     [&name].into_iter().chain(spec.aliases.keys()).try_for_each(|name| rights.check(Right::Admin, name))?;
-    coordinator.create_index(name.clone(), spec).await?;
-    ok(&json!({"acknowledged": true, "shards_acknowledged": true, "index": name}))
+    let has_started = coordinator.create_index(name.clone(), spec, wait).await?;
+    ok(&json!({"acknowledged": true, "shards_acknowledged": has_started, "index": name}))
 }
 
 async fn describe(State(coordinator): Api, mut params: Params) -> Answer {
@@ -94,6 +94,6 @@ async fn force_merge(State(coordinator): Api, mut params: Params) -> Answer {
 async fn maintain(coordinator: &Coordinator, mut params: Params, task: Maintenance) -> Answer {
     let (expression, options) = (params.index(), params.indices_options()?);
     params.finish()?;
-    let shards = coordinator.maintain(&coordinator.indices(&expression, options)?, task).await?;
-    ok(&json!({"_shards": {"total": shards, "successful": shards, "failed": 0}}))
+    let copies = coordinator.maintain(&coordinator.indices(&expression, options)?, task).await?;
+    ok(&json!({"_shards": {"total": copies.total, "successful": copies.successful, "failed": 0}}))
 }

@@ -21,6 +21,7 @@ mod settings;
 mod strict_json;
 mod templates;
 mod unsupported;
+mod visibility;
 
 use std::io;
 use std::sync::Arc;
@@ -85,6 +86,7 @@ fn layered(services: Services, is_on_loopback: bool) -> listener::Service {
         .map_response(axum::response::IntoResponse::into_response)
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
+        .layer(axum::middleware::from_fn_with_state(services.clone(), visibility::keep_in_step))
         .layer(axum::middleware::from_fn_with_state(gate, gate::pass))
         .layer(NormalizePathLayer::trim_trailing_slash())
         .layer(axum::middleware::from_fn_with_state(services.clone(), middleware::guard_and_shape))

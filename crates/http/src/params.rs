@@ -6,6 +6,7 @@ use std::time::Duration;
 use axum::extract::{FromRequestParts, Query, RawPathParams};
 use axum::http::request::Parts;
 use shardfold_cluster::{IndicesOptions, Right, Rights};
+use shardfold_coordinator::Wait;
 use shardfold_model::date::parse_duration;
 use shardfold_model::json::choose;
 use shardfold_model::pattern::glob_matches;
@@ -106,6 +107,12 @@ impl Params {
         self.read("expand_wildcards", |states| options.expand_wildcards(states.split(',')))?;
         self.ignore(&["ignore_throttled"]);
         Ok(options)
+    }
+
+    /// Consumes `timeout` and `wait_for_active_shards`.
+    pub(crate) fn wait(&mut self) -> Result<Wait> {
+        let timeout = self.duration("timeout")?.unwrap_or(Wait::default().timeout);
+        Ok(Wait { timeout, active_shards: self.read("wait_for_active_shards", str::parse)? })
     }
 
     /// Consumes `_source`, `_source_includes` and `_source_excludes`.

@@ -94,6 +94,8 @@ error_kinds! {
     MetadataConflict => 503 "failed_to_commit_cluster_state_exception",
     /// The primary of that epoch has been deposed.
     StaleEpoch => 503 "retry_on_primary_exception",
+    /// A write gave up waiting for its primary, or for the copies that it asked for.
+    ShardsInactive => 503 "unavailable_shards_exception",
     Timeout => 504 "timeout_exception",
 }
 

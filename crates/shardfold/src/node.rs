@@ -8,11 +8,11 @@ use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_cluster::{Addresses, ControlPlane, Profile};
-use shardfold_coordinator::{Coordinator, SingleNode};
+use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
 use shardfold_security::{Certificate, MutualTls};
 use shardfold_shard::{LocalNode, NodeOptions};
-use shardfold_wire::GrpcServer;
+use shardfold_wire::{GrpcServer, Peers};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
 use tokio_util::sync::CancellationToken;
@@ -52,22 +52,21 @@ impl Node {
         let addresses = Addresses { grpc: grpc_address.to_string(), http: http_address.to_string() };
         let profile = Profile { name: "node-1".to_owned(), addresses, ..Profile::default() };
         let control = ControlPlane::single(&config.data, profile).await.with_context(in_data)?;
-        let metadata = control.metadata.clone();
-        let (authenticator, mutual_tls) = config.secure(metadata.clone()).await?;
+        let (authenticator, mutual_tls) = config.secure(control.metadata.clone()).await?;
         let (http, grpc) = (listen("--http", http)?, listen("--grpc", grpc)?);
         let https = config.security.http.as_ref().map(Certificate::https).transpose()?;
-        let coordinator = Coordinator::start(metadata, Arc::new(SingleNode(shards.clone())), request_memory).await?;
+        let peers = Arc::new(Peers::new(mutual_tls.as_ref().map(MutualTls::client)));
+        let placement = Placement::new(control.membership.clone(), shards.clone(), peers);
+        let coordinator = Coordinator::start(placement, request_memory).await;
 
         coordinator.schedule_deletions(&control.scheduler);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
+        let grpc_services = GrpcServer::default().with_shards(shards.clone()).with_coordinator(coordinator.clone());
         let http =
             shardfold_http::serve(Services { coordinator, authenticator }, http, https, stop.clone().cancelled_owned());
-        let grpc = GrpcServer::default().with_shards(shards.clone()).serve(
-            grpc,
-            mutual_tls.as_ref().map(MutualTls::server),
-            stop.clone().cancelled_owned(),
-        );
+        let grpc =
+            grpc_services.serve(grpc, mutual_tls.as_ref().map(MutualTls::server), stop.clone().cancelled_owned());
         servers.spawn(async { Ok(http.await?) });
         servers.spawn(async { Ok(grpc.await?) });
         let (data, memory) = (config.data.display(), ByteSize(config.memory_bytes as u64));

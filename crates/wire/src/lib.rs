@@ -14,7 +14,10 @@ use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
 pub use blocking::run_blocking;
-pub use grpc::{GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteNode, from_status, proto, reply, to_status};
+pub use grpc::{
+    CoordinatorNode, GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteCoordinator, RemoteNode, from_status,
+    proto, reply, to_status,
+};
 pub use report::*;
 pub use search::*;
 pub use write::*;

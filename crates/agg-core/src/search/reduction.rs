@@ -28,7 +28,7 @@ pub struct Reduction {
 /// The JSON members of a hit, such as `_index`, `_id` and `_source`.
 pub type FetchedHit = Vec<(&'static str, Box<RawValue>)>;
 
-#[derive(Debug, Clone, Copy, Default)]
+#[derive(Debug, Clone, Copy, Default, serde::Serialize, serde::Deserialize)]
 pub struct RenderOptions {
     pub typed_keys: bool,
     pub total_hits_as_int: bool,

@@ -16,6 +16,7 @@ const MAX_RESULT_WINDOW: &str = "index.max_result_window";
 const MAX_TERMS_COUNT: &str = "index.max_terms_count";
 const TIME_FIELD: &str = "index.time_field";
 const SORT_FIELD: &str = "index.sort.field";
+const WAIT_FOR_ACTIVE_SHARDS: &str = "index.write.wait_for_active_shards";
 const HIDDEN: &str = "index.hidden";
 const RETENTION: &str = "index.retention";
 
@@ -40,6 +41,7 @@ const LIVE: &[(&str, Kind)] = &[
     (MAX_TERMS_COUNT, POSITIVE),
     (HIDDEN, Kind::Flag),
     (RETENTION, Kind::Time),
+    (WAIT_FOR_ACTIVE_SHARDS, Kind::Any),
     ("index.mapping.depth.limit", POSITIVE),
     ("index.mapping.nested_objects.limit", COUNT),
     ("index.mapping.total_fields.limit", COUNT),
@@ -96,7 +98,6 @@ const INERT: &[(&str, Kind)] = &[
     ("index.unassigned.*", Kind::Any),
     ("index.use_compound_file", Kind::Any),
     ("index.warmer.enabled", Kind::Flag),
-    ("index.write.wait_for_active_shards", Kind::Any),
 ];
 
 /// Checked settings, whose keys all start with `index.`.
@@ -127,6 +128,10 @@ impl IndexSettings {
 
     pub fn replicas(&self) -> u32 {
         self.0.get(REPLICAS).unwrap_or(0)
+    }
+
+    pub fn wait_for_active_shards(&self) -> Option<&str> {
+        self.0.text(WAIT_FOR_ACTIVE_SHARDS)
     }
 
     pub fn max_result_window(&self) -> usize {

@@ -5,12 +5,12 @@ use std::time::Instant;
 
 use serde_json::{Map, Value, json};
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::{Maintenance, Precondition, RefreshPolicy};
+use shardfold_wire::{Maintenance, Precondition};
 
 use super::hit::Hit;
 use super::rounds::Rounds;
 use super::{Scope, Search};
-use crate::{Change, Coordinator, WriteRequest};
+use crate::{Change, Coordinator, Wait, WriteOptions, WriteRequest};
 
 /// Every batch runs the query again, so large ones are much faster.
 const DEFAULT_BATCH_SIZE: usize = 10_000;
@@ -25,6 +25,7 @@ pub struct DeleteByQuery {
     /// Count documents that changed since the query ran, instead of stopping at them.
     pub proceed_on_conflicts: bool,
     pub refresh: bool,
+    pub wait: Wait,
 }
 
 #[derive(Debug, Default)]
@@ -72,7 +73,9 @@ impl Coordinator {
             let wanted = usize::try_from(max_docs - report.deleted).unwrap_or(usize::MAX);
             let deletes = pending.by_ref().take(wanted).map(delete_if_unchanged).collect();
             report.batches += 1;
-            for result in self.write(deletes, RefreshPolicy::None, &rights).await? {
+            for result in
+                self.write(deletes, WriteOptions { wait: deletion.wait, ..WriteOptions::default() }, &rights).await?
+            {
                 let Err(error) = result.outcome else {
                     report.deleted += 1;
                     continue;

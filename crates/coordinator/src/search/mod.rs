@@ -26,7 +26,7 @@ pub use response::{CountResponse, SearchResponse, ShardFailure, ShardReport};
 pub(crate) use scroll::Scrolls;
 pub use shardfold_agg_core::search::RenderOptions;
 
-use crate::Coordinator;
+use crate::{Coordinator, Preference};
 use rounds::{Gathered, Rounds};
 use session::Session;
 
@@ -38,6 +38,7 @@ pub struct Scope {
     pub options: IndicesOptions,
     /// Only the shards of these routing values, unless there are none.
     pub routing: Arc<[String]>,
+    pub preference: Arc<Preference>,
 }
 
 #[derive(Debug, Clone, Default)]

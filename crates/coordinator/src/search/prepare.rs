@@ -29,16 +29,19 @@ impl Coordinator {
         let request = self.parse(body, &indices).await?;
         let mut targets = Vec::new();
         for target in indices {
-            let numbers = shard_numbers(&target, &search.scope.routing);
+            let mut numbers = shard_numbers(&target, &search.scope.routing);
+            numbers.retain(|number| search.scope.preference.includes_shard(*number));
             let visible = target.filter.map(Visible::parse).transpose()?.map(Arc::new);
-            targets.extend(numbers.into_iter().map(|number| ShardTarget {
-                node: self.placement.node(&target.index.definition, number),
-                shard: shard_id(&target.index, number),
-                visible: visible.clone(),
-            }));
+            targets.extend(
+                numbers
+                    .into_iter()
+                    .map(|number| ShardTarget { shard: shard_id(&target.index, number), visible: visible.clone() }),
+            );
         }
         let keep_alive = CONTEXT_KEEP_ALIVE.max(request.timeout.unwrap_or_default());
-        Ok((Session::new(targets, search.allow_partial, keep_alive), Arc::new(request)))
+        let session =
+            Session::new(self.placement.clone(), search.scope.preference, targets, search.allow_partial, keep_alive);
+        Ok((session, Arc::new(request)))
     }
 
     async fn parse(&self, mut body: Value, indices: &[Target]) -> Result<SearchRequest> {

@@ -46,6 +46,13 @@ pub struct ShardFailure {
     pub reason: Error,
 }
 
+impl SearchResponse {
+    /// For [`offload`](crate::offload)ing its serialisation.
+    pub fn weight(&self) -> usize {
+        if self.is_large { usize::MAX } else { 0 }
+    }
+}
+
 impl ShardReport {
     pub fn timed_out(&self) -> bool {
         self.failures.iter().any(|failure| failure.reason.kind == ErrorKind::Timeout)

@@ -1,6 +1,6 @@
 //! Scatter and gather: the first round, the refinement rounds, and the fetch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -57,7 +57,7 @@ impl<'a> Rounds<'a> {
     pub async fn gather(&mut self) -> Result<Gathered> {
         let deadline = self.deadline;
         let attempts = async {
-            // What a lost shard added cannot be taken back, so the search starts again without it.
+            // What a failed copy added cannot be taken back, so the search starts again, on another copy or without it.
             loop {
                 if let Some(gathered) = self.attempt().await? {
                     return Ok(gathered);
@@ -76,66 +76,78 @@ impl<'a> Rounds<'a> {
         if self.is_large { run_blocking(work).await } else { work() }
     }
 
-    /// `None` if a shard was lost after its first answer.
+    /// `None` if a copy failed after its first answer.
     async fn attempt(&mut self) -> Result<Option<Gathered>> {
         let mut reduction = self.first_round().await?;
-        let shards = self.session.active();
+        let failures = self.session.failures();
         loop {
             let refinement;
             (refinement, reduction) = self.compute(move || Ok((reduction.next_round()?, reduction))).await?;
             let Some(refinement) = refinement else { break };
             reduction = self.later_round(reduction, Arc::new(refinement)).await?;
-            if self.session.active() != shards {
+            if self.session.failures() != failures {
                 return Ok(None);
             }
         }
         let mut memory = self.limits.reservation();
         let hits = self.fetch(&reduction, &mut memory).await?;
-        Ok((self.session.active() == shards).then_some(Gathered { reduction, hits, memory }))
+        Ok((self.session.failures() == failures).then_some(Gathered { reduction, hits, memory }))
     }
 
+    /// Asks other copies for the shards that fail, until each has answered or is lost.
     async fn first_round(&mut self) -> Result<Reduction> {
-        let (cutoff, deadline) = (self.cutoff.take(), self.deadline);
-        let calls = self.session.active().into_iter().map(|place| {
-            let target = self.session.target(place);
-            let (node, shard) = (Arc::clone(&target.node), target.shard.clone());
-            let mut search = StartSearch {
-                context: self.session.context(place),
-                request: Arc::clone(&self.request),
-                visible: target.visible.clone(),
-                shards_on_node: self.session.shards_on_node(place),
-                time_left: None,
-                keep_alive: self.session.keep_alive,
-                resume: self.session.pinned,
-            };
-            async move {
-                search.time_left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-                (place, until(cutoff, node.search(shard, search)).await)
-            }
-        });
-        let mut answers = scatter(calls.collect());
+        let cutoff = self.cutoff.take();
         let mut reduction = Reduction::new(Arc::clone(&self.request), self.limits.clone());
-        while let Some((place, started)) = answers.next().await {
-            match started {
-                Ok(SearchStarted::Answered(answer)) => reduction = self.reduce(reduction, answer).await?,
-                Ok(SearchStarted::Skipped) => self.session.skip(place),
-                Err(error) => self.session.lose(place, error)?,
+        let mut unanswered = BTreeSet::from_iter(self.session.active());
+        while !unanswered.is_empty() {
+            self.session.place().await?;
+            let mut calls = Vec::new();
+            for (link, contexts) in self.session.by_node(unanswered.iter().copied()) {
+                for &context in &contexts {
+                    let (target, link, deadline) = (self.session.target(context.shard), link.clone(), self.deadline);
+                    let shard = target.shard.clone();
+                    let mut search = StartSearch {
+                        context,
+                        request: Arc::clone(&self.request),
+                        visible: target.visible.clone(),
+                        shards_on_node: contexts.len() as u32,
+                        time_left: None,
+                        keep_alive: self.session.keep_alive,
+                        resume: self.session.pinned,
+                    };
+                    calls.push(async move {
+                        search.time_left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+                        (context.shard, until(cutoff, link.timed_call(1, link.node.search(shard, search))).await)
+                    });
+                }
             }
+            let mut answers = scatter(calls);
+            while let Some((place, started)) = answers.next().await {
+                match started {
+                    Ok(SearchStarted::Answered(answer)) => {
+                        unanswered.remove(&place);
+                        reduction = self.reduce(reduction, answer).await?;
+                    }
+                    Ok(SearchStarted::Skipped) => self.session.skip(place),
+                    Err(error) => self.session.fail(place, error)?,
+                }
+            }
+            unanswered.retain(|place| self.session.is_active(*place));
         }
         Ok(reduction)
     }
 
     async fn later_round(&mut self, mut reduction: Reduction, refinement: Arc<Refinement>) -> Result<Reduction> {
-        let calls = self.session.active().into_iter().map(|place| {
-            let (node, context) = (Arc::clone(&self.session.target(place).node), self.session.context(place));
-            let refinement = Arc::clone(&refinement);
-            async move { (place, node.refine(context, refinement).await) }
+        let calls = self.session.active().into_iter().filter_map(|place| {
+            let (link, context) = self.session.copy(place)?;
+            let (link, refinement) = (link.clone(), Arc::clone(&refinement));
+            Some(async move { (place, link.call(1, link.node.refine(context, refinement)).await) })
         });
         let mut answers = scatter(calls.collect());
         while let Some((place, answer)) = answers.next().await {
             match answer {
                 Ok(answer) => reduction = self.reduce(reduction, answer).await?,
-                Err(error) => self.session.lose(place, error)?,
+                Err(error) => self.session.fail(place, error)?,
             }
         }
         Ok(reduction)
@@ -146,7 +158,7 @@ impl<'a> Rounds<'a> {
         self.compute(move || reduction.add(answer).map(|()| reduction)).await
     }
 
-    /// Leaves out the hits of shards that are lost on the way.
+    /// Leaves out the hits of copies that fail on the way.
     fn fetch(&mut self, reduction: &Reduction, memory: &mut Reservation) -> impl Future<Output = Result<Vec<Hit>>> {
         let wanted = reduction.wanted_hits();
         async move {
@@ -154,12 +166,13 @@ impl<'a> Rounds<'a> {
             for (slot, (address, _)) in wanted.iter().enumerate() {
                 slots_by_shard.entry(address.shard).or_default().push(slot);
             }
-            let calls = slots_by_shard.into_iter().map(|(place, mut slots)| {
+            let calls = slots_by_shard.into_iter().filter_map(|(place, mut slots)| {
                 // Neighbours share a block of the document store.
                 slots.sort_unstable_by_key(|&slot| wanted[slot].0);
                 let docs = slots.iter().map(|&slot| (wanted[slot].0.segment, wanted[slot].0.doc)).collect();
-                let (node, context) = (Arc::clone(&self.session.target(place).node), self.session.context(place));
-                async move { (place, slots, node.fetch(context, docs).await) }
+                let (link, context) = self.session.copy(place)?;
+                let link = link.clone();
+                Some(async move { (place, slots, link.call(1, link.node.fetch(context, docs)).await) })
             });
             let mut answers = scatter(calls.collect());
             let mut documents = vec![None; wanted.len()];
@@ -172,7 +185,7 @@ impl<'a> Rounds<'a> {
                         memory.add(answer.iter().map(|document| document.source.len()).sum())?;
                         slots.into_iter().zip(answer).for_each(|(slot, document)| documents[slot] = Some(document));
                     }
-                    Err(error) => self.session.lose(place, error)?,
+                    Err(error) => self.session.fail(place, error)?,
                 }
             }
             self.is_large |= memory.bytes() > LARGE_FETCH_BYTES;

@@ -1,19 +1,24 @@
 //! Scrolls: the shards keep their views, and each page goes on after the last hit of the one before.
+//! The coordinator that opened a scroll keeps its place, and the others pass its requests on.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
+use futures::future::join_all;
 use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
 use shardfold_agg_core::search::{Cursor, RenderOptions, SearchRequest};
-use shardfold_cluster::{Right, Rights};
+use shardfold_cluster::{NodeId, Right, Rights};
 use shardfold_model::json::FromJson;
 use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::CoordinatorNode;
 use uuid::Uuid;
 
 use super::session::Session;
 use super::{Search, SearchResponse};
-use crate::Coordinator;
+use crate::{Coordinator, offload};
 
 /// Shards keep a view this much longer than its scroll, so that it outlasts the slowest shard's part of a page.
 const KEEP_ALIVE_MARGIN: Duration = Duration::from_mins(1);
@@ -38,36 +43,77 @@ pub(super) struct Pages {
     pub request: Arc<SearchRequest>,
 }
 
+#[derive(Serialize, Deserialize)]
+pub(crate) struct NextPage {
+    id: Uuid,
+    keep_alive: Option<Duration>,
+    render: RenderOptions,
+    rights: Rights,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Clearing {
+    /// `None` for all.
+    ids: Option<HashSet<Uuid>>,
+    rights: Rights,
+}
+
 impl Coordinator {
-    /// The next page. `keep_alive` replaces the time for which the scroll may lie unused.
-    pub async fn scroll(
+    /// The next page, as JSON. `keep_alive` replaces the time for which the scroll may lie unused.
+    pub async fn next_page(
         &self,
         id: &str,
         keep_alive: Option<Duration>,
         render: RenderOptions,
         rights: &Rights,
-    ) -> Result<SearchResponse> {
-        let start = Instant::now();
-        let id = parse_id(id)?;
+    ) -> Result<Bytes> {
+        let (id, opener) = parse_id(id)?;
         keep_alive.map(|keep_alive| self.check_keep_alive(keep_alive)).transpose()?;
-        let (pages, keep_alive) = self.scrolls.touch(id, keep_alive, rights)?;
+        let next = NextPage { id, keep_alive, render, rights: rights.clone() };
+        if self.placement.is_own(&opener) {
+            return self.own_page(next).await;
+        }
+        let (metadata, request) = (self.metadata.snapshot(), serde_json::to_vec(&next)?.into());
+        let opener = metadata.live_member(&opener).ok_or_else(|| missing(id))?;
+        self.placement.on_peer(opener, async move |peer| peer.scroll(request).await).await
+    }
+
+    /// Frees the scrolls with these ids, or all for `_all`, and counts those that were open. Only an administrator of
+    /// the cluster frees those of others.
+    pub async fn free_scrolls(&self, ids: &[String], rights: &Rights) -> Result<u64> {
+        let all = ids.iter().any(|id| id == "_all");
+        let (ids, openers): (_, HashSet<_>) =
+            ids.iter().filter(|_| !all).map(|id| parse_id(id)).collect::<Result<_>>()?;
+        let clearing = Clearing { ids: (!all).then_some(ids), rights: rights.clone() };
+        let (metadata, request) = (self.metadata.snapshot(), Bytes::from(serde_json::to_vec(&clearing)?));
+        let mut calls = Vec::new();
+        for member in self.other_coordinators(&metadata).filter(|member| all || openers.contains(&member.id)) {
+            let request = request.clone();
+            calls.push(self.placement.on_peer(member, async move |peer| peer.clear_scrolls(request).await));
+        }
+        let own = self.clear_own_scrolls(&clearing);
+        // The scrolls of a node that does not answer lapse by themselves.
+        Ok(own + join_all(calls).await.into_iter().flatten().sum::<u64>())
+    }
+
+    pub(crate) async fn own_page(&self, NextPage { id, keep_alive, render, rights }: NextPage) -> Result<Bytes> {
+        let start = Instant::now();
+        let (pages, keep_alive) = self.scrolls.touch(id, keep_alive, &rights)?;
         let response = self.page(&mut *pages.lock().await, id, keep_alive, render, start).await;
         // The time that a page takes does not count as lying unused.
         if let Some(open) = self.scrolls.0.lock().get_mut(&id) {
             open.last_used = Instant::now();
         }
-        response
+        // The scroll has moved on, so a refusal for lack of memory would lose the page.
+        let response = response?;
+        offload(response.weight(), move || Ok(serde_json::to_vec(&response)?.into())).await
     }
 
-    /// Frees the scrolls with these ids, or all for `_all`, and counts those that were open. Only an administrator of
-    /// the cluster frees those of others.
-    pub fn clear_scrolls(&self, ids: &[String], rights: &Rights) -> Result<usize> {
-        let all = ids.iter().any(|id| id == "_all");
-        let ids: Vec<Uuid> = ids.iter().filter(|_| !all).map(|id| parse_id(id)).collect::<Result<_>>()?;
+    pub(crate) fn clear_own_scrolls(&self, Clearing { ids, rights }: &Clearing) -> u64 {
         let may_clear = |open: &Open| open.owner.identity() == rights.identity() || rights.allows(Right::Admin, "*");
-        let cleared: Vec<_> =
-            self.scrolls.0.lock().extract_if(|id, open| (all || ids.contains(id)) && may_clear(open)).collect();
-        Ok(cleared.iter().filter(|(_, open)| open.is_alive()).count())
+        let is_named = |id: &Uuid| ids.as_ref().is_none_or(|ids| ids.contains(id));
+        let cleared: Vec<_> = self.scrolls.0.lock().extract_if(|id, open| is_named(id) && may_clear(open)).collect();
+        cleared.iter().filter(|(_, open)| open.is_alive()).count() as u64
     }
 
     pub(super) async fn open_scroll(
@@ -118,7 +164,10 @@ impl Coordinator {
         pages.session.keep_alive = keep_alive.saturating_add(KEEP_ALIVE_MARGIN);
         let (response, last_hit) = self.answer(&mut pages.session, Arc::clone(&pages.request), render, start).await?;
         pages.turn(last_hit)?;
-        Ok(SearchResponse { scroll_id: Some(id.simple().to_string()), ..response })
+        Ok(SearchResponse {
+            scroll_id: Some(format!("{}{}", id.simple(), self.placement.membership().id())),
+            ..response
+        })
     }
 
     fn check_keep_alive(&self, keep_alive: Duration) -> Result<()> {
@@ -161,10 +210,8 @@ impl Scrolls {
         rights: &Rights,
     ) -> Result<(Arc<tokio::sync::Mutex<Pages>>, Duration)> {
         let mut scrolls = self.0.lock();
-        let Some(open) = scrolls.get_mut(&id).filter(|open| open.is_alive() && open.owner == *rights) else {
-            let reason = format!("the scroll [{}] has expired or was cleared; start the search again", id.simple());
-            return Err(Error::new(ErrorKind::SearchContextMissing, reason));
-        };
+        let open =
+            scrolls.get_mut(&id).filter(|open| open.is_alive() && open.owner == *rights).ok_or_else(|| missing(id))?;
         open.keep_alive = keep_alive.unwrap_or(open.keep_alive);
         open.last_used = Instant::now();
         Ok((Arc::clone(&open.pages), open.keep_alive))
@@ -178,6 +225,14 @@ impl Open {
     }
 }
 
-fn parse_id(id: &str) -> Result<Uuid> {
-    Uuid::try_parse(id).map_err(|_| Error::illegal_argument("Cannot parse scroll id; send the last [_scroll_id]"))
+/// A `_scroll_id` is the scroll's own id, followed by that of the node which opened it.
+fn parse_id(text: &str) -> Result<(Uuid, NodeId)> {
+    let parts = text.split_at_checked(uuid::fmt::Simple::LENGTH);
+    let parsed = parts.and_then(|(id, node)| Some((Uuid::try_parse(id).ok()?, node.into())));
+    parsed.ok_or_else(|| Error::illegal_argument("Cannot parse scroll id; send the last [_scroll_id]"))
+}
+
+fn missing(id: Uuid) -> Error {
+    let reason = format!("the scroll [{}] has expired or was cleared; start the search again", id.simple());
+    Error::new(ErrorKind::SearchContextMissing, reason)
 }

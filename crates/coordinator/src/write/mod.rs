@@ -3,6 +3,7 @@
 mod arrival;
 mod bulk;
 mod growth;
+mod options;
 mod queue;
 mod request;
 mod update;
@@ -13,12 +14,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use futures::future::join_all;
 use itertools::Itertools;
-use shardfold_cluster::{Alias, IndexMetadata, IndexSpec, Metadata, Right, Rights, check_system_access};
+use shardfold_cluster::{Alias, IndexMetadata, Metadata, Right, Rights, check_system_access};
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::{Precondition, RefreshPolicy};
+use shardfold_wire::Precondition;
 
 pub(crate) use arrival::Arrivals;
 pub use bulk::BulkDefaults;
+pub use options::{Wait, WriteOptions};
 use queue::{Pending, ShardQueue};
 pub use request::{Applied, Change, Verb, VersionType, Versioning, WriteRequest, WriteResult};
 pub use update::Update;
@@ -42,7 +44,7 @@ impl Coordinator {
         self: &Arc<Self>,
         body: Bytes,
         defaults: BulkDefaults,
-        refresh: RefreshPolicy,
+        options: WriteOptions,
         rights: &Rights,
     ) -> Result<Vec<WriteResult>> {
         let mut reservation = self.reservation();
@@ -57,23 +59,24 @@ impl Coordinator {
             Ok((bulk::parse(&body, &defaults)?, reservation))
         };
         let (requests, _reservation) = offload(body.len(), move || parse(body)).await?;
-        self.write(requests, refresh, rights).await
+        self.write(requests, options, rights).await
     }
 
     /// One result for each request, in their order. Writes to one id are applied in that order too.
     pub async fn write(
         self: &Arc<Self>,
         requests: Vec<WriteRequest>,
-        refresh: RefreshPolicy,
+        options: impl Into<WriteOptions>,
         rights: &Rights,
     ) -> Result<Vec<WriteResult>> {
         let (this, count, rights) = (self.clone(), requests.len(), rights.clone());
+        let options = options.into();
         let _reservation = self.reserve_for_largest(&requests)?;
-        let creation_errors = self.create_missing_indices(&requests, &rights).await;
+        let creation_errors = self.create_missing_indices(&requests, options.wait, &rights).await;
         let mut plan =
             offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors, &rights))).await?;
         loop {
-            join_all(plan.queues.iter_mut().map(|queue| queue.run(&*self.placement, refresh))).await;
+            join_all(plan.queues.iter_mut().map(|queue| queue.run(&self.placement, options))).await;
             if plan.queues.iter().all(ShardQueue::is_done) {
                 break;
             }
@@ -106,8 +109,9 @@ impl Coordinator {
 
     /// Returns why some could not be created.
     async fn create_missing_indices(
-        self: &Arc<Self>,
+        &self,
         requests: &[WriteRequest],
+        wait: Wait,
         rights: &Rights,
     ) -> HashMap<Arc<str>, Error> {
         let metadata = self.metadata.snapshot();
@@ -119,10 +123,7 @@ impl Coordinator {
         if names.is_empty() {
             return HashMap::new();
         }
-        let mut errors = self
-            .create_indices(names.clone(), IndexSpec::default())
-            .await
-            .unwrap_or_else(|error| names.into_iter().map(|name| (name, error.clone())).collect());
+        let mut errors = self.create_indices(&names, wait).await;
         // Losing the race to another first write is as good as winning it.
         errors.retain(|_, error| error.kind != ErrorKind::AlreadyExists);
         errors
@@ -130,13 +131,13 @@ impl Coordinator {
 
     fn plan(&self, requests: Vec<WriteRequest>, creation_errors: &HashMap<Arc<str>, Error>, rights: &Rights) -> Plan {
         let metadata = self.metadata.snapshot();
-        let first_stamp = self.arrivals.reserve(requests.len() as u64);
+        let ordinal = metadata.members.get(self.placement.membership().id()).map_or(0, |own| own.ordinal);
+        let arrivals = self.arrivals.reserve(requests.len() as u64, ordinal);
         let mut targets = foldhash::HashMap::<Arc<str>, _>::default();
         let mut queue_numbers = foldhash::HashMap::<(&str, u32), usize>::default();
         let mut plan = Plan::default();
-        for (place, request) in requests.into_iter().enumerate() {
+        for (place, (request, arrival)) in requests.into_iter().zip(arrivals).enumerate() {
             let WriteRequest { index: name, id, routing, require_alias, system, precondition, change } = request;
-            let arrival = first_stamp + place as u64;
             let (id, precondition) = match id {
                 Some(id) => (id, precondition),
                 None => (self.arrivals.id(arrival), Precondition::GeneratedId),

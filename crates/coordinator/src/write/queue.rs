@@ -2,17 +2,19 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use shardfold_cluster::IndexMetadata;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{
-    Action, Maintenance, Operation, Precondition, RefreshPolicy, ShardNode, StoredDocument, WriteBatch, Written,
+    Action, Maintenance, Operation, Precondition, RefreshPolicy, StoredDocument, WriteAnswer, WriteBatch, Written,
 };
 
 use super::update::Resolution;
-use super::{Applied, Change, WriteResult};
-use crate::{Placement, offload, shard_id};
+use super::{Applied, Change, WriteOptions, WriteResult};
+use crate::placement::{Attempt, Errand};
+use crate::{ActiveShards, CopyCount, Placement, offload, shard_id};
 
 #[derive(Clone)]
 pub(super) struct Pending {
@@ -72,45 +74,38 @@ impl ShardQueue {
     }
 
     /// Writes until all is answered or the mapping has to grow.
-    pub async fn run(&mut self, placement: &dyn Placement, refresh: RefreshPolicy) {
+    pub async fn run(&mut self, placement: &Placement, mut options: WriteOptions) {
         if self.is_done() {
             return;
         }
-        let node = placement.node(&self.index.definition, self.shard);
         // Updates may take many batches, which share one refresh.
-        let refresh_last = self.has_updates && refresh != RefreshPolicy::None;
-        let refresh = if refresh_last { RefreshPolicy::None } else { refresh };
+        let mut refresh_last = self.has_updates && options.refresh != RefreshPolicy::None;
+        if refresh_last {
+            options.refresh = RefreshPolicy::None;
+        }
         self.unmapped.clear();
         self.results.reserve(self.waiting.len());
         while !self.is_done() && self.unmapped.is_empty() {
-            if let Err(error) = self.write_batch(&*node, refresh).await {
+            if let Err(error) = self.write_batch(placement, options).await {
+                refresh_last &= error.kind != ErrorKind::ShardsInactive;
                 self.refuse(|_| Some(error.clone()));
             }
         }
-        if refresh_last && let Err(error) = node.maintain(shard_id(&self.index, self.shard), Maintenance::Refresh).await
+        if refresh_last
+            && let Err(error) = placement.maintain(&shard_id(&self.index, self.shard), Maintenance::Refresh).await
         {
             tracing::warn!(index = &*self.name, shard = self.shard, %error, "cannot refresh after a write");
         }
     }
 
     /// If this fails, the batch is still waiting.
-    async fn write_batch(&mut self, node: &dyn ShardNode, refresh: RefreshPolicy) -> Result<()> {
-        let steps = self.next_steps(node).await?;
-        let mut operations = Vec::with_capacity(steps.len());
-        for (Pending { id, routing, arrival, .. }, step) in self.waiting.iter().zip(&steps) {
-            if let Step::Send(action, precondition) = step {
-                let (id, routing, action) = (id.clone(), routing.clone(), action.clone());
-                operations.push(Operation { id, routing, arrival: *arrival, action, precondition: *precondition });
-            }
-        }
-        let mut outcomes = match operations.is_empty() {
-            true => Vec::new().into_iter(),
-            false => node
-                .write(shard_id(&self.index, self.shard), WriteBatch { operations, refresh, epoch: 1, retried: false })
-                .await?
-                .results
-                .into_iter(),
+    async fn write_batch(&mut self, placement: &Placement, options: WriteOptions) -> Result<()> {
+        let steps = self.next_steps(placement, options.wait.timeout).await?;
+        let answer = match steps.iter().any(|step| matches!(step, Step::Send(..))) {
+            true => self.send(placement, &steps, options).await?,
+            false => WriteAnswer { results: Vec::new(), copies: 0 },
         };
+        let (mut outcomes, copies) = (answer.results.into_iter(), CopyCount::of(&self.index, answer.copies));
         let mut again = Vec::new();
         for step in steps {
             let Some(pending) = self.waiting.pop_front() else { break };
@@ -118,7 +113,7 @@ impl ShardQueue {
                 Step::Answer(outcome) => self.answer(pending, outcome),
                 Step::Send(action, _) => {
                     let outcome = outcomes.next().unwrap_or_else(|| Err(Error::internal("a shard skipped a write")));
-                    again.extend(self.settle(pending, action, outcome));
+                    again.extend(self.settle(pending, action, outcome, copies));
                 }
             }
         }
@@ -126,8 +121,25 @@ impl ShardQueue {
         Ok(())
     }
 
+    /// Every try sends the same operations with the same stamps, by which a primary knows those that were applied.
+    async fn send(&self, placement: &Placement, steps: &[Step], options: WriteOptions) -> Result<WriteAnswer> {
+        let (shard, WriteOptions { refresh, wait }) = (&shard_id(&self.index, self.shard), options);
+        let write = |Attempt { node, epoch, is_repeat }| {
+            let mut operations = Vec::with_capacity(steps.len());
+            for (Pending { id, routing, arrival, .. }, step) in self.waiting.iter().zip(steps) {
+                if let Step::Send(action, precondition) = step {
+                    let (id, routing, action) = (id.clone(), routing.clone(), action.clone());
+                    operations.push(Operation { id, routing, arrival: *arrival, action, precondition: *precondition });
+                }
+            }
+            async move { node.write(shard.clone(), WriteBatch { operations, refresh, epoch, retried: is_repeat }).await }
+        };
+        let copies = ActiveShards::count(wait.active_shards, &self.index)?;
+        placement.on_primary(shard, Errand::Write { timeout: wait.timeout, copies }, write).await
+    }
+
     /// The steps of as many waiting writes as can go in one batch.
-    async fn next_steps(&self, node: &dyn ShardNode) -> Result<Vec<Step>> {
+    async fn next_steps(&self, placement: &Placement, timeout: Duration) -> Result<Vec<Step>> {
         if !self.has_updates {
             return Ok(self.waiting.iter().map(|pending| pending.step(None)).collect());
         }
@@ -138,8 +150,10 @@ impl ShardQueue {
             earlier.is_none_or(|was_update| !was_update && !pending.is_update())
         };
         let batch: Vec<Pending> = self.waiting.iter().take_while(is_independent).cloned().collect();
-        let ids = batch.iter().filter(|pending| pending.is_update()).map(|pending| pending.id.clone()).collect();
-        let documents = node.get(shard_id(&self.index, self.shard), ids).await?;
+        let ids: Vec<_> =
+            batch.iter().filter(|pending| pending.is_update()).map(|pending| pending.id.clone()).collect();
+        let documents =
+            placement.get(&shard_id(&self.index, self.shard), &ids, Errand::ReadForWrite { timeout }).await?;
         let bytes = documents.iter().flatten().map(|document| document.source.len()).sum::<usize>()
             + batch.iter().map(Pending::update_bytes).sum::<usize>();
         let mut documents = documents.into_iter();
@@ -149,7 +163,13 @@ impl ShardQueue {
     }
 
     /// Returns the write if it must be tried again.
-    fn settle(&mut self, mut pending: Pending, action: Action, outcome: Result<Written>) -> Option<Pending> {
+    fn settle(
+        &mut self,
+        mut pending: Pending,
+        action: Action,
+        outcome: Result<Written>,
+        copies: CopyCount,
+    ) -> Option<Pending> {
         let source = match action {
             Action::Index(source) => source,
             Action::Delete => Bytes::new(),
@@ -167,9 +187,9 @@ impl ShardQueue {
             }
             (Err(error), _) => Err(error),
             (Ok(written), Change::Update(update)) => {
-                update.shown(&source).map(|source| Applied { written, noop: false, source })
+                update.shown(&source).map(|source| Applied { written, copies, noop: false, source })
             }
-            (Ok(written), _) => Ok(Applied { written, noop: false, source: None }),
+            (Ok(written), _) => Ok(Applied { written, copies, noop: false, source: None }),
         };
         self.answer(pending, outcome);
         None

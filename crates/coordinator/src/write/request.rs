@@ -8,6 +8,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Precondition, Written};
 
 use super::Update;
+use crate::CopyCount;
 
 const MAX_ID_BYTES: usize = 512;
 
@@ -69,6 +70,7 @@ pub struct WriteResult {
 #[derive(Debug, Clone)]
 pub struct Applied {
     pub written: Written,
+    pub copies: CopyCount,
     /// An update that changed nothing; `written` describes the document as it was.
     pub noop: bool,
     /// The updated document, if the update asked for it.

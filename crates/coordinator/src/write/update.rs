@@ -15,6 +15,7 @@ use shardfold_wire::{Outcome, Precondition, StoredDocument, Written};
 
 use super::Applied;
 use super::request::invalid;
+use crate::CopyCount;
 
 #[derive(Debug, Clone)]
 pub struct Update {
@@ -96,7 +97,12 @@ impl Update {
             return Ok(Resolution::Write(serde_json::to_vec(&document)?.into(), unchanged));
         }
         let written = Written { outcome: Outcome::Updated, version, seq_no, primary_term };
-        Ok(Resolution::Noop(Applied { written, noop: true, source: self.shown(source.as_bytes())? }))
+        Ok(Resolution::Noop(Applied {
+            written,
+            copies: CopyCount::default(),
+            noop: true,
+            source: self.shown(source.as_bytes())?,
+        }))
     }
 
     /// What the answer shows of the updated document.

@@ -73,7 +73,11 @@ impl Json {
         self.raw(lead).member(r#""_seq_no":"#, written.seq_no)?.member(r#","_primary_term":"#, written.primary_term)
     }
 
-    fn applied(&mut self, Applied { written, noop, source }: &Applied, refresh: RefreshPolicy) -> Result<&mut Self> {
+    fn applied(
+        &mut self,
+        Applied { written, copies, noop, source }: &Applied,
+        refresh: RefreshPolicy,
+    ) -> Result<&mut Self> {
         self.member(r#","_version":"#, written.version)?.raw(match written.outcome {
             _ if *noop => r#","result":"noop""#,
             Outcome::Created => r#","result":"created""#,
@@ -81,11 +85,9 @@ impl Json {
             Outcome::Deleted => r#","result":"deleted""#,
             Outcome::NotFound => r#","result":"not_found""#,
         });
-        self.raw(match refresh {
-            _ if *noop => r#","_shards":{"total":0,"successful":0,"failed":0}"#,
-            RefreshPolicy::Immediate => r#","forced_refresh":true,"_shards":{"total":1,"successful":1,"failed":0}"#,
-            _ => r#","_shards":{"total":1,"successful":1,"failed":0}"#,
-        });
+        self.raw(if refresh == RefreshPolicy::Immediate && !noop { r#","forced_refresh":true"# } else { "" });
+        self.member(r#","_shards":{"total":"#, copies.total)?.member(r#","successful":"#, copies.successful)?;
+        self.raw(r#","failed":0}"#);
         self.sequence(",", *written)?;
         if let Some(source) = source {
             self.sequence(r#","get":{"#, *written)?.raw(r#","found":true,"_source":"#).raw(source).raw("}");

@@ -6,7 +6,7 @@ use std::time::Instant;
 use axum::extract::State;
 use axum::http::StatusCode;
 use shardfold_coordinator::{
-    BulkDefaults, Change, Coordinator, Update, VersionType, Versioning, WriteRequest, offload,
+    BulkDefaults, Change, Coordinator, Update, VersionType, Versioning, WriteOptions, WriteRequest, offload,
 };
 use shardfold_model::{Error, Result};
 use shardfold_wire::RefreshPolicy;
@@ -26,10 +26,10 @@ pub(super) async fn bulk(State(coordinator): Api, mut params: Params, body: Body
         require_alias: params.flag("require_alias")?,
         source: params.source_filter().map(Arc::new),
     };
-    let (rights, refresh) = (params.rights(), finish(params)?);
-    let results = coordinator.bulk(body.bytes, defaults, refresh, &rights).await?;
+    let (rights, options) = (params.rights(), finish(params)?);
+    let results = coordinator.bulk(body.bytes, defaults, options, &rights).await?;
     let bytes = results.len() * receipt::USUAL_BYTES;
-    Ok(encoded(StatusCode::OK, offload(bytes, move || receipt::of_bulk(&results, refresh, started)).await?))
+    Ok(encoded(StatusCode::OK, offload(bytes, move || receipt::of_bulk(&results, options.refresh, started)).await?))
 }
 
 pub(super) async fn index(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
@@ -65,13 +65,13 @@ async fn write_one(coordinator: &Arc<Coordinator>, mut params: Params, change: C
         require_alias: params.flag("require_alias")?,
         ..WriteRequest::new(params.index().into(), params.text("id"), change, versioning)?
     };
-    let (rights, refresh) = (params.rights(), finish(params)?);
-    let result = coordinator.write(vec![request], refresh, &rights).await?.remove(0);
-    receipt::of_one(&result, refresh)
+    let (rights, options) = (params.rights(), finish(params)?);
+    let result = coordinator.write(vec![request], options, &rights).await?.remove(0);
+    receipt::of_one(&result, options.refresh)
 }
 
 /// Consumes what all writes take, and refuses the rest.
-fn finish(mut params: Params) -> Result<RefreshPolicy> {
+fn finish(mut params: Params) -> Result<WriteOptions> {
     const POLICIES: &[(&str, RefreshPolicy)] = &[
         ("true", RefreshPolicy::Immediate),
         ("false", RefreshPolicy::None),
@@ -81,8 +81,8 @@ fn finish(mut params: Params) -> Result<RefreshPolicy> {
     if params.text("pipeline").is_some_and(|pipeline| !matches!(&*pipeline, "" | "_none")) {
         return Err(Error::illegal_argument(format!("{PIPELINES}, and remove [pipeline]")));
     }
-    let refresh = params.choice("refresh", POLICIES)?.unwrap_or_default();
-    params.ignore(&["timeout", "wait_for_active_shards"]);
+    let options =
+        WriteOptions { refresh: params.choice("refresh", POLICIES)?.unwrap_or_default(), wait: params.wait()? };
     params.finish()?;
-    Ok(refresh)
+    Ok(options)
 }

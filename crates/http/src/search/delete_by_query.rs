@@ -54,12 +54,13 @@ fn parse(mut params: Params, body: &Value) -> Result<DeleteByQuery> {
         batch_size: params.number("scroll_size")?.map(NonZeroUsize::get),
         max_docs: params.number("max_docs")?.map(NonZeroU64::get).or(body.optional("max_docs")?),
         proceed_on_conflicts: proceed.unwrap_or(false),
+        wait: params.wait()?,
         refresh: params.flag("refresh")?,
     };
     // Neither background tasks nor throttling exist.
     params.choice("wait_for_completion", &[("true", ())])?;
     params.choice("requests_per_second", &[("-1", ())])?;
-    params.ignore(&["scroll", "slices", "timeout", "wait_for_active_shards"]);
+    params.ignore(&["scroll", "slices"]);
     body.finish()?;
     params.finish()?;
     Ok(deletion)

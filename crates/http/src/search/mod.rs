@@ -46,10 +46,6 @@ fn found(json: AnswerBuffer) -> Response {
     (Extension(ReadOnly), encoded(StatusCode::OK, json.into_bytes())).into_response()
 }
 
-fn weight(response: &SearchResponse) -> usize {
-    if response.is_large { usize::MAX } else { 0 }
-}
-
 /// Appends a response, off tokio's workers if it is large. Only those of `_msearch` have a `status`.
 async fn write(mut json: AnswerBuffer, response: SearchResponse, status: Option<u16>) -> Result<AnswerBuffer> {
     #[derive(Serialize)]
@@ -59,5 +55,5 @@ async fn write(mut json: AnswerBuffer, response: SearchResponse, status: Option<
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     }
-    offload(weight(&response), move || json.push_json(&Shape { response, status }).map(|()| json)).await
+    offload(response.weight(), move || json.push_json(&Shape { response, status }).map(|()| json)).await
 }

@@ -1,6 +1,7 @@
 //! `_msearch`: several searches in one request, each of which succeeds or fails by itself.
 
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Instant;
 
 use axum::extract::State;
@@ -80,6 +81,9 @@ fn parse_one(header: &[u8], body: &[u8], mut search: Search) -> Result<Search> {
     }
     if let Some(routing) = header.optional::<String>("routing")? {
         scope.routing = routing.split(',').filter(|value| !value.is_empty()).map(str::to_owned).collect();
+    }
+    if let Some(preference) = header.optional::<String>("preference")? {
+        scope.preference = Arc::new(preference.parse()?);
     }
     if let Some(states) = header.optional::<Vec<&str>>("expand_wildcards")? {
         scope.options.expand_wildcards(states.iter().flat_map(|states| states.split(',')))?;

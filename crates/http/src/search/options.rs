@@ -1,5 +1,7 @@
 //! The URL parameters of searches, most of which stand for a member of the body.
 
+use std::sync::Arc;
+
 use serde_json::{Map, Value, json};
 use shardfold_coordinator::{RenderOptions, Scope};
 use shardfold_model::json::{FromJson, excerpt};
@@ -10,13 +12,12 @@ use crate::params::Params;
 
 pub type Members = Map<String, Value>;
 
-/// These tune caches, replicas and batching, or ranking across shards, none of which changes what matches.
+/// These tune caches and batching, or ranking across shards, none of which changes what matches.
 pub const TUNING: &[&str] = &[
     "batched_reduce_size",
     "ccs_minimize_roundtrips",
     "max_concurrent_shard_requests",
     "pre_filter_shard_size",
-    "preference",
     "request_cache",
     "stats",
 ];
@@ -34,7 +35,8 @@ pub fn scope(params: &mut Params) -> Result<Scope> {
     params.ignore(TUNING);
     params.choice("search_type", SEARCH_TYPES)?;
     let routing = params.list("routing").unwrap_or_default().into();
-    Ok(Scope { indices: params.index().into(), options: params.indices_options()?, routing })
+    let preference = Arc::new(params.text("preference").unwrap_or_default().parse()?);
+    Ok(Scope { indices: params.index().into(), options: params.indices_options()?, routing, preference })
 }
 
 pub fn render(params: &mut Params) -> Result<RenderOptions> {

@@ -5,14 +5,13 @@ use std::time::Duration;
 use axum::extract::State;
 use axum::http::StatusCode;
 use serde_json::json;
-use shardfold_coordinator::offload;
 use shardfold_model::date::parse_duration;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind};
 
-use super::{options, weight};
+use super::options;
 use crate::Api;
-use crate::answer::{Answer, ok, with_status};
+use crate::answer::{Answer, encoded, with_status};
 use crate::body::Body;
 use crate::params::Params;
 
@@ -27,9 +26,7 @@ pub async fn next(State(api): Api, mut params: Params, body: Body) -> Answer {
     body.finish()?;
     let rights = params.rights();
     params.finish()?;
-    let response = api.scroll(&id.ok_or_else(missing_id)?, keep_alive, render, &rights).await?;
-    // The scroll has moved on, so a refusal for lack of memory would lose the page.
-    offload(weight(&response), move || Ok(ok(&response))).await?
+    Ok(encoded(StatusCode::OK, api.next_page(&id.ok_or_else(missing_id)?, keep_alive, render, &rights).await?))
 }
 
 pub async fn clear(State(api): Api, mut params: Params, body: Body) -> Answer {
@@ -39,7 +36,7 @@ pub async fn clear(State(api): Api, mut params: Params, body: Body) -> Answer {
     body.finish()?;
     let rights = params.rights();
     params.finish()?;
-    let freed = api.clear_scrolls(&ids, &rights)?;
+    let freed = api.free_scrolls(&ids, &rights).await?;
     let status = if freed == 0 && ids != ["_all"] { StatusCode::NOT_FOUND } else { StatusCode::OK };
     with_status(status, &json!({"succeeded": true, "num_freed": freed}))
 }

@@ -4,6 +4,7 @@ mod channel;
 mod chunks;
 mod client;
 mod convert;
+mod coordinator;
 mod definitions;
 mod listener;
 mod peers;
@@ -12,6 +13,7 @@ mod status;
 
 pub use channel::PeerChannel;
 pub use client::RemoteNode;
+pub use coordinator::{CoordinatorNode, RemoteCoordinator};
 pub use listener::GrpcServer;
 pub use peers::Peers;
 pub use status::{from_status, reply, to_status};
