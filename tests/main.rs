@@ -3,6 +3,7 @@
 pub mod support;
 
 mod composite;
+mod control;
 mod demo;
 mod durability;
 mod exactness;

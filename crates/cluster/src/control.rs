@@ -1,47 +1,146 @@
 //! Starts and stops a node's part in its cluster.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
-use shardfold_model::{Error, Result};
+use shardfold_model::Result;
+use shardfold_model::date::now_millis;
+use tokio::time::{Instant, sleep, timeout};
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::file::MetadataFile;
-use crate::identity::Identity;
-use crate::{Member, Membership, Metadata, MetadataStore, Profile, Scheduler};
+use crate::etcd::Session;
+use crate::file::{self, MetadataFile};
+use crate::identity::Directory;
+use crate::membership::Standing;
+use crate::{
+    EtcdOptions, LEASE, Member, Membership, Metadata, MetadataStore, Presence, Profile, Scheduler, controller,
+};
 
+/// How long a starting node waits for etcd.
+const ETCD_PATIENCE: Duration = Duration::from_secs(30);
+/// Between two saves of a member's copy of the metadata.
+const SAVE_PAUSE: Duration = Duration::from_secs(1);
+
+/// The caller must have locked the data directory.
 pub struct ControlPlane {
     pub metadata: MetadataStore,
     pub membership: Membership,
     pub scheduler: Scheduler,
+    controller: AbortOnDropHandle<()>,
+    etcd: Option<(Session, SavedCopy, AbortOnDropHandle<()>)>,
+}
+
+/// A member's copy of the metadata, from which an etcd that has lost its data can be filled again.
+#[derive(Clone)]
+struct SavedCopy {
+    metadata: MetadataStore,
+    path: Arc<parking_lot::Mutex<PathBuf>>,
 }
 
 impl ControlPlane {
-    /// A cluster of one, whose metadata is a file. The caller must have locked the directory.
+    /// A cluster of one, whose metadata is a file.
     pub async fn single(directory: &Path, profile: Profile) -> Result<Self> {
-        let identity = Identity::of(directory)?;
-        if let Some(cluster) = identity.cluster {
-            return Err(Error::illegal_argument(format!(
-                "it belongs to the cluster [{cluster}]; start it with --etcd"
-            )));
+        let mut directory = Directory::open(directory)?;
+        directory.check_single()?;
+        let saved = directory.saved.take().unwrap_or_else(Metadata::founded);
+        let metadata = MetadataStore::new(Arc::new(MetadataFile::new(directory.metadata_path(), saved)));
+        Self::start(Member::new(directory.node().clone(), profile), metadata, None).await
+    }
+
+    /// Joins the cluster in etcd, or founds it with whatever the directory holds.
+    pub async fn join(directory: &Path, profile: Profile, options: &EtcdOptions) -> Result<Self> {
+        let (mut directory, session) = (Directory::open(directory)?, Session::open(options)?);
+        if is_empty(&session).await? {
+            session.journal.seed(directory.seed(options.reseed)?).await?;
         }
-        let own = Arc::new(Member::new(identity.node, profile));
-        let metadata = MetadataStore::new(Arc::new(MetadataFile::open(directory)?));
-        let admit = |metadata: &mut Metadata| {
-            metadata.members.insert(own.id.clone(), own.clone());
-            metadata.controller = Some(own.id.clone());
-            Arc::make_mut(&mut metadata.settings).transient = Default::default();
-            for index in metadata.indices.values_mut() {
-                Arc::make_mut(index).copies.iter_mut().for_each(|copies| copies.appoint(own.id.clone()));
-            }
-            Ok(())
-        };
-        metadata.update(admit).await?;
-        let membership = Membership { own, metadata: metadata.clone() };
-        Ok(Self { metadata, scheduler: Scheduler::new(membership.clone()), membership })
+        let metadata = MetadataStore::new(Arc::new(session.journal.clone()));
+        let cluster = metadata.catch_up().await?;
+        directory.check_joinable(&cluster)?;
+        let standing = session.sit(directory.node().clone(), profile.name.clone()).await?;
+        directory.bind(&cluster)?;
+
+        let copy = SavedCopy { metadata: metadata.clone(), path: Arc::new(directory.metadata_path().into()) };
+        let mut control = Self::start(Member::new(directory.node().clone(), profile), metadata, Some(standing)).await?;
+        control.etcd = Some((session, copy.clone(), AbortOnDropHandle::new(tokio::spawn(copy.keep_fresh()))));
+        Ok(control)
     }
 
     /// Stops this node's jobs and hands over its primaries. It still answers until it leaves.
     pub async fn hand_over(&self) {
         self.scheduler.stop().await;
+        self.announce(Presence::Stopping).await;
+    }
+
+    /// Spares the others the wait for this node's lease to run out.
+    pub async fn leave(mut self) {
+        self.controller.abort();
+        _ = (&mut self.controller).await;
+        self.announce(Presence::Left { at_millis: now_millis() }).await;
+        let Some((session, copy, _)) = self.etcd else { return };
+        copy.save().await;
+        _ = timeout(LEASE, session.leave()).await;
+    }
+
+    async fn start(mut own: Member, metadata: MetadataStore, standing: Option<Arc<Standing>>) -> Result<Self> {
+        own.ordinal = metadata.snapshot().members.get(&own.id).map_or(0, |was| was.ordinal);
+        let mut membership = Membership { own: Arc::new(own), metadata: metadata.clone(), standing };
+        let admit = |metadata: &mut Metadata| {
+            let now = now_millis();
+            metadata.observe_leases(&membership.seated(), now);
+            metadata.admit_member(membership.own(), now)?;
+            metadata.allocate(now);
+            Ok(metadata.members[membership.id()].clone())
+        };
+        membership.own = metadata.update(admit).await?;
+        let controller = AbortOnDropHandle::new(tokio::spawn(controller::run(membership.clone())));
+        Ok(Self { metadata, scheduler: Scheduler::start(membership.clone()), membership, controller, etcd: None })
+    }
+
+    /// If etcd does not answer within a lease, the lease's end has the same effect.
+    async fn announce(&self, presence: Presence) {
+        if self.etcd.is_none() {
+            return;
+        }
+        let change = |metadata: &mut Metadata| {
+            metadata.set_presence(self.membership.id(), presence);
+            metadata.allocate(now_millis());
+            Ok(())
+        };
+        if !matches!(timeout(LEASE, self.metadata.update(change)).await, Ok(Ok(()))) {
+            tracing::warn!("cannot tell etcd that this node is stopping");
+        }
+    }
+}
+
+impl SavedCopy {
+    async fn keep_fresh(self) {
+        let mut versions = self.metadata.watch();
+        loop {
+            self.save().await;
+            sleep(SAVE_PAUSE).await;
+            _ = versions.changed().await;
+        }
+    }
+
+    async fn save(&self) {
+        let Self { metadata, path } = self.clone();
+        let save = move || file::replace(&path.lock(), &metadata.snapshot());
+        if let Ok(Err(error)) = tokio::task::spawn_blocking(save).await {
+            tracing::warn!(%error, "cannot save this node's copy of the metadata");
+        }
+    }
+}
+
+/// Waits for an etcd that is starting too.
+async fn is_empty(session: &Session) -> Result<bool> {
+    let deadline = Instant::now() + ETCD_PATIENCE;
+    loop {
+        match session.journal.is_empty().await {
+            Err(error) if session.is_cut_off() && Instant::now() < deadline => {
+                tracing::warn!(%error, "waiting for etcd")
+            }
+            outcome => return outcome,
+        }
     }
 }

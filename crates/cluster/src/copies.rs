@@ -83,6 +83,11 @@ impl ShardCopies {
         self.primary.as_ref().filter(|_| !self.is_new())
     }
 
+    /// The node that the copy on `node` is moving to.
+    pub fn replacement_of(&self, node: &NodeId) -> Option<&NodeId> {
+        self.assigned.iter().find(|(_, assignment)| assignment.replaces.as_ref() == Some(node)).map(|(heir, _)| heir)
+    }
+
     /// Whether `node` may delete what it holds of the shard. A stale copy is kept while it could be the last resort.
     pub fn may_discard(&self, node: &NodeId) -> bool {
         !self.assigned.contains_key(node) && self.active_primary().is_some()

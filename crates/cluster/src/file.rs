@@ -31,11 +31,8 @@ struct Envelope<C> {
 }
 
 impl MetadataFile {
-    /// A directory without the file gets it with the first commit.
-    pub fn open(directory: &Path) -> Result<Self> {
-        let path = directory.join(METADATA_FILE);
-        let metadata = read(&path)?.unwrap_or_else(Metadata::founded);
-        Ok(Self { path, current: watch::Sender::new(Arc::new(metadata)) })
+    pub fn new(path: PathBuf, metadata: Metadata) -> Self {
+        Self { path, current: watch::Sender::new(Arc::new(metadata)) }
     }
 }
 

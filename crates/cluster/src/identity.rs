@@ -1,33 +1,123 @@
-//! Which node a data directory is, and which cluster it belongs to.
+//! Which node a data directory is, and which cluster it may join.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use shardfold_model::Result;
+use shardfold_model::{Error, Result};
 
-use crate::{NodeId, file};
+use crate::file::{self, METADATA_FILE};
+use crate::{Metadata, NodeId};
 
 const IDENTITY_FILE: &str = "node.json";
 
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Identity {
-    pub node: NodeId,
-    /// The uuid of the cluster on etcd that it has joined.
-    pub cluster: Option<String>,
+pub(crate) struct Directory {
+    path: PathBuf,
+    identity: Identity,
+    /// A single node's metadata, or a member's copy of its cluster's.
+    pub saved: Option<Metadata>,
 }
 
-impl Identity {
+#[derive(Serialize, Deserialize)]
+struct Identity {
+    node: NodeId,
+    /// The uuid of the cluster on etcd that it has joined.
+    cluster: Option<String>,
+}
+
+impl Directory {
     /// Gives a directory without one a new identity.
-    pub fn of(directory: &Path) -> Result<Self> {
-        if let Some(identity) = file::read(&directory.join(IDENTITY_FILE))? {
-            return Ok(identity);
-        }
-        let identity = Self { node: NodeId::random(), cluster: None };
-        identity.save(directory)?;
-        Ok(identity)
+    pub fn open(path: &Path) -> Result<Self> {
+        let saved = file::read::<Metadata>(&path.join(METADATA_FILE))?;
+        let identity = match file::read(&path.join(IDENTITY_FILE))? {
+            Some(identity) => identity,
+            None if saved.is_some() => {
+                return Err(refusal(format!(
+                    "it has {METADATA_FILE} but no {IDENTITY_FILE}; put that back, or empty it"
+                )));
+            }
+            None => {
+                let identity = Identity { node: NodeId::random(), cluster: None };
+                file::replace(&path.join(IDENTITY_FILE), &identity)?;
+                identity
+            }
+        };
+        Ok(Self { path: path.to_owned(), identity, saved })
     }
 
-    pub fn save(&self, directory: &Path) -> Result<()> {
-        file::replace(&directory.join(IDENTITY_FILE), self)
+    pub fn node(&self) -> &NodeId {
+        &self.identity.node
     }
+
+    pub fn metadata_path(&self) -> PathBuf {
+        self.path.join(METADATA_FILE)
+    }
+
+    pub fn check_single(&self) -> Result<()> {
+        match &self.identity.cluster {
+            Some(cluster) => Err(refusal(format!("it belongs to the cluster [{cluster}]; start it with --etcd"))),
+            None => Ok(()),
+        }
+    }
+
+    /// The first metadata for an empty etcd.
+    pub fn seed(&self, may_reseed: bool) -> Result<Metadata> {
+        let mut seed = match (&self.identity.cluster, &self.saved) {
+            (None, None) => Metadata::founded(),
+            (None, Some(single)) => single.clone(),
+            (Some(_), Some(copy)) if may_reseed => copy.clone(),
+            (Some(cluster), copy) => {
+                return Err(refusal(format!(
+                    "it belongs to the cluster [{cluster}], and etcd holds none; check --etcd and --etcd-prefix; if etcd \
+                     has lost its data, start the node with the highest version of the metadata (this one has {}) \
+                     with --reseed-etcd",
+                    copy.as_ref().map_or(0, |copy| copy.version)
+                )));
+            }
+        };
+        seed.seeded_from.push(seed.version);
+        Ok(Metadata { version: seed.version + 1, ..seed })
+    }
+
+    /// Refuses a cluster that is not this directory's own, or that has forgotten what the directory knows.
+    pub fn check_joinable(&self, cluster: &Metadata) -> Result<()> {
+        let uuid = &cluster.cluster_uuid;
+        if let Some(own) = self.identity.cluster.as_ref().filter(|own| *own != uuid) {
+            return Err(refusal(format!(
+                "it belongs to the cluster [{own}], and etcd holds another, [{uuid}]; check --etcd and --etcd-prefix, or \
+                 give the node an empty directory"
+            )));
+        }
+        let Some(saved) = &self.saved else { return Ok(()) };
+        if saved.cluster_uuid != *uuid {
+            let is_blank = saved.indices.is_empty()
+                && saved.templates == Default::default()
+                && saved.definitions.0.values().all(|named| named.is_empty());
+            return is_blank.then_some(()).ok_or_else(|| {
+                refusal(format!(
+                    "it holds a single node's data, and etcd already holds the cluster [{uuid}]; such a directory can only \
+                     become the first node of a new cluster"
+                ))
+            });
+        }
+        // The last version that etcd shares with the history that the directory has followed.
+        let shared = cluster.seeded_from.get(saved.seeded_from.len()).copied().unwrap_or(cluster.version);
+        if saved.version > shared || !cluster.seeded_from.starts_with(&saved.seeded_from) {
+            return Err(refusal(format!(
+                "it has seen version {} of the metadata, and etcd only holds its history up to version {shared}; stop all \
+                 nodes, empty the prefix in etcd, and start the node with the highest version with --reseed-etcd",
+                saved.version
+            )));
+        }
+        Ok(())
+    }
+
+    pub fn bind(&mut self, cluster: &Metadata) -> Result<()> {
+        self.identity.cluster = Some(cluster.cluster_uuid.clone());
+        file::replace(&self.path.join(IDENTITY_FILE), &self.identity)?;
+        file::replace(&self.metadata_path(), cluster)
+    }
+}
+
+fn refusal(reason: String) -> Error {
+    Error::illegal_argument(reason)
 }

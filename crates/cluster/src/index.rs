@@ -62,15 +62,6 @@ impl IndexSpec {
 }
 
 impl Metadata {
-    /// Chooses nodes for the shards of an index that is about to be added.
-    pub fn place(&self, index: &mut IndexMetadata) {
-        let Some(member) = self.live_members().next() else { return };
-        for copies in &mut index.copies {
-            copies.assign(member.id.clone(), None);
-            copies.appoint(member.id.clone());
-        }
-    }
-
     /// Adds an index with a new uuid, made from the templates that fit its name and then from `request`.
     /// Changes nothing if it fails.
     pub fn add_index(&mut self, name: &str, request: &IndexSpec) -> Result<Arc<IndexMetadata>> {
@@ -99,13 +90,14 @@ impl Metadata {
     /// Adds an index whose name is free, unless it has too many shards or an alias that cannot be.
     pub(crate) fn admit(&mut self, index: IndexMetadata) -> Result<Arc<IndexMetadata>> {
         let (name, index) = (&index.name().to_owned(), Arc::new(index));
-        let limit = self.settings.max_shards_per_node();
+        let nodes = self.members.values().filter(|member| member.roles.shard).count().max(1);
+        let limit = self.settings.max_shards_per_node().saturating_mul(nodes as u32);
         let counted = self.indices.values().filter(|index| !index.definition.is_system());
         if !index.definition.is_system()
             && counted.map(|index| index.definition.shards).sum::<u32>() + index.definition.shards > limit
         {
             return Err(Error::illegal_argument(format!(
-                "index [{name}] would take the node past {limit} shards; delete indices or raise \
+                "index [{name}] would take the cluster past {limit} shards; delete indices or raise \
                  [cluster.max_shards_per_node]"
             )));
         }

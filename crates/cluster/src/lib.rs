@@ -1,10 +1,13 @@
 //! The control plane: the metadata store, membership, the allocation of shards and the scheduler.
 
 mod alias;
+mod allocation;
 mod control;
+mod controller;
 mod copies;
 mod definitions;
 mod deletion;
+mod etcd;
 mod file;
 mod identity;
 mod index;
@@ -14,6 +17,7 @@ mod metadata;
 mod resolve;
 mod restore;
 mod rights;
+mod roster;
 mod scheduler;
 mod settings;
 mod store;
@@ -21,10 +25,12 @@ mod system;
 mod template;
 
 pub use alias::{Alias, AliasAction, AliasChange};
+pub use allocation::{Obstacle, Reroute, RerouteCommand};
 pub use control::ControlPlane;
 pub use copies::{Assignment, CopyChange, CopyEvent, Failure, ShardCopies};
 pub use definitions::{Definition, Definitions};
 pub use deletion::{Deletion, Motive};
+pub use etcd::EtcdOptions;
 pub use index::{IndexMetadata, IndexSpec};
 pub use member::{Addresses, Member, NodeId, Presence, Profile, Roles};
 pub use membership::{LEASE, Membership};

@@ -15,8 +15,10 @@ pub struct Metadata {
     /// Rises by one with every commit.
     pub version: u64,
     pub cluster_uuid: String,
-    /// Whether it is kept in etcd, and not in a single node's file.
-    pub clustered: bool,
+    /// The versions from which an empty etcd was filled: one when the cluster was founded, and one for each loss.
+    pub(crate) seeded_from: Vec<u64>,
+    /// Rises whenever a member's presence changes.
+    pub(crate) roster: u64,
     /// The live nodes, and those that have left and may come back.
     pub members: BTreeMap<NodeId, Arc<Member>>,
     pub controller: Option<NodeId>,
@@ -29,6 +31,11 @@ pub struct Metadata {
 }
 
 impl Metadata {
+    /// Whether it is kept in etcd, and not in a single node's file.
+    pub fn is_clustered(&self) -> bool {
+        !self.seeded_from.is_empty()
+    }
+
     pub fn index(&self, name: &str) -> Result<&Arc<IndexMetadata>> {
         self.indices.get(name).ok_or_else(|| index_not_found(name))
     }

@@ -2,23 +2,31 @@
 
 use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::FutureExt;
+use futures::future::join_all;
 use serde_json::Value;
+use shardfold_metrics::{Counter, Gauge, register};
 use shardfold_model::{Error, Result};
 use tokio::sync::watch;
-use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
+use tokio_util::task::AbortOnDropHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
+use crate::membership::RETIRED;
 use crate::{Definition, Membership, Metadata, NodeId, Presence};
 
 const ERROR_PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_mins(1)).without_max_times();
+
+static JOBS: LazyLock<Gauge> =
+    LazyLock::new(|| register("jobs", "Scheduled jobs that this node owns", Gauge::default()));
+static RUNS: LazyLock<Counter> = LazyLock::new(|| register("job_runs", "Runs of scheduled jobs", Counter::default()));
+static FAILURES: LazyLock<Counter> =
+    LazyLock::new(|| register("job_failures", "Runs of scheduled jobs that failed", Counter::default()));
 
 /// A feature's timed work.
 #[async_trait]
@@ -43,9 +51,15 @@ pub struct Job {
 /// Clones share everything.
 #[derive(Clone)]
 pub struct Scheduler {
-    membership: Membership,
-    tasks: TaskTracker,
-    stop: CancellationToken,
+    /// `None` once it has been stopped.
+    sources: watch::Sender<Option<Sources>>,
+}
+
+type Sources = Vec<(&'static str, Arc<dyn JobSource>)>;
+
+struct RunningJob {
+    definition: watch::Sender<Arc<Value>>,
+    task: AbortOnDropHandle<()>,
 }
 
 impl Job {
@@ -59,54 +73,58 @@ impl Job {
 impl Scheduler {
     /// Every node registers every source, under the same `kind`.
     pub fn register(&self, kind: &'static str, source: Arc<dyn JobSource>) {
-        self.tasks.spawn(self.stop.clone().run_until_cancelled_owned(self.clone().supervise(kind, source)));
+        self.sources.send_modify(|sources| sources.iter_mut().for_each(|sources| sources.push((kind, source.clone()))));
     }
 
-    pub(crate) fn new(membership: Membership) -> Self {
-        Self { membership, tasks: TaskTracker::new(), stop: CancellationToken::new() }
+    pub(crate) fn start(membership: Membership) -> Self {
+        let (sources, changes) = watch::channel(Some(Vec::new()));
+        tokio::spawn(supervise(membership, changes));
+        Self { sources }
     }
 
+    /// Returns once no job is running.
     pub(crate) async fn stop(&self) {
-        self.stop.cancel();
-        self.tasks.close();
-        self.tasks.wait().await;
+        self.sources.send_replace(None);
+        self.sources.closed().await;
     }
+}
 
-    /// Keeps a task for each job that this node owns. Dropping a job's sender ends its task.
-    async fn supervise(self, kind: &'static str, source: Arc<dyn JobSource>) {
-        let mut versions = self.membership.metadata().watch();
-        let mut running = HashMap::<String, watch::Sender<Arc<Value>>>::new();
-        loop {
-            let metadata = versions.borrow_and_update().clone();
-            let mut previous = std::mem::take(&mut running);
-            for Job { name, definition } in source.jobs(&metadata) {
-                let key = format!("{kind}/{name}");
-                if owner(&metadata, &key) != Some(self.membership.id()) {
-                    continue;
-                }
-                let sender = previous.remove(&name).unwrap_or_else(|| {
-                    let (sender, changes) = watch::channel(definition.clone());
-                    self.tasks.spawn(self.clone().own(key, source.clone(), name.clone(), changes));
-                    sender
-                });
-                if *sender.borrow() != definition {
-                    sender.send_replace(definition);
-                }
-                running.insert(name, sender);
-            }
-            drop(previous);
-            if versions.changed().await.is_err() {
-                return;
+/// Keeps a task for each job that this node owns. When the roster changes, every node first stops the jobs that it has
+/// lost and says so, and none starts a job before all have.
+async fn supervise(membership: Membership, mut sources: watch::Receiver<Option<Sources>>) {
+    let (mut versions, mut standing) = (membership.metadata().watch(), membership.changes());
+    let mut running = HashMap::<String, RunningJob>::new();
+    loop {
+        let (metadata, registered) = (versions.borrow_and_update().clone(), sources.borrow_and_update().clone());
+        let mut owned = HashMap::new();
+        for (kind, source) in registered.iter().flatten().filter(|_| membership.is_current()) {
+            let jobs = source.jobs(&metadata).into_iter().map(|job| (format!("{kind}/{}", job.name), (source, job)));
+            owned.extend(jobs.filter(|(key, _)| owner(&metadata, key) == Some(membership.id())));
+        }
+        let lost: Vec<_> = running.extract_if(|key, _| !owned.contains_key(key)).map(|(_, job)| job.task).collect();
+        lost.iter().for_each(AbortOnDropHandle::abort);
+        join_all(lost).await;
+        if registered.is_none() {
+            // It will never start another job, whatever the roster.
+            membership.obey(RETIRED);
+            return;
+        }
+
+        let may_start = membership.obey(metadata.roster);
+        for (key, (source, Job { name, definition })) in owned {
+            if let Some(job) = running.get(&key) {
+                job.definition.send_if_modified(|known| std::mem::replace(known, definition) != *known);
+            } else if may_start {
+                let (definition, changes) = watch::channel(definition);
+                let task = AbortOnDropHandle::new(tokio::spawn(repeat(key.clone(), source.clone(), name, changes)));
+                running.insert(key, RunningJob { definition, task });
             }
         }
-    }
-
-    async fn own(self, key: String, source: Arc<dyn JobSource>, name: String, changes: watch::Receiver<Arc<Value>>) {
-        let mut ending = changes.clone();
+        JOBS.set(running.len() as i64);
         tokio::select! {
-            biased;
-            _ = ending.wait_for(|_| false) => {}
-            () = repeat(&key, &*source, &name, changes) => {}
+            _ = versions.changed() => {}
+            () = standing.next() => {}
+            change = sources.changed() => if change.is_err() { return },
         }
     }
 }
@@ -118,17 +136,19 @@ fn owner<'a>(metadata: &'a Metadata, key: &str) -> Option<&'a NodeId> {
     candidates.max_by_key(|member| (member.roles.coordinator, score(&member.id))).map(|member| &member.id)
 }
 
-async fn repeat(key: &str, source: &dyn JobSource, name: &str, mut changes: watch::Receiver<Arc<Value>>) {
+async fn repeat(key: String, source: Arc<dyn JobSource>, name: String, mut changes: watch::Receiver<Arc<Value>>) {
     let mut error_pauses = ERROR_PAUSES.build();
     loop {
         changes.mark_unchanged();
-        let outcome = AssertUnwindSafe(source.run(name)).catch_unwind().await;
+        let outcome = AssertUnwindSafe(source.run(&name)).catch_unwind().await;
+        RUNS.inc();
         let pause = match outcome.unwrap_or_else(|_| Err(Error::internal("it panicked"))) {
             Ok(pause) => {
                 error_pauses = ERROR_PAUSES.build();
                 pause
             }
             Err(error) => {
+                FAILURES.inc();
                 tracing::warn!(job = key, %error, "a job failed, and will run again");
                 error_pauses.next()
             }

@@ -1,6 +1,7 @@
 //! The OpenSearch-compatible HTTP API.
 
 mod aliases;
+mod allocation;
 mod answer;
 mod body;
 mod cat;
@@ -102,6 +103,7 @@ fn router() -> Router<Services> {
 fn routes() -> Routes {
     Routes::new()
         .merge(aliases::routes())
+        .merge(allocation::routes())
         .merge(cat::routes())
         .merge(cluster::routes())
         .merge(documents::routes())

@@ -8,10 +8,15 @@ use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
+use shardfold_cluster::{EtcdOptions, Roles};
 use sysinfo::{Process, ProcessesToUpdate, System};
 
 use crate::security::{Security, SecurityArgs};
 
+use crate::MemberConfig;
+
+const DEFAULT_NAME: &str = "node-1";
+const DEFAULT_ETCD_PREFIX: &str = "/shardfold";
 const DEFAULT_DATA: &str = "shardfold-data";
 const DEFAULT_HTTP_PORT: u16 = 9200;
 const DEFAULT_GRPC_PORT: u16 = 9300;
@@ -23,6 +28,9 @@ pub struct Config {
     pub http: SocketAddr,
     pub grpc: SocketAddr,
     pub memory_bytes: usize,
+    pub member: MemberConfig,
+    /// `None` for a single node.
+    pub etcd: Option<EtcdOptions>,
     pub insecure: bool,
     pub security: Security,
 }
@@ -47,6 +55,28 @@ pub struct ServeArgs {
     #[arg(long, env = "SHARDFOLD_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
     pub insecure: Option<bool>,
+    /// Join the cluster that is kept in this etcd, or found it
+    #[arg(long, env = "SHARDFOLD_ETCD", value_name = "URL[,URL]")]
+    pub etcd: Option<String>,
+    /// Where in etcd the cluster is kept [default: /shardfold]
+    #[arg(long, env = "SHARDFOLD_ETCD_PREFIX", value_name = "KEY")]
+    pub etcd_prefix: Option<String>,
+    /// Fill an etcd that has lost its data from this node's copy of the metadata
+    #[arg(long)]
+    #[serde(skip)]
+    pub reseed_etcd: bool,
+    /// This node's name, unique in its cluster [default without --etcd: node-1]
+    #[arg(long, env = "SHARDFOLD_NODE", value_name = "NAME")]
+    pub node: Option<String>,
+    /// Whether this node holds shards, runs scheduled jobs or both [default: coordinator,shard]
+    #[arg(long, env = "SHARDFOLD_ROLES", value_name = "ROLE[,ROLE]")]
+    pub roles: Option<String>,
+    /// Where other nodes reach this one [default: the address of --grpc]
+    #[arg(long, env = "SHARDFOLD_ADVERTISE", value_name = "HOST[:PORT]")]
+    pub advertise: Option<String>,
+    /// The copies of a shard are spread over zones
+    #[arg(long, env = "SHARDFOLD_ZONE", value_name = "NAME")]
+    pub zone: Option<String>,
     /// A TOML file whose keys are these flags
     #[arg(long, env = "SHARDFOLD_CONFIG", value_name = "FILE")]
     #[serde(skip)]
@@ -65,10 +95,34 @@ impl ServeArgs {
             None => ByteSize(machine_memory().context("cannot tell how much memory there is; give --memory")? / 2),
         };
         ensure!(memory >= MIN_MEMORY, "{memory} of memory is too little; give --memory a size such as 512MiB");
+        let grpc = self.grpc.or(file.grpc).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_GRPC_PORT).into());
+        let (name, prefix) = (self.node.or(file.node), self.etcd_prefix.or(file.etcd_prefix));
+        let roles = self.roles.or(file.roles).map(|roles| roles.parse()).transpose()?.unwrap_or_default();
+        let (endpoints, advertise) = (self.etcd.or(file.etcd), self.advertise.or(file.advertise));
+        if endpoints.is_some() {
+            ensure!(name.is_some(), "--etcd needs --node, a name that no other node of the cluster has");
+            ensure!(
+                advertise.is_some() || !grpc.ip().is_unspecified(),
+                "other nodes cannot connect to {grpc}; give this node's address with --advertise"
+            );
+        } else {
+            ensure!(roles == Roles::default(), "a single node has every role; --roles needs --etcd");
+            ensure!(prefix.is_none() && !self.reseed_etcd, "--etcd-prefix and --reseed-etcd need --etcd");
+        }
+        let etcd = endpoints.map(|urls| EtcdOptions {
+            endpoints: urls.split(',').map(|url| url.trim().to_owned()).collect(),
+            prefix: prefix.unwrap_or_else(|| DEFAULT_ETCD_PREFIX.to_owned()),
+            tls: None,
+            login: None,
+            reseed: self.reseed_etcd,
+        });
+        let name = name.unwrap_or_else(|| DEFAULT_NAME.to_owned());
         Ok(Config {
+            member: MemberConfig { name, roles, zone: self.zone.or(file.zone), advertise },
+            etcd,
             data: self.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
             http: self.http.or(file.http).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_HTTP_PORT).into()),
-            grpc: self.grpc.or(file.grpc).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_GRPC_PORT).into()),
+            grpc,
             memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
             insecure: self.insecure.or(file.insecure).unwrap_or(false),
             security: self.security.resolve(file.security)?,

@@ -1,10 +1,12 @@
 //! A distributed aggregation backend that speaks the OpenSearch API.
 
 mod config;
+mod member;
 mod node;
 mod security;
 mod signal;
 
 pub use config::{Config, ServeArgs};
+pub use member::MemberConfig;
 pub use node::Node;
 pub use signal::StopSignal;

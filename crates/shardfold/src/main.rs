@@ -66,7 +66,10 @@ fn block_on(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
 
 async fn serve(args: ServeArgs) -> Result<()> {
     let mut stop = StopSignal::catch()?;
-    let node = Node::start(args.resolve()?).await?;
+    let node = tokio::select! {
+        node = Node::start(args.resolve()?) => node?,
+        () = stop.received() => return Ok(()),
+    };
     stop.received().await;
     node.shutdown().await
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use shardfold_agg_core::limits::MemoryPool;
-use shardfold_cluster::{Addresses, ControlPlane, Profile};
+use shardfold_cluster::ControlPlane;
 use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
 use shardfold_security::{Certificate, MutualTls};
@@ -49,9 +49,13 @@ impl Node {
         let in_data = || format!("cannot use the data directory {}", config.data.display());
         // This locks the directory, so it comes before the metadata.
         let shards = LocalNode::open(&config.data, options).with_context(in_data)?;
-        let addresses = Addresses { grpc: grpc_address.to_string(), http: http_address.to_string() };
-        let profile = Profile { name: "node-1".to_owned(), addresses, ..Profile::default() };
-        let control = ControlPlane::single(&config.data, profile).await.with_context(in_data)?;
+        let profile = config.member.profile(http_address, grpc_address)?;
+        let control = match &config.etcd {
+            Some(etcd) => ControlPlane::join(&config.data, profile, etcd)
+                .await
+                .with_context(|| format!("cannot join a cluster with the data directory {}", config.data.display()))?,
+            None => ControlPlane::single(&config.data, profile).await.with_context(in_data)?,
+        };
         let (authenticator, mutual_tls) = config.secure(control.metadata.clone()).await?;
         let (http, grpc) = (listen("--http", http)?, listen("--grpc", grpc)?);
         let https = config.security.http.as_ref().map(Certificate::https).transpose()?;
@@ -74,7 +78,7 @@ impl Node {
         Ok(Self { http_address, grpc_address, control, shards, servers, stop })
     }
 
-    /// Takes no more requests, gives those in progress some time, and flushes every shard.
+    /// Hands over its primaries, takes no more requests, gives those in progress some time, and flushes every shard.
     pub async fn shutdown(self) -> Result<()> {
         tracing::info!("stopping");
         self.control.hand_over().await;
@@ -83,6 +87,7 @@ impl Node {
             tracing::warn!("abandoning requests that are still running");
             Vec::new()
         });
+        self.control.leave().await;
         self.shards.close().await.context("cannot flush the shards; their logs will be replayed at the next start")?;
         drained.into_iter().collect()
     }

@@ -14,6 +14,10 @@ const DEFAULT_KEEP_ALIVE: &str = "search.default_keep_alive";
 const MAX_KEEP_ALIVE: &str = "search.max_keep_alive";
 const MAX_SCROLLS: &str = "search.max_open_scroll_context";
 const MAX_SHARDS: &str = "cluster.max_shards_per_node";
+const ALLOCATION: &str = "cluster.routing.allocation.enable";
+const REBALANCE: &str = "cluster.routing.rebalance.enable";
+const EXCLUDED_NAMES: &str = "cluster.routing.allocation.exclude._name";
+const CONCURRENT_MOVES: &str = "cluster.routing.allocation.cluster_concurrent_rebalance";
 const AUTO_CREATE: &str = "action.auto_create_index";
 const REQUIRES_NAME: &str = "action.destructive_requires_name";
 
@@ -23,13 +27,23 @@ const LIVE: &[(&str, Kind)] = &[
     (MAX_KEEP_ALIVE, Kind::Time),
     (MAX_SCROLLS, COUNT),
     (MAX_SHARDS, POSITIVE),
+    (ALLOCATION, Kind::OneOf(&["all", "primaries", "new_primaries", "none"])),
+    (REBALANCE, Kind::OneOf(&["all", "none"])),
+    (EXCLUDED_NAMES, Kind::Any),
+    (CONCURRENT_MOVES, POSITIVE),
     (AUTO_CREATE, Kind::Any),
     (REQUIRES_NAME, Kind::Flag),
 ];
 
 /// These tune machinery that we do not have.
 const INERT: &[(&str, Kind)] = &[
-    ("cluster.routing.*", Kind::Any),
+    ("cluster.routing.allocation.allow_rebalance", Kind::Any),
+    ("cluster.routing.allocation.awareness.*", Kind::Any),
+    ("cluster.routing.allocation.balance.*", Kind::Any),
+    ("cluster.routing.allocation.disk.*", Kind::Any),
+    ("cluster.routing.allocation.node_*", Kind::Any),
+    ("cluster.routing.allocation.same_shard.host", Kind::Any),
+    ("cluster.routing.use_adaptive_replica_selection", Kind::Any),
     ("cluster.info.*", Kind::Any),
     ("indices.breaker.*", Kind::Any),
     ("indices.recovery.*", Kind::Any),
@@ -56,6 +70,9 @@ impl ClusterSettings {
         defaults.set(MAX_KEEP_ALIVE, format!("{}h", unset.max_keep_alive().as_secs() / 3600));
         defaults.set(MAX_SCROLLS, unset.max_open_scrolls());
         defaults.set(MAX_SHARDS, unset.max_shards_per_node());
+        defaults.set(ALLOCATION, "all");
+        defaults.set(REBALANCE, "all");
+        defaults.set(CONCURRENT_MOVES, unset.concurrent_moves());
         defaults.set(AUTO_CREATE, true);
         defaults.set(REQUIRES_NAME, unset.destructive_requires_name());
         defaults
@@ -107,6 +124,29 @@ impl ClusterSettings {
             return Err(Error::illegal_argument(format!("[{DEFAULT_KEEP_ALIVE}] must not exceed [{MAX_KEEP_ALIVE}]")));
         }
         Ok(next)
+    }
+
+    pub(crate) fn allocates_replicas(&self) -> bool {
+        self.text(ALLOCATION).is_none_or(|allowed| allowed == "all")
+    }
+
+    pub(crate) fn allocates_primaries(&self) -> bool {
+        self.text(ALLOCATION) != Some("none")
+    }
+
+    pub(crate) fn rebalances(&self) -> bool {
+        self.allocates_replicas() && self.text(REBALANCE) != Some("none")
+    }
+
+    pub(crate) fn concurrent_moves(&self) -> usize {
+        self.get(CONCURRENT_MOVES).unwrap_or(2)
+    }
+
+    /// The setting holds patterns, in a list or between commas.
+    pub(crate) fn excludes(&self, node_name: &str) -> bool {
+        let settings = if self.transient.contains(EXCLUDED_NAMES) { &self.transient } else { &self.persistent };
+        let mut patterns = settings.list(EXCLUDED_NAMES).into_iter().flat_map(|patterns| patterns.split(','));
+        patterns.any(|pattern| glob_matches(pattern.trim(), node_name))
     }
 
     fn text(&self, key: &str) -> Option<&str> {

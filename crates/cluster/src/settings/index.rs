@@ -1,16 +1,20 @@
 //! Settings of one index.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use shardfold_model::mapping::MappingSettings;
 use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, Result};
 
-use super::{COUNT, Kind, POSITIVE, Settings, millis};
+use super::{COUNT, Kind, POSITIVE, Settings, millis, span};
 
 const SHARDS: &str = "index.number_of_shards";
 const ROUTING_SHARDS: &str = "index.number_of_routing_shards";
 const REPLICAS: &str = "index.number_of_replicas";
+const AUTO_EXPAND: &str = "index.auto_expand_replicas";
+const REBUILD_DELAY: &str = "index.unassigned.node_left.delayed_timeout";
 const REFRESH_INTERVAL: &str = "index.refresh_interval";
 const MAX_RESULT_WINDOW: &str = "index.max_result_window";
 const MAX_TERMS_COUNT: &str = "index.max_terms_count";
@@ -21,6 +25,7 @@ const HIDDEN: &str = "index.hidden";
 const RETENTION: &str = "index.retention";
 
 const MAX_SHARDS: u32 = 1024;
+const DEFAULT_REBUILD_DELAY: &str = "1m";
 const DEFAULT_REFRESH_INTERVAL: &str = "1s";
 
 /// Given when the index is created, and never changed.
@@ -36,6 +41,8 @@ const FIXED: &[(&str, Kind)] = &[
 
 const LIVE: &[(&str, Kind)] = &[
     (REPLICAS, COUNT),
+    (AUTO_EXPAND, Kind::Span),
+    (REBUILD_DELAY, Kind::Time),
     (REFRESH_INTERVAL, Kind::Time),
     (MAX_RESULT_WINDOW, POSITIVE),
     (MAX_TERMS_COUNT, POSITIVE),
@@ -59,7 +66,6 @@ const INERT: &[(&str, Kind)] = &[
     ("index.knn", Kind::OneOf(&["false"])),
     ("index.query.default_field", Kind::OneOf(&["*"])),
     ("index.routing_partition_size", Kind::OneOf(&["1"])),
-    ("index.auto_expand_replicas", Kind::Any),
     ("index.codec*", Kind::Any),
     ("index.compound_format", Kind::Any),
     ("index.fielddata.cache", Kind::Any),
@@ -95,7 +101,6 @@ const INERT: &[(&str, Kind)] = &[
     ("index.soft_deletes.*", Kind::Any),
     ("index.store.*", Kind::Any),
     ("index.translog.*", Kind::Any),
-    ("index.unassigned.*", Kind::Any),
     ("index.use_compound_file", Kind::Any),
     ("index.warmer.enabled", Kind::Flag),
 ];
@@ -115,6 +120,7 @@ impl IndexSettings {
     pub fn defaults() -> Settings {
         let (unset, mut defaults) = (Self::default(), Settings::default());
         defaults.set(REFRESH_INTERVAL, DEFAULT_REFRESH_INTERVAL);
+        defaults.set(REBUILD_DELAY, DEFAULT_REBUILD_DELAY);
         defaults.set(MAX_RESULT_WINDOW, unset.max_result_window());
         defaults.set(MAX_TERMS_COUNT, unset.max_terms_count());
         defaults.set("index.mapping.total_fields.limit", MappingSettings::default().total_fields_limit);
@@ -154,6 +160,27 @@ impl IndexSettings {
     /// Those of these settings that `existing` does not have.
     pub fn absent_from(&self, existing: &Self) -> Self {
         Self(self.0.filtered(|key, _| !existing.0.contains(key)))
+    }
+
+    /// The number of replicas that follows from `auto_expand_replicas` or the cluster's default, if it is not yet set.
+    pub(crate) fn due_replicas(&self, is_clustered: bool, other_nodes: u32) -> Option<u32> {
+        let set = self.0.get(REPLICAS);
+        match self.0.text(AUTO_EXPAND).and_then(span) {
+            Some((min, max)) => Some(other_nodes.clamp(min, max)).filter(|due| set != Some(*due)),
+            None => (is_clustered && set.is_none()).then_some(1),
+        }
+    }
+
+    pub(crate) fn set_replicas(&mut self, replicas: u32) {
+        self.0.set(REPLICAS, replicas);
+    }
+
+    /// How long a copy waits for its node to come back.
+    pub(crate) fn rebuild_delay(&self) -> Duration {
+        match self.0.text(REBUILD_DELAY).unwrap_or(DEFAULT_REBUILD_DELAY) {
+            "-1" => Duration::MAX,
+            delay => Duration::from_millis(millis(delay).unwrap_or(0)),
+        }
     }
 
     pub(crate) fn shards(&self) -> u32 {

@@ -31,6 +31,8 @@ enum Kind {
     Time,
     /// Only these values keep answers as they are.
     OneOf(&'static [&'static str]),
+    /// Counts such as `0-2` or `1-all`, or `false` for none.
+    Span,
     Any,
 }
 
@@ -141,6 +143,7 @@ impl Kind {
             Self::Time if !matches!(text, "-1" | "0") && parse_duration(text).is_err() => {
                 Some("a length of time such as 30s".to_owned())
             }
+            Self::Span if text != "false" && span(text).is_none() => Some("false or a span such as 0-all".to_owned()),
             Self::OneOf(choices) if !choices.contains(&text) => Some(choices.join(" or ")),
             _ => None,
         }
@@ -150,6 +153,12 @@ impl Kind {
 /// The milliseconds of a checked [`Kind::Time`], or `None` for never.
 fn millis(text: &str) -> Option<u64> {
     parse_duration(text).ok()?.try_into().ok().filter(|millis| *millis > 0)
+}
+
+fn span(text: &str) -> Option<(u32, u32)> {
+    let (min, max) = text.split_once('-')?;
+    let (min, max) = (min.parse().ok()?, if max == "all" { u32::MAX } else { max.parse().ok()? });
+    (min <= max).then_some((min, max))
 }
 
 /// Where a key is both a value and a prefix of others, those stay dotted.
