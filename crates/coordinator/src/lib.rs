@@ -61,7 +61,7 @@ impl Coordinator {
             scrolls: Scrolls::default(),
             hooks: RwLock::default(),
         });
-        if !coordinator.metadata.snapshot().clustered {
+        if !coordinator.metadata.snapshot().is_clustered() {
             coordinator.clear_tombstones().await;
             coordinator.open_shards().await;
         }

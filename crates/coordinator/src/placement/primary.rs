@@ -97,7 +97,7 @@ impl Placement {
                 Some(primary) => {
                     let (link, epoch, sent) = (self.link(primary)?, copies.epoch, Instant::now());
                     // Without other nodes to wait for, a call is only ever slow.
-                    let limit = (metadata.clustered && !matches!(errand, Errand::Upkeep))
+                    let limit = (metadata.is_clustered() && !matches!(errand, Errand::Upkeep))
                         .then(|| deadline.max(sent + LEAST_CALL_TIME));
                     let attempt = link.call(1, call(Attempt { node: link.node.clone(), epoch, is_repeat }));
                     let error = tokio::select! {
@@ -110,13 +110,13 @@ impl Placement {
                     };
                     // After a first try, a refusal for lack of room would wrongly say that nothing was applied.
                     let may_pass = is_passing(error.kind) || (is_repeat && error.kind.http_status() == 429);
-                    if !(may_pass && metadata.clustered) {
+                    if !(may_pass && metadata.is_clustered()) {
                         return Err(error);
                     }
                     (is_repeat, deadline) = (true, deadline.min(sent + REPEAT_WINDOW));
                     error.reason
                 }
-                None if copies.primary.is_some() || (metadata.clustered && (is_write || may_promote)) => {
+                None if copies.primary.is_some() || (metadata.is_clustered() && (is_write || may_promote)) => {
                     why_red(&metadata, copies)
                 }
                 None => break why_red(&metadata, copies),
