@@ -76,7 +76,7 @@ impl Cluster {
         }
         let coordinator = start_coordinator(&data[1], Roles { coordinator: true, shard: false }).await;
         let spread_out = |metadata: &mut Metadata| {
-            metadata.is_clustered() = true;
+            metadata.seeded_from = vec![0];
             metadata.members.extend(servers.iter().map(|server| (server.id(), server.member.clone())));
             metadata.indices = real.metadata.snapshot().indices.clone();
             metadata.index_mut(INDEX)?.copies =

@@ -16,7 +16,7 @@ pub struct Metadata {
     pub version: u64,
     pub cluster_uuid: String,
     /// The versions from which an empty etcd was filled: one when the cluster was founded, and one for each loss.
-    pub(crate) seeded_from: Vec<u64>,
+    pub seeded_from: Vec<u64>,
     /// Rises whenever a member's presence changes.
     pub(crate) roster: u64,
     /// The live nodes, and those that have left and may come back.
