@@ -12,7 +12,7 @@ use shardfold_cluster::{
 use shardfold_coordinator::{Change, Coordinator, Placement, Search, Wait, WriteRequest, shard_number};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_shard::{LocalNode, NodeOptions};
+use shardfold_shard::{LocalNode, NodeOptions, OwnCluster};
 use shardfold_wire::{GrpcServer, Peers, Precondition, RefreshPolicy};
 use tempfile::TempDir;
 use tokio::net::TcpListener;
@@ -59,8 +59,11 @@ impl Cluster {
         let (data, memory) = ([TempDir::new().unwrap(), TempDir::new().unwrap()], MemoryPool::new(MEMORY_BYTES));
         let options = NodeOptions { memory_bytes: MEMORY_BYTES, request_memory: memory.clone() };
         let node = LocalNode::open(data[0].path(), options).unwrap();
-        let start_coordinator = async |data: &TempDir, roles| {
+        let start_coordinator = async |data: &TempDir, roles: Roles| {
             let control = ControlPlane::single(data.path(), Profile { roles, ..Profile::default() }).await.unwrap();
+            if roles.shard {
+                node.join(Arc::new(OwnCluster { membership: control.membership.clone(), peers: Arc::default() }));
+            }
             let placement = Placement::new(control.membership, node.clone(), Arc::new(Peers::default()));
             Coordinator::start(placement, memory.clone()).await
         };

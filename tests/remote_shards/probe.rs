@@ -66,10 +66,6 @@ impl Drop for Stall<'_> {
 
 #[async_trait]
 impl ShardNode for Probe {
-    async fn create(&self, shard: ShardId) -> Result<()> {
-        self.node.create(shard).await
-    }
-
     async fn open(&self, shard: ShardId) -> Result<()> {
         ShardNode::open(&*self.node, shard).await
     }

@@ -172,7 +172,7 @@ impl Metadata {
     }
 
     /// Returns the copies as they are afterwards. Changes nothing if it fails.
-    pub(crate) fn record(&mut self, change: &CopyChange, now_millis: i64) -> Result<ShardCopies> {
+    pub fn record(&mut self, change: &CopyChange, now_millis: i64) -> Result<ShardCopies> {
         let mut copies = self.copies(&change.index, &change.uuid, change.shard)?.clone();
         copies.record(&change.node, &change.event, now_millis).map_err(|error| error.in_index(&change.index))?;
         self.index_mut(&change.index)?.copies[change.shard as usize] = copies.clone();

@@ -36,7 +36,6 @@ impl Coordinator {
             Ok((ActiveShards::count(wait.active_shards, &index)?, index))
         };
         let (wanted, index) = self.metadata.update(add).await?;
-        self.start_shards(&index).await?;
         let has_started = self.wait_for_copies(&index, wanted, wait.timeout).await;
         if has_started && wanted > 0 {
             self.wait_for_replicas(&[index], wait.timeout).await;
@@ -52,9 +51,6 @@ impl Coordinator {
         let outcomes: Vec<_> =
             self.metadata.update(add_all).await.unwrap_or_else(|error| vec![Err(error); names.len()]);
         let added: Vec<_> = outcomes.iter().flatten().cloned().collect();
-        for index in &added {
-            _ = self.start_shards(index).await;
-        }
         self.wait_for_replicas(&added, wait.timeout).await;
         names.iter().zip(outcomes).filter_map(|(name, outcome)| Some((name.clone(), outcome.err()?))).collect()
     }
@@ -120,28 +116,6 @@ impl Coordinator {
         if let Err(error) = self.placement.on_primary(&shard, Errand::Upkeep, open).await {
             tracing::error!(index = shard.index.name, shard = shard.number, %error, "cannot open a shard");
         }
-    }
-
-    async fn start_shards(&self, index: &IndexMetadata) -> Result<()> {
-        let metadata = self.metadata.snapshot();
-        let start = async |(number, copies): (u32, &shardfold_cluster::ShardCopies)| {
-            let Some(member) = copies.primary.as_ref().and_then(|id| metadata.live_member(id)) else { return Ok(()) };
-            self.placement.link(member)?.node.create(shard_id(index, number)).await?;
-            let assignment = copies.assigned.get(&member.id).map_or(0, |assignment| assignment.id);
-            let change = shardfold_cluster::CopyChange {
-                index: index.name().to_owned(),
-                uuid: index.definition.uuid.clone(),
-                shard: number,
-                node: member.id.clone(),
-                event: shardfold_cluster::CopyEvent::Joined { epoch: copies.epoch, assignment },
-            };
-            self.metadata.change_copies(change).await.map(drop)
-        };
-        let mut calls = Vec::new();
-        for shard in (0..).zip(&index.copies) {
-            calls.push(start(shard));
-        }
-        futures::future::try_join_all(calls).await.map(drop)
     }
 
     /// Whether every shard came to have `wanted` active copies.

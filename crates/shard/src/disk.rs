@@ -74,6 +74,12 @@ pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
     sync_folder(parent)
 }
 
+/// Removes `folder` with all that it holds, if it exists.
+pub(crate) fn remove_folder(folder: &Path) -> io::Result<()> {
+    fs::remove_dir_all(folder)
+        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
 /// The files of `folder` with this extension, in the order of their names.
 pub(crate) fn files_in(folder: &Path, extension: &str) -> io::Result<Vec<PathBuf>> {
     let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;

@@ -1,5 +1,7 @@
-//! Shard copies: the log, the segments, and searches over them.
+//! Shard copies: the log, the segments, replication, and searches over them.
 
+mod cluster;
+mod copy;
 mod disk;
 mod node;
 pub mod schema;
@@ -7,7 +9,10 @@ mod search;
 pub mod segment;
 mod shard;
 pub mod snapshot;
+mod workers;
 mod write;
 
+pub use cluster::{Cluster, OwnCluster};
 pub use disk::storage_error;
 pub use node::{LocalNode, NodeOptions};
+pub use shard::PinnedCommit;

@@ -11,7 +11,7 @@ use shardfold_cluster::ControlPlane;
 use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
 use shardfold_security::{Certificate, MutualTls};
-use shardfold_shard::{LocalNode, NodeOptions};
+use shardfold_shard::{LocalNode, NodeOptions, OwnCluster};
 use shardfold_wire::{GrpcServer, Peers};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
@@ -60,13 +60,17 @@ impl Node {
         let (http, grpc) = (listen("--http", http)?, listen("--grpc", grpc)?);
         let https = config.security.http.as_ref().map(Certificate::https).transpose()?;
         let peers = Arc::new(Peers::new(mutual_tls.as_ref().map(MutualTls::client)));
+        shards.join(Arc::new(OwnCluster { membership: control.membership.clone(), peers: peers.clone() }));
         let placement = Placement::new(control.membership.clone(), shards.clone(), peers);
         let coordinator = Coordinator::start(placement, request_memory).await;
 
         coordinator.schedule_deletions(&control.scheduler);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
-        let grpc_services = GrpcServer::default().with_shards(shards.clone()).with_coordinator(coordinator.clone());
+        let grpc_services = GrpcServer::default()
+            .with_shards(shards.clone())
+            .with_replication(shards.clone())
+            .with_coordinator(coordinator.clone());
         let http =
             shardfold_http::serve(Services { coordinator, authenticator }, http, https, stop.clone().cancelled_owned());
         let grpc =

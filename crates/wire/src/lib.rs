@@ -2,6 +2,7 @@
 
 mod blocking;
 mod grpc;
+mod replication;
 mod report;
 mod search;
 mod write;
@@ -18,6 +19,7 @@ pub use grpc::{
     CoordinatorNode, GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteCoordinator, RemoteNode, from_status,
     proto, reply, to_status,
 };
+pub use replication::*;
 pub use report::*;
 pub use search::*;
 pub use write::*;
@@ -36,10 +38,7 @@ pub struct ShardId {
 /// A write may then have been applied or not.
 #[async_trait]
 pub trait ShardNode: Send + Sync {
-    /// Makes an empty shard, or does nothing if it exists. Every other call fails on a shard that the node lacks.
-    async fn create(&self, shard: ShardId) -> Result<()>;
-
-    /// Opens and recovers the shard if need be, and has it adopt the definition.
+    /// Returns once the copy can serve and has adopted the definition. The primary of a new shard creates it first.
     async fn open(&self, shard: ShardId) -> Result<()>;
 
     async fn delete_index(&self, uuid: String) -> Result<()>;

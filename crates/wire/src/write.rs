@@ -1,6 +1,7 @@
 //! Writes and upkeep.
 
 use bytes::Bytes;
+use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
 
 #[derive(Debug, Clone)]
@@ -92,7 +93,7 @@ pub struct StoredDocument {
     pub nested: Vec<(String, u32)>,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Maintenance {
     Refresh,
     Flush,

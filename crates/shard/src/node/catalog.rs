@@ -1,38 +1,32 @@
-//! Which shards the node has, and where their folders are.
+//! Which copies the node has, and where their folders are.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, TryLockError};
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::ShardId;
+use shardfold_wire::ShardKey;
 
-use super::hosted::Hosted;
-use crate::disk::{create_folder, storage_error};
+use crate::copy::{Hosted, ShardCopy};
+use crate::disk::{create_folder, remove_folder, storage_error};
 
 pub(super) struct Catalog {
     indices: PathBuf,
     entries: RwLock<Entries>,
+    /// Held while an index is deleted.
+    deleting: Mutex<()>,
     lock: File,
 }
 
 #[derive(Default)]
 struct Entries {
-    slots: HashMap<String, HashMap<u32, Arc<Slot>>>,
+    copies: HashMap<String, HashMap<u32, Arc<ShardCopy>>>,
     /// So that a call which was delayed past a deletion does not bring the folder back.
     deleted: HashSet<String>,
     is_closed: bool,
-}
-
-/// The place of a shard, which is opened at most once.
-#[derive(Default)]
-pub(super) struct Slot {
-    shard: OnceLock<Arc<Hosted>>,
-    /// Held while the shard is being opened.
-    is_retired: Mutex<bool>,
 }
 
 impl Catalog {
@@ -45,66 +39,67 @@ impl Catalog {
             TryLockError::WouldBlock => unusable(io::Error::other("another process has it open; stop that one first")),
             TryLockError::Error(error) => unusable(error),
         })?;
-        Ok(Self { indices, entries: RwLock::default(), lock })
+        Ok(Self { indices, entries: RwLock::default(), deleting: Mutex::default(), lock })
     }
 
-    pub fn find(&self, id: &ShardId) -> Option<Arc<Hosted>> {
-        self.entries.read().slots.get(&id.index.uuid)?.get(&id.number)?.shard.get().cloned()
+    pub fn find(&self, uuid: &str, number: u32) -> Option<Arc<ShardCopy>> {
+        self.entries.read().copies.get(uuid)?.get(&number).cloned()
     }
 
-    /// Calls `open` with the shard's folder, unless the shard is open. Blocks.
-    pub fn find_or_open(&self, id: &ShardId, open: impl FnOnce(PathBuf) -> Result<Arc<Hosted>>) -> Result<Arc<Hosted>> {
-        let folder = self.folder(&id.index.uuid)?.join(id.number.to_string());
-        let slot = {
-            let mut entries = self.entries.write();
-            entries.check(id)?;
-            entries.slots.entry(id.index.uuid.clone()).or_default().entry(id.number).or_default().clone()
-        };
-        let is_retired = slot.is_retired.lock();
-        if *is_retired {
-            self.entries.read().check(id)?;
-        }
-        if let Some(shard) = slot.shard.get() {
-            return Ok(shard.clone());
-        }
-        let shard = open(folder)?;
-        Ok(slot.shard.get_or_init(|| shard).clone())
+    /// Calls `make` with the shard's folder, unless the copy is known.
+    pub fn find_or_add(&self, key: &ShardKey, make: impl FnOnce(PathBuf) -> Arc<ShardCopy>) -> Result<Arc<ShardCopy>> {
+        let folder = self.shard_folder(key)?;
+        let mut entries = self.entries.write();
+        entries.check(key)?;
+        Ok(entries
+            .copies
+            .entry(key.uuid.clone())
+            .or_default()
+            .entry(key.number)
+            .or_insert_with(|| make(folder))
+            .clone())
     }
 
-    pub fn open_shards(&self) -> Vec<Arc<Hosted>> {
-        self.entries
-            .read()
-            .slots
-            .values()
-            .flat_map(HashMap::values)
-            .filter_map(|slot| slot.shard.get().cloned())
-            .collect()
+    /// What `pick` makes of each copy.
+    pub fn collect<T>(&self, pick: impl FnMut(&Arc<ShardCopy>) -> Option<T>) -> Vec<T> {
+        self.entries.read().copies.values().flat_map(HashMap::values).filter_map(pick).collect()
+    }
+
+    /// Fails if the index is deleted, or the node is stopping.
+    pub fn shard_folder(&self, key: &ShardKey) -> Result<PathBuf> {
+        self.entries.read().check(key)?;
+        Ok(self.folder(&key.uuid)?.join(key.number.to_string()))
+    }
+
+    /// The uuids and numbers of the shards that have a folder, whole or not. Blocks.
+    pub fn stored_shards(&self) -> HashSet<(String, u32)> {
+        let folders = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+        let stem = |path: &Path| Some(path.file_stem()?.to_str()?.to_owned());
+        let shards = folders(&self.indices).flat_map(|index| folders(&index));
+        shards.filter_map(|shard| Some((stem(shard.parent()?)?, stem(&shard)?.parse().ok()?))).collect()
     }
 
     /// Blocks.
     pub fn delete_index(&self, uuid: &str) -> Result<()> {
-        let folder = self.folder(uuid)?;
-        let slots = {
+        let (folder, _deleting) = (self.folder(uuid)?, self.deleting.lock());
+        let copies = {
             let mut entries = self.entries.write();
             entries.check_open()?;
             entries.deleted.insert(uuid.into());
-            entries.slots.remove(uuid).unwrap_or_default()
+            entries.copies.remove(uuid).unwrap_or_default()
         };
-        slots.values().filter_map(|slot| slot.retire()).for_each(|hosted| hosted.shard.stop());
-        match fs::remove_dir_all(folder) {
-            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
-            _ => Ok(()),
-        }
+        copies.values().filter_map(|copy| copy.retire(not_found(&copy.key))).for_each(|hosted| hosted.shard.stop());
+        Ok(remove_folder(&folder)?)
     }
 
     /// Refuses later calls, and hands over the shards that are open. Blocks.
     pub fn close(&self) -> Vec<Arc<Hosted>> {
-        let slots = {
+        let copies = {
             let mut entries = self.entries.write();
             entries.is_closed = true;
-            std::mem::take(&mut entries.slots)
+            std::mem::take(&mut entries.copies)
         };
-        slots.values().flat_map(HashMap::values).filter_map(|slot| slot.retire()).collect()
+        copies.values().flat_map(HashMap::values).filter_map(|copy| copy.retire(stopping())).collect()
     }
 
     /// Lets another process use the folder.
@@ -121,24 +116,21 @@ impl Catalog {
 }
 
 impl Entries {
-    fn check(&self, id: &ShardId) -> Result<()> {
-        if self.deleted.contains(&id.index.uuid) {
-            let name = &id.index.name;
-            return Err(Error::new(ErrorKind::IndexNotFound, format!("no such index [{name}]")).in_index(name));
-        }
-        self.check_open()
+    fn check(&self, key: &ShardKey) -> Result<()> {
+        if self.deleted.contains(&key.uuid) { Err(not_found(key)) } else { self.check_open() }
     }
 
     fn check_open(&self) -> Result<()> {
-        if self.is_closed { Err(Error::new(ErrorKind::ShardUnavailable, "the node is stopping")) } else { Ok(()) }
+        if self.is_closed { Err(stopping()) } else { Ok(()) }
     }
 }
 
-impl Slot {
-    fn retire(&self) -> Option<Arc<Hosted>> {
-        *self.is_retired.lock() = true;
-        self.shard.get().cloned()
-    }
+fn not_found(ShardKey { index, .. }: &ShardKey) -> Error {
+    Error::new(ErrorKind::IndexNotFound, format!("no such index [{index}]")).in_index(index)
+}
+
+fn stopping() -> Error {
+    Error::new(ErrorKind::ShardUnavailable, "the node is stopping")
 }
 
 /// A uuid names a folder, and may come from another node.

@@ -1,32 +1,34 @@
 //! All the shards of this process.
 
 mod catalog;
-mod hosted;
+mod reconcile;
+#[cfg(test)]
+mod simulation;
 #[cfg(test)]
 mod tests;
 mod timer;
-mod workers;
+mod transfer;
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_agg_core::search::{Refinement, ShardAnswer};
-use shardfold_model::Result;
-use shardfold_model::index::IndexDefinition;
+use shardfold_cluster::Metadata;
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{
-    ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument, WriteAnswer,
-    WriteBatch,
+    Checksum, ContextId, Envelope, Maintenance, Message, Receipt, Replication, ReportsShards, SearchStarted, ShardId,
+    ShardKey, ShardNode, ShardStats, ShardsReport, StartSearch, StoredDocument, WriteAnswer, WriteBatch,
 };
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
 
+use crate::Cluster;
+use crate::copy::{Hosted, ShardCopy};
 use crate::search::Searches;
-use crate::shard::Shard;
+use crate::workers::{Workers, internal};
 use catalog::Catalog;
-use hosted::Hosted;
-use workers::{Workers, internal};
 
 #[derive(Debug, Clone)]
 pub struct NodeOptions {
@@ -39,10 +41,11 @@ pub struct LocalNode {
     catalog: Arc<Catalog>,
     workers: Arc<Workers>,
     searches: Searches,
+    cluster: OnceLock<Arc<dyn Cluster>>,
 }
 
 impl LocalNode {
-    /// Takes `dir` for this process alone. A shard is recovered when it is first used. Call it inside a tokio runtime.
+    /// Takes `dir` for this process alone. Call it inside a tokio runtime.
     pub fn open(dir: &Path, options: NodeOptions) -> Result<Arc<Self>> {
         let runtime = Handle::try_current().map_err(internal)?;
         let indexing_bytes = options.memory_bytes / 4;
@@ -50,9 +53,25 @@ impl LocalNode {
             catalog: Arc::new(Catalog::open(dir)?),
             workers: Arc::new(Workers::new(indexing_bytes)),
             searches: Searches::new(options.memory_bytes - indexing_bytes, options.request_memory),
+            cluster: OnceLock::new(),
         });
         runtime.spawn(timer::run(Arc::downgrade(&node), node.workers.clone()));
         Ok(node)
+    }
+
+    /// From now on, keeps the copies that the cluster's metadata gives this node. Call it once.
+    pub fn join(self: &Arc<Self>, cluster: Arc<dyn Cluster>) {
+        let (cluster, stored) = (self.cluster.get_or_init(|| cluster).clone(), self.catalog.stored_shards());
+        let metadata = cluster.metadata();
+        self.reconcile(&Metadata::default(), &metadata, &stored);
+        tokio::spawn(reconcile::run(Arc::downgrade(self), cluster, metadata, stored));
+    }
+
+    /// Of the committed documents of a copy, whether or not it is in sync. Reads a few columns of every document.
+    pub async fn checksum(&self, uuid: &str, number: u32) -> Result<Checksum> {
+        let hosted = self.catalog.find(uuid, number).and_then(|copy| copy.hosted());
+        let hosted = hosted.ok_or_else(|| Error::new(ErrorKind::ShardUnavailable, "the node has no open copy"))?;
+        hosted.on_disk(|shard| shard.checksum()).await
     }
 
     /// Flushes every shard and refuses later calls.
@@ -66,27 +85,41 @@ impl LocalNode {
         closed.and(self.catalog.unlock())
     }
 
-    async fn shard(&self, id: ShardId) -> Result<Arc<Hosted>> {
-        self.find_or(id, Shard::open).await
+    fn cluster(&self) -> Result<&Arc<dyn Cluster>> {
+        self.cluster.get().ok_or_else(|| Error::new(ErrorKind::ShardUnavailable, "the node is starting"))
     }
 
-    async fn find_or(
-        &self,
-        id: ShardId,
-        open: fn(PathBuf, Arc<IndexDefinition>) -> Result<Shard>,
-    ) -> Result<Arc<Hosted>> {
-        let hosted = match self.catalog.find(&id) {
-            Some(hosted) => hosted,
-            None => {
-                let (shard, workers) = (id.clone(), self.workers.clone());
-                let open = move |catalog: &Catalog| {
-                    catalog.find_or_open(&shard, |folder| Ok(Hosted::new(open(folder, shard.index.clone())?, workers)))
-                };
-                self.on_catalog(open).await.map_err(|error| error.in_index(&id.index.name))?
-            }
-        };
+    /// The copy, once it may answer a search.
+    async fn serving(&self, id: &ShardId) -> Result<Arc<Hosted>> {
+        let hosted = self.copy(id).await?.serving().await?;
         hosted.shard.adopt(&id.index);
         Ok(hosted)
+    }
+
+    async fn copy(&self, id: &ShardId) -> Result<Arc<ShardCopy>> {
+        match self.catalog.find(&id.index.uuid, id.number) {
+            Some(copy) => Ok(copy),
+            None => self.find_copy(key(id)).await,
+        }
+    }
+
+    /// Also one that is not assigned to this node, which refuses its calls.
+    async fn find_copy(&self, key: ShardKey) -> Result<Arc<ShardCopy>> {
+        if let Some(copy) = self.catalog.find(&key.uuid, key.number) {
+            return Ok(copy);
+        }
+        let cluster = self.cluster()?;
+        let check_known = || cluster.metadata().copies(&key.index, &key.uuid, key.number).map(drop);
+        if check_known().is_err() {
+            cluster.catch_up().await?;
+            check_known()?;
+        }
+        self.add_copy(key)
+    }
+
+    fn add_copy(&self, key: ShardKey) -> Result<Arc<ShardCopy>> {
+        let cluster = self.cluster()?.clone();
+        self.catalog.find_or_add(&key, |folder| ShardCopy::new(key.clone(), folder, cluster, self.workers.clone()))
     }
 
     async fn on_catalog<T: Send + 'static>(
@@ -104,12 +137,8 @@ impl LocalNode {
 
 #[async_trait]
 impl ShardNode for LocalNode {
-    async fn create(&self, shard: ShardId) -> Result<()> {
-        self.find_or(shard, Shard::create).await.map(drop)
-    }
-
     async fn open(&self, shard: ShardId) -> Result<()> {
-        self.shard(shard).await.map(drop)
+        self.serving(&shard).await.map(drop)
     }
 
     async fn delete_index(&self, uuid: String) -> Result<()> {
@@ -117,25 +146,31 @@ impl ShardNode for LocalNode {
     }
 
     async fn write(&self, shard: ShardId, batch: WriteBatch) -> Result<WriteAnswer> {
-        Ok(WriteAnswer { results: self.shard(shard).await?.write(batch).await?, copies: 1 })
+        self.copy(&shard).await?.write(&shard, batch).await
     }
 
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
-        self.shard(shard).await?.get(ids).await
+        self.copy(&shard).await?.get(ids).await
     }
 
     async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
-        self.shard(shard).await?.maintain(task).await.map(|()| 1)
+        self.copy(&shard).await?.maintain(&shard, task).await
     }
 
     async fn stats(&self, shard: ShardId) -> Result<ShardStats> {
-        Ok(self.shard(shard).await?.shard.stats())
+        let stats = self.serving(&shard).await?.shard.stats();
+        Ok(ShardStats {
+            docs: stats.docs,
+            deleted_docs: stats.deleted_docs,
+            segments: stats.segments,
+            disk_bytes: stats.disk_bytes,
+        })
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {
         let number = shard.number;
-        let shard = &self.shard(shard).await?.shard;
-        let snapshot = shard.snapshot();
+        let shard = &self.serving(&shard).await?.shard;
+        let (snapshot, _timed) = (shard.snapshot(), shard.meters.queries.start());
         self.searches.start(ShardId { index: shard.definition(), number }, snapshot, search).await
     }
 
@@ -150,4 +185,34 @@ impl ShardNode for LocalNode {
     fn release(&self, contexts: Vec<ContextId>) {
         self.searches.release(contexts);
     }
+}
+
+#[async_trait]
+impl Replication for LocalNode {
+    async fn deliver(&self, Envelope { shard, metadata_version, message }: Envelope) -> Result<Receipt> {
+        let cluster = self.cluster()?;
+        if cluster.metadata().version < metadata_version {
+            cluster.catch_up().await?;
+        }
+        match message {
+            Message::Order(session, order) => return self.find_copy(shard).await?.obey(session, order).await,
+            Message::CatchUp => {}
+            Message::Vouch { node, epoch, copies } => {
+                self.find_copy(shard).await?.vouch(&node.as_str().into(), epoch, &copies)?;
+            }
+            Message::Reattach { node } => self.find_copy(shard).await?.reattach(&node.as_str().into()),
+        }
+        Ok(Receipt::Done)
+    }
+}
+
+impl ReportsShards for LocalNode {
+    fn report(&self) -> ShardsReport {
+        let copies = self.catalog.collect(|copy| copy.report());
+        ShardsReport { copies, indexing_memory: self.workers.memory.usage(), ..ShardsReport::default() }
+    }
+}
+
+fn key(ShardId { index, number }: &ShardId) -> ShardKey {
+    ShardKey { index: index.name.clone(), uuid: index.uuid.clone(), number: *number }
 }

@@ -4,8 +4,8 @@ use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use super::LocalNode;
-use super::workers::Workers;
 use crate::shard::Chore;
+use crate::workers::Workers;
 
 const TICK: Duration = Duration::from_millis(100);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
@@ -28,19 +28,19 @@ pub(super) async fn run(node: Weak<LocalNode>, workers: Arc<Workers>) {
 fn start_chores(node: &LocalNode) {
     let now = Instant::now();
     let mut buffers = Vec::new();
-    for hosted in node.catalog.open_shards() {
+    for (copy, hosted) in node.catalog.collect(|copy| Some((copy.clone(), copy.hosted()?))) {
         let (chores, buffered_bytes) = hosted.shard.due_chores(now);
-        chores.into_iter().for_each(|chore| hosted.start(chore));
+        chores.into_iter().for_each(|chore| copy.start_chore(&hosted, chore));
         if buffered_bytes > 0 {
-            buffers.push((hosted, buffered_bytes));
+            buffers.push((copy, hosted, buffered_bytes));
         }
     }
-    let total: usize = buffers.iter().map(|(_, bytes)| bytes).sum();
+    let total: usize = buffers.iter().map(|(.., bytes)| bytes).sum();
     if node.workers.memory.is_worth_sealing(total) {
         // The larger buffers free the most, and make the better segments.
         buffers
             .iter()
-            .filter(|(_, bytes)| bytes * buffers.len() >= total)
-            .for_each(|(hosted, _)| hosted.start(Chore::Seal));
+            .filter(|(.., bytes)| bytes * buffers.len() >= total)
+            .for_each(|(copy, hosted, _)| copy.start_chore(hosted, Chore::Seal));
     }
 }

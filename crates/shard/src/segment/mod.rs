@@ -17,12 +17,13 @@ use std::sync::{Arc, OnceLock};
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
-use shardfold_wire::StoredDocument;
+use shardfold_wire::{CommitFile, StoredDocument};
 use tantivy::columnar::{Column, ColumnarReader, DynamicColumn, StrColumn};
 use tantivy::index::SegmentComponent;
 pub use tantivy::index::SegmentId;
 use tantivy::schema::IndexRecordOption;
 use tantivy::{HasLen, InvertedIndexReader, SegmentReader, Term};
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::disk::{corrupt, storage_error};
 use crate::schema;
@@ -42,6 +43,7 @@ pub struct Segment {
     keywords: Arc<InvertedIndexReader>,
     disk_bytes: u64,
     synced: OnceLock<Result<()>>,
+    description: OnceLock<CommitFile>,
     // Opening a column reads a header for every few hundred rows, so these wait until they are needed.
     nesting: OnceLock<Result<Option<Nesting>>>,
     identities: OnceLock<Result<Identities>>,
@@ -154,6 +156,31 @@ impl Segment {
         Ok(())
     }
 
+    /// What `describe` makes of the file. The first call checks it, so that damage does not get a fresh checksum.
+    pub(crate) fn describe(&self, describe: fn(&Path) -> Result<CommitFile>) -> Result<CommitFile> {
+        if let Some(known) = self.description.get() {
+            return Ok(known.clone());
+        }
+        self.file.verify(self.reader.index())?;
+        let description = describe(&self.file.path())?;
+        Ok(self.description.get_or_init(|| description).clone())
+    }
+
+    /// The sum of a hash of the id, the stamp and the arrival of each document that `is_live`.
+    pub(crate) fn checksum(&self, is_live: impl Fn(u32) -> bool) -> Result<u64> {
+        let (ids, arrivals) = (&self.identities()?.id, self.required_ints(schema::ARRIVAL)?);
+        let (mut terms, mut id_hashes) = (ids.dictionary().stream()?, Vec::new());
+        while terms.advance() {
+            id_hashes.push(xxh3_64(terms.key()));
+        }
+        (0..self.max_doc()).filter(|&doc| is_live(doc)).try_fold(0u64, |sum, doc| {
+            let id = ids.ords().first(doc).and_then(|ordinal| id_hashes.get(ordinal as usize)).copied();
+            let Stamp { version, primary_term, seq_no } = self.stamp(doc)?;
+            let facts = [id.unwrap_or(0), version, primary_term, seq_no, arrivals.values.get_val(doc).cast_unsigned()];
+            Ok(sum.wrapping_add(xxh3_64(facts.map(u64::to_le_bytes).as_flattened())))
+        })
+    }
+
     /// Has the file removed once nothing reads it.
     pub(crate) fn discard(&self) {
         self.file.set_kept(false);
@@ -170,6 +197,7 @@ impl Segment {
             summary,
             reader,
             synced: OnceLock::new(),
+            description: OnceLock::new(),
             nesting: OnceLock::new(),
             identities: OnceLock::new(),
         }))

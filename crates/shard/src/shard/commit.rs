@@ -1,125 +1,157 @@
-//! Decides operations, logs them, and only then lets anything see them.
+//! Decides operations, logs them, and only once they are committed lets anything see them.
+//!
+//! The caller runs one of these methods at a time.
 
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 
-use hashbrown::HashMap;
 use shardfold_model::{Error, Result};
-use shardfold_wire::{Outcome, Precondition, Written};
+use shardfold_wire::{Position, Progress, Run};
 
+use super::decide::{Answers, Decided};
 use super::{Shard, State};
-use crate::write::{Batch, Known, Prepared, Record, Stamp, next_version};
-
-/// Document numbers must stay below tantivy's end marker, also after a merge into one segment.
-const MAX_DOCS: u64 = i32::MAX as u64 - 1;
-
-/// A shard with one copy never changes its primary.
-const PRIMARY_TERM: u64 = 1;
-
-/// The operations of a group that are decided but not yet durable.
-struct Draft<'a> {
-    latest: HashMap<&'a str, Known>,
-    next_seq_no: u64,
-    docs: u64,
-}
+use crate::write::{Accepted, Batch, IndexingMemory, Log};
 
 impl Shard {
-    /// Commits the batches in order, with one sync. If that fails, none of their operations took place.
-    pub fn commit(&self, batches: Vec<Batch>) -> Result<Vec<Vec<Result<Written>>>> {
+    /// For a primary without replicas. Commits the batches in order, with one sync. If that fails, none of their
+    /// operations took place.
+    pub fn commit(&self, epoch: u64, batches: Vec<Batch>) -> Result<Answers> {
+        let decided = self.decide(epoch, batches)?;
+        let mut log = self.log.lock();
+        self.append(&mut log, decided.runs.clone(), true)?;
+        self.apply(&decided.runs, decided.accepted);
+        Ok(decided.answers)
+    }
+
+    /// Logs operations that are not committed yet, as the tail.
+    pub fn hold(&self, runs: Vec<Run>) -> Result<()> {
+        self.append(&mut self.log.lock(), runs, false)
+    }
+
+    /// Empty if everything is committed.
+    pub fn tail(&self) -> Vec<Run> {
+        self.log.lock().tail().to_vec()
+    }
+
+    /// Commits the tail, which is `decided`.
+    pub fn confirm_decided(&self, decided: Decided) -> Answers {
+        let mut log = self.log.lock();
+        self.apply(&log.take_tail(), decided.accepted);
+        decided.answers
+    }
+
+    /// Commits the tail, if there is one.
+    pub fn confirm(&self, memory: &IndexingMemory) -> Result<()> {
+        self.replay(&self.tail(), memory, |log| {
+            log.take_tail();
+            Ok(())
+        })?;
+        self.end_doubt()
+    }
+
+    /// Logs and applies operations that the primary has committed.
+    pub fn extend(&self, runs: &[Run], memory: &IndexingMemory) -> Result<()> {
+        self.replay(runs, memory, |log| self.append(log, runs.to_vec(), true))
+    }
+
+    /// Takes back the tail, if there is one.
+    pub fn discard_tail(&self) -> Result<()> {
         let mut log = self.log.lock();
         self.check_open()?;
-        let (mut answers, mut logged) = (Vec::new(), Vec::new());
-        {
-            let state = self.state.lock();
-            let mut draft = Draft { latest: HashMap::new(), next_seq_no: log.next_seq_no(), docs: state.docs() };
-            for batch in &batches {
-                let mut records = Vec::with_capacity(batch.operations.len());
-                let answer = batch.operations.iter().map(|operation| {
-                    let record = draft.decide(&state, batch, operation.as_ref().map_err(Clone::clone)?);
-                    let record = record.map_err(|error| error.in_index(&batch.definition.name))?;
-                    records.push(record);
-                    Ok(written(&record))
-                });
-                answers.push(answer.collect::<Vec<_>>());
-                logged.push((&*batch.definition, records));
-            }
-        }
-        log.append(&logged)?;
-        self.log_bytes.store(log.bytes(), SeqCst);
-
-        let mut state = self.state.lock();
-        for (batch, answer) in batches.into_iter().zip(&answers) {
-            let accepted = answer.iter().enumerate().filter_map(|(place, written)| {
-                let &Written { outcome, version, seq_no, primary_term } = written.as_ref().ok()?;
-                let replaces = matches!(outcome, Outcome::Updated | Outcome::Deleted);
-                Some((place, Stamp { version, primary_term, seq_no }, replaces))
-            });
-            state.buffer.add(batch, accepted);
-        }
-        state.next_seq_no = log.next_seq_no();
-        state.schedule.note_write(Instant::now());
-        Ok(answers)
+        log.discard_tail()?;
+        self.progress.send_modify(|progress| progress.logged = progress.committed);
+        drop(log);
+        self.end_doubt()
     }
-}
 
-impl<'a> Draft<'a> {
-    fn decide(&mut self, state: &State, batch: &'a Batch, operation: &Prepared) -> Result<Record<'a>> {
-        let id = batch.text(operation.id);
-        let is_generated = operation.precondition == Precondition::GeneratedId;
-        let known = match self.latest.get(id) {
-            Some(&known) => known,
-            None if is_generated => Known::Nothing,
-            None => state.known(id)?,
-        };
-        let version = next_version(id, operation.precondition, known)?;
-        let docs = batch.objects(operation).len() as u64;
-        if docs > 0 && self.docs + docs > MAX_DOCS {
-            return Err(Error::illegal_argument(format!(
-                "a shard cannot hold more than {MAX_DOCS} documents and nested objects; use an index with more shards"
-            )));
+    /// Does not block.
+    pub fn progress(&self) -> Progress {
+        *self.progress.borrow()
+    }
+
+    /// Waits, without blocking, until the present tail is committed or taken back.
+    pub async fn tail_settled(&self) {
+        let Progress { logged, .. } = self.progress();
+        // The sender lives as long as `self`.
+        let _ = self.progress.subscribe().wait_for(|now| now.logged != logged || now.committed == logged).await;
+    }
+
+    /// Whether it was opened with a tail, which searches may have seen before. Does not block.
+    pub fn is_in_doubt(&self) -> bool {
+        self.is_in_doubt.load(SeqCst)
+    }
+
+    /// Whether another copy that has committed up to `position` has the same operations as this one.
+    pub fn has_history(&self, position: Position) -> bool {
+        let state = self.state.lock();
+        position.next_seq_no <= state.next_seq_no && state.epochs.position(position.next_seq_no) == position
+    }
+
+    fn append(&self, log: &mut Log, runs: Vec<Run>, is_committed: bool) -> Result<()> {
+        self.check_open()?;
+        let Some(end) = runs.last().map(Run::end) else { return Ok(()) };
+        let bytes = runs.iter().map(|run| run.records.len() as u64).sum();
+        log.append(runs, is_committed)?;
+        self.unflushed_bytes.fetch_add(bytes, SeqCst);
+        self.log_bytes.store(log.bytes_from(0), SeqCst);
+        self.progress.send_modify(|progress| progress.logged = end);
+        Ok(())
+    }
+
+    /// Parses `runs`, and applies them if `commit` succeeds.
+    fn replay(&self, runs: &[Run], memory: &IndexingMemory, commit: impl FnOnce(&mut Log) -> Result<()>) -> Result<()> {
+        let mut accepted = Vec::new();
+        for run in runs {
+            let definition = self.codec.lock().decode(&run.definition)?;
+            // A segment is sorted by the time field of the shard's definition.
+            self.adopt(&definition);
+            let mut parsed = Accepted::parse(run, definition)?;
+            // Waiting could deadlock: the memory may be held by writes that wait for their own replicas.
+            parsed.batch.memory = memory.try_reserve(parsed.batch.heap_bytes());
+            accepted.push(parsed);
         }
-        let stamp = Stamp { version, primary_term: PRIMARY_TERM, seq_no: self.next_seq_no };
-        self.next_seq_no += 1;
-        self.docs += docs;
-        if !is_generated {
-            self.latest.insert(id, operation.source.map_or(Known::Deleted { version }, |_| Known::Live(stamp)));
+        let is_over_budget = accepted.iter().any(|parsed| parsed.batch.memory.is_none());
+        let operations: usize = accepted.iter().map(|parsed| parsed.operations.len()).sum();
+        let deletes = accepted.iter().map(Accepted::deletes).sum();
+        {
+            let mut log = self.log.lock();
+            commit(&mut log)?;
+            self.apply(runs, accepted);
         }
-        Ok(Record {
-            stamp,
-            id,
-            routing: operation.routing.map(|routing| batch.text(routing)),
-            arrival: operation.arrival,
-            replaces: matches!(known, Known::Live(_)),
-            source: operation.source.map(|source| batch.text(source)),
-        })
+        self.meters.count_applied(operations - deletes, deletes);
+        if is_over_budget { self.seal() } else { Ok(()) }
+    }
+
+    fn apply(&self, runs: &[Run], accepted: Vec<Accepted>) {
+        let Some(end) = runs.last().map(Run::end) else { return };
+        let mut state = self.state.lock();
+        state.apply(runs, accepted);
+        state.schedule.note_write(Instant::now());
+        self.progress.send_modify(|progress| progress.committed = end);
+    }
+
+    fn end_doubt(&self) -> Result<()> {
+        if self.is_in_doubt() {
+            self.refresh()?;
+            self.is_in_doubt.store(false, SeqCst);
+        }
+        Ok(())
+    }
+
+    pub(super) fn check_settled(&self) -> Result<()> {
+        match self.progress().has_uncommitted() {
+            true => Err(Error::internal("a write was begun before the last one was committed")),
+            false => Ok(()),
+        }
     }
 }
 
 impl State {
-    fn known(&self, id: &str) -> Result<Known> {
-        if let Some((buffer, entry)) = self.buffered(id) {
-            return Ok(buffer.known(entry));
-        }
-        let snapshot = &self.sealed.snapshot;
-        match snapshot.find(id)? {
-            Some((place, doc)) => snapshot.segments[place].segment.stamp(doc).map(Known::Live),
-            None => Ok(self.tombstones.get(id)),
+    pub(super) fn apply(&mut self, runs: &[Run], accepted: Vec<Accepted>) {
+        accepted.into_iter().for_each(|Accepted { batch, operations }| self.buffer.add(batch, operations));
+        for run in runs {
+            self.epochs.note(run);
+            self.next_seq_no = run.seq_nos.end;
         }
     }
-
-    fn docs(&self) -> u64 {
-        let sealed = self.sealed.snapshot.segments.iter().map(|view| u64::from(view.segment.max_doc()));
-        sealed.chain(self.buffers().map(|buffer| buffer.docs())).sum()
-    }
-}
-
-fn written(record: &Record) -> Written {
-    let outcome = match (record.source.is_some(), record.replaces) {
-        (true, false) => Outcome::Created,
-        (true, true) => Outcome::Updated,
-        (false, true) => Outcome::Deleted,
-        (false, false) => Outcome::NotFound,
-    };
-    let Stamp { version, primary_term, seq_no } = record.stamp;
-    Written { outcome, version, seq_no, primary_term }
 }

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
-use crate::disk::{Format, corrupt, create_folder, files_in, replace_file, sync_folder};
+use super::epochs::Epochs;
+use crate::disk::{Format, corrupt, create_folder, files_in, remove_folder, replace_file, sync_folder};
 use crate::segment::{self, Segment, SegmentId};
 use crate::snapshot::{SegmentView, Snapshot};
 
@@ -21,12 +22,17 @@ pub(super) struct Manifest {
     pub snapshot: Arc<Snapshot>,
     /// The first operation that `snapshot` lacks.
     pub next_seq_no: u64,
+    pub epochs: Epochs,
+    /// Operations with arrival stamps before this may have left the log.
+    pub forgotten_arrival: u64,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Stored {
     definition_json: String,
     next_seq_no: u64,
+    epochs: Epochs,
+    forgotten_arrival: u64,
     /// Each with a roaring bitmap of its deleted documents.
     segments: Vec<(SegmentId, Vec<u8>)>,
 }
@@ -41,7 +47,8 @@ impl Manifest {
         if !files_in(folder, "segment")?.is_empty() {
             return Err(corrupt(folder, "it has segments but no manifest"));
         }
-        Self { definition, snapshot: Arc::default(), next_seq_no: 0 }.write(folder)
+        Self { definition, snapshot: Arc::default(), next_seq_no: 0, epochs: Epochs::default(), forgotten_arrival: 0 }
+            .write(folder)
     }
 
     /// Opens the segments, and removes those that a crash left unlisted.
@@ -62,22 +69,48 @@ impl Manifest {
                 fs::remove_file(file)?;
             }
         }
-        Ok(Self { definition, snapshot: Snapshot::new(segments), next_seq_no: stored.next_seq_no })
+        let Stored { next_seq_no, epochs, forgotten_arrival, .. } = stored;
+        Ok(Self { definition, snapshot: Snapshot::new(segments), next_seq_no, epochs, forgotten_arrival })
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {
+        self.snapshot.segments.iter().try_for_each(|view| view.segment.persist())?;
+        if !self.snapshot.segments.is_empty() {
+            sync_folder(folder)?;
+        }
+        Ok(replace_file(folder, NAME, &self.encode()?)?)
+    }
+
+    pub fn encode(&self) -> Result<Vec<u8>> {
         let mut segments = Vec::new();
         for view in &self.snapshot.segments {
-            view.segment.persist()?;
             let mut deleted = Vec::new();
             view.deleted_docs().collect::<RoaringBitmap>().serialize_into(&mut deleted)?;
             segments.push((view.segment.id(), deleted));
         }
-        if !segments.is_empty() {
+        let Self { next_seq_no, forgotten_arrival, .. } = *self;
+        let (definition_json, epochs) = (serde_json::to_string(&self.definition)?, self.epochs.before(next_seq_no));
+        FORMAT.seal(&Stored { definition_json, next_seq_no, epochs, forgotten_arrival, segments })
+    }
+
+    /// Writes the `encoded` manifest of another copy, whose files are in `folder`. The segments get new ids, since
+    /// caches and searches on this node may still hold others under the old ones.
+    pub fn install(folder: &Path, encoded: &[u8], definition: &IndexDefinition) -> Result<()> {
+        let mut stored: Stored = FORMAT.unseal(&folder.join(NAME), encoded)?;
+        stored.definition_json = serde_json::to_string(definition)?;
+        for (id, _) in &mut stored.segments {
+            let old = std::mem::replace(id, SegmentId::generate_random());
+            fs::rename(folder.join(segment::file_name(old)), folder.join(segment::file_name(*id)))?;
+        }
+        Ok(replace_file(folder, NAME, &FORMAT.seal(&stored)?)?)
+    }
+
+    /// The manifest goes first, so that a crash leaves no shard with a part of its log.
+    pub fn remove_shard(folder: &Path) -> Result<()> {
+        if Self::exists(folder)? {
+            fs::remove_file(folder.join(NAME))?;
             sync_folder(folder)?;
         }
-        let definition_json = serde_json::to_string(&self.definition)?;
-        let stored = Stored { definition_json, next_seq_no: self.next_seq_no, segments };
-        Ok(replace_file(folder, NAME, &FORMAT.seal(&stored)?)?)
+        Ok(remove_folder(folder)?)
     }
 }

@@ -1,12 +1,18 @@
 //! One shard: its log, its buffer and its segments. Methods block unless they say otherwise.
 //!
-//! An operation is *committed* to the log and the buffer, *sealed* into a segment, *refreshed* into the view of
-//! searches, and *flushed* when the manifest lists that segment and the log can forget it.
+//! An operation is *logged*, *committed* to the buffer once every in-sync copy has logged it, *sealed* into a segment,
+//! *refreshed* into the view of searches, and *flushed* when the manifest lists that segment and the log can forget it.
 
 mod commit;
+mod decide;
+mod epochs;
+mod export;
 mod manifest;
 mod merge_policy;
+mod repeats;
+mod retention;
 mod schedule;
+mod staging;
 #[cfg(test)]
 pub(crate) mod tests;
 mod upkeep;
@@ -17,19 +23,22 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Instant;
 
-use bytes::Bytes;
 use parking_lot::{Mutex, RwLock};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::{Action, Operation, Precondition, ShardStats, StoredDocument};
+use shardfold_wire::{Checksum, Figures, Meters, Progress, Run, StoredDocument};
 use tokio::sync::watch;
 
-use crate::disk::corrupt;
 use crate::segment::{self, Segment};
 use crate::snapshot::Snapshot;
-use crate::write::{Batch, Buffer, Entry, Log, Record, Tombstones};
+use crate::write::{Accepted, Buffer, DefinitionCodec, Entry, Log, Tombstones};
+pub(crate) use decide::Answers;
+use epochs::Epochs;
+pub use export::PinnedCommit;
 use manifest::Manifest;
+pub(crate) use retention::LogHold;
 pub(crate) use schedule::Chore;
+pub(crate) use staging::Staging;
 
 const REPLAY_BUFFER_BYTES: usize = 64 << 20;
 
@@ -39,19 +48,32 @@ pub(crate) struct Shard {
     /// Held throughout a flush: the segments that a manifest on disk may list.
     flushed: Mutex<Vec<Arc<Segment>>>,
     sealing: Mutex<()>,
-    /// Held throughout a commit.
     log: Mutex<Log>,
     state: Mutex<State>,
     definition: RwLock<Arc<IndexDefinition>>,
     searchable: watch::Sender<Checkpoint>,
+    progress: watch::Sender<Progress>,
+    codec: Mutex<DefinitionCodec>,
     folder: PathBuf,
     log_bytes: AtomicU64,
+    /// What has been logged since the last flush began.
+    unflushed_bytes: AtomicU64,
+    keeps_log: AtomicBool,
+    log_holds: LogHold,
+    /// Operations with arrival stamps before this may have left the log.
+    forgotten_arrival: AtomicU64,
+    /// No operation with this arrival stamp or a later one has come as a retry.
+    retried_before: AtomicU64,
+    is_in_doubt: AtomicBool,
     is_closed: AtomicBool,
+    pub meters: Meters,
 }
 
 struct State {
     buffer: Buffer,
+    /// The first operation that is not committed.
     next_seq_no: u64,
+    epochs: Epochs,
     /// The previous buffer while its segment is being built, and the sequence number after it.
     frozen: Option<(Arc<Buffer>, u64)>,
     sealed: Checkpoint,
@@ -74,27 +96,30 @@ impl Shard {
         Self::open(folder, definition)
     }
 
-    /// Recovers every acknowledged write, and makes it searchable.
+    /// Recovers every acknowledged write, and makes those searchable that it knows to be committed.
     pub fn open(folder: PathBuf, definition: Arc<IndexDefinition>) -> Result<Self> {
         if !Manifest::exists(&folder)? {
             let reason = format!("this node has no shard at [{}]", folder.display());
             return Err(Error::new(ErrorKind::ShardUnavailable, reason));
         }
-        let Manifest { definition: mut newest, snapshot, next_seq_no } = Manifest::read(&folder)?;
+        let Manifest { definition: mut newest, snapshot, next_seq_no, epochs, forgotten_arrival } =
+            Manifest::read(&folder)?;
         let flushed = snapshot.segments.iter().map(|view| view.segment.clone()).collect();
         let mut state = State {
             buffer: Buffer::default(),
             next_seq_no,
+            epochs,
             frozen: None,
             sealed: Checkpoint { snapshot, next_seq_no },
             tombstones: Tombstones::default(),
-            schedule: schedule::Schedule::new(Instant::now()),
+            schedule: schedule::Schedule::new(Instant::now(), next_seq_no),
         };
         adopt(&mut newest, &definition);
-        let log = Log::recover(&folder, next_seq_no, |definition, records| {
-            adopt(&mut newest, definition);
-            replay(&mut state.buffer, definition, records).map_err(|error| corrupt(&folder, error))?;
-            state.next_seq_no += records.len() as u64;
+        let mut codec = DefinitionCodec::default();
+        let log = Log::recover(&folder, next_seq_no, |run| {
+            let definition = codec.decode(&run.definition)?;
+            adopt(&mut newest, &definition);
+            state.apply(std::slice::from_ref(run), vec![Accepted::parse(run, definition)?]);
             if state.buffer.heap_bytes() >= REPLAY_BUFFER_BYTES {
                 let buffer = mem::take(&mut state.buffer);
                 let segment = segment::build(&folder, &buffer, newest.time_field.as_deref())?;
@@ -102,17 +127,29 @@ impl Shard {
             }
             Ok(())
         })?;
+        let committed = state.epochs.position(state.next_seq_no);
+        let progress = Progress { committed, logged: log.tail().last().map_or(committed, Run::end) };
+        state.schedule.note_kept_log(Instant::now(), log.bytes_from(0) > 0);
         let shard = Self {
             merging: Mutex::default(),
             flushed: Mutex::new(flushed),
             sealing: Mutex::default(),
             searchable: watch::Sender::new(state.sealed.clone()),
             state: Mutex::new(state),
-            log_bytes: log.bytes().into(),
+            progress: watch::Sender::new(progress),
+            codec: Mutex::new(codec),
+            log_bytes: log.bytes_from(0).into(),
+            unflushed_bytes: log.bytes_from(next_seq_no).into(),
+            keeps_log: AtomicBool::new(false),
+            log_holds: LogHold::default(),
+            forgotten_arrival: forgotten_arrival.into(),
+            retried_before: AtomicU64::new(0),
+            is_in_doubt: progress.has_uncommitted().into(),
             log: Mutex::new(log),
             definition: RwLock::new(newest),
             folder,
             is_closed: AtomicBool::new(false),
+            meters: Meters::default(),
         };
         shard.refresh()?;
         Ok(shard)
@@ -142,8 +179,10 @@ impl Shard {
     }
 
     /// Does not block.
-    pub fn stats(&self) -> ShardStats {
-        let mut stats = ShardStats { disk_bytes: self.log_bytes.load(SeqCst), ..ShardStats::default() };
+    pub fn stats(&self) -> Figures {
+        let (log_bytes, Progress { committed, logged }) = (self.log_bytes.load(SeqCst), self.progress());
+        let (lag, activity) = (logged.next_seq_no - committed.next_seq_no, self.meters.read());
+        let mut stats = Figures { disk_bytes: log_bytes, log_bytes, lag, activity, ..Figures::default() };
         for view in &self.snapshot().segments {
             stats.docs += u64::from(view.live_docs());
             stats.deleted_docs += u64::from(view.deleted);
@@ -151,6 +190,18 @@ impl Shard {
             stats.disk_bytes += view.segment.disk_bytes();
         }
         stats
+    }
+
+    /// Of the committed documents, refreshed or not.
+    pub fn checksum(&self) -> Result<Checksum> {
+        self.seal()?;
+        let Checkpoint { snapshot, next_seq_no } = self.state.lock().sealed.clone();
+        let mut checksum = Checksum { next_seq_no, docs: 0, hash: 0 };
+        for view in &snapshot.segments {
+            checksum.docs += u64::from(view.live_docs());
+            checksum.hash = checksum.hash.wrapping_add(view.segment.checksum(|doc| view.is_live(doc))?);
+        }
+        Ok(checksum)
     }
 
     /// The latest committed version of `id`.
@@ -173,7 +224,7 @@ impl Shard {
 
     fn check_open(&self) -> Result<()> {
         if self.is_closed.load(SeqCst) {
-            let reason = "the shard was closed, because its index was deleted or its node is stopping";
+            let reason = "the shard was closed, because it was deleted or moved, or its node is stopping";
             return Err(Error::new(ErrorKind::ShardUnavailable, reason).in_index(&self.definition().name));
         }
         Ok(())
@@ -195,20 +246,4 @@ fn adopt(own: &mut Arc<IndexDefinition>, offered: &Arc<IndexDefinition>) {
     if offered.version > own.version {
         *own = offered.clone();
     }
-}
-
-fn replay(buffer: &mut Buffer, definition: &Arc<IndexDefinition>, records: &[Record]) -> Result<()> {
-    let operation = |record: &Record| Operation {
-        id: record.id.into(),
-        routing: record.routing.map(Into::into),
-        arrival: record.arrival,
-        action: record.source.map_or(Action::Delete, |source| Action::Index(Bytes::copy_from_slice(source.as_bytes()))),
-        precondition: Precondition::None,
-    };
-    let batch = Batch::parse(definition.clone(), &records.iter().map(operation).collect::<Vec<_>>());
-    if let Some(error) = batch.operations.iter().find_map(|operation| operation.as_ref().err()) {
-        return Err(error.clone());
-    }
-    buffer.add(batch, records.iter().enumerate().map(|(place, record)| (place, record.stamp, record.replaces)));
-    Ok(())
 }

@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use shardfold_model::Result;
 
+use super::retention::KEPT_TIME;
 use super::{Shard, State, merge_policy};
 use crate::snapshot::SegmentView;
 
@@ -27,6 +28,10 @@ pub(super) struct Schedule {
     written_at: Instant,
     refreshed_at: Instant,
     flushed_at: Instant,
+    /// The first operation that the manifest lacks.
+    flushed_seq_no: u64,
+    /// When to see if the log that the last flush kept can go.
+    trim_at: Option<Instant>,
     /// Whether the manifest lacks the result of a merge.
     has_merged: bool,
     /// Nothing is due until the next write or merge, which makes an idle shard nearly free.
@@ -38,19 +43,20 @@ impl Shard {
     pub fn due_chores(&self, now: Instant) -> (Vec<Chore>, usize) {
         let Some(mut state) = self.state.try_lock() else { return (Vec::new(), 0) };
         state.tombstones.expire(now);
-        if state.schedule.is_settled {
+        let is_trim_due = state.schedule.trim_at.is_some_and(|trim_at| now >= trim_at);
+        if state.schedule.is_settled && !is_trim_due {
             return (Vec::new(), 0);
         }
-        let (schedule, log_bytes) = (&state.schedule, self.log_bytes.load(SeqCst));
+        let (schedule, log_bytes) = (&state.schedule, self.unflushed_bytes.load(SeqCst));
         let is_stale =
             state.next_seq_no > state.sealed.next_seq_no || !Arc::ptr_eq(&state.sealed.snapshot, &self.snapshot());
         let interval = self.definition().refresh_interval_millis.map(Duration::from_millis);
-        let is_unflushed = log_bytes > 0 || schedule.has_merged;
+        let is_unflushed = schedule.is_unflushed(state.next_seq_no);
         let is_old = schedule.is_idle(now) || now - schedule.flushed_at >= MAX_LOG_AGE;
         let chores = [
             (Chore::Seal, state.frozen.is_some() && !self.sealing.is_locked()),
             (Chore::Refresh, is_stale && interval.is_some_and(|interval| now - schedule.refreshed_at >= interval)),
-            (Chore::Flush, log_bytes >= MAX_LOG_BYTES || (is_unflushed && is_old)),
+            (Chore::Flush, log_bytes >= MAX_LOG_BYTES || (is_unflushed && is_old) || is_trim_due),
             (Chore::Merge, state.due_merge(now).is_some()),
         ];
         let due: Vec<_> = chores.into_iter().filter_map(|(chore, is_due)| is_due.then_some(chore)).collect();
@@ -75,12 +81,21 @@ impl State {
 }
 
 impl Schedule {
-    pub fn new(now: Instant) -> Self {
-        Self { written_at: now, refreshed_at: now, flushed_at: now, has_merged: false, is_settled: false }
+    pub fn new(now: Instant, flushed_seq_no: u64) -> Self {
+        Self {
+            written_at: now,
+            refreshed_at: now,
+            flushed_at: now,
+            flushed_seq_no,
+            trim_at: None,
+            has_merged: false,
+            is_settled: false,
+        }
     }
 
-    pub fn has_merged(&self) -> bool {
-        self.has_merged
+    /// Whether the manifest lacks a merge, or an operation before `next_seq_no`.
+    pub fn is_unflushed(&self, next_seq_no: u64) -> bool {
+        self.has_merged || next_seq_no > self.flushed_seq_no
     }
 
     pub fn note_write(&mut self, now: Instant) {
@@ -96,9 +111,13 @@ impl Schedule {
     }
 
     /// `is_current` says that no segment changed during the flush.
-    pub fn note_flush(&mut self, now: Instant, is_current: bool) {
-        self.flushed_at = now;
+    pub fn note_flush(&mut self, now: Instant, next_seq_no: u64, is_current: bool) {
+        (self.flushed_at, self.flushed_seq_no) = (now, next_seq_no);
         self.has_merged &= !is_current;
+    }
+
+    pub fn note_kept_log(&mut self, now: Instant, is_any_kept: bool) {
+        self.trim_at = is_any_kept.then(|| now + KEPT_TIME);
     }
 
     fn is_idle(&self, now: Instant) -> bool {

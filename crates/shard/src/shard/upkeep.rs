@@ -20,7 +20,7 @@ impl Shard {
     }
 
     pub fn refresh(&self) -> Result<()> {
-        let started = Instant::now();
+        let (started, _timed) = (Instant::now(), self.meters.refreshes.start());
         self.seal()?;
         let mut state = self.state.lock();
         state.schedule.note_refresh(started);
@@ -81,24 +81,37 @@ impl Shard {
     fn flush_unless(&self, refusal: impl Fn() -> Result<()>) -> Result<()> {
         let mut flushed = self.flushed.lock();
         refusal()?;
+        let _timed = self.meters.flushes.start();
         self.log.lock().roll()?;
+        self.unflushed_bytes.store(0, SeqCst);
         self.seal_unless(refusal)?;
         let Checkpoint { snapshot, next_seq_no } = self.state.lock().sealed.clone();
+        let trim_point = self.trim_point(&self.log.lock(), next_seq_no);
         let is_listed =
             |segment: &Arc<Segment>| snapshot.segments.iter().any(|view| Arc::ptr_eq(&view.segment, segment));
-        if self.log_bytes.load(SeqCst) > 0 || self.state.lock().schedule.has_merged() {
+        let is_trimming = self.log.lock().closed_files().first().is_some_and(|file| file.next_seq_no() <= trim_point);
+        if is_trimming || self.state.lock().schedule.is_unflushed(next_seq_no) {
             // If this fails, either manifest may be the one on disk, so the files of both stay.
             flushed.retain(|segment| !is_listed(segment));
             flushed.extend(snapshot.segments.iter().map(|view| view.segment.clone()));
-            Manifest { definition: self.definition(), snapshot: snapshot.clone(), next_seq_no }.write(&self.folder)?;
+            let (epochs, forgotten_arrival) = (self.state.lock().epochs.clone(), self.forgotten_arrival.load(SeqCst));
+            Manifest {
+                definition: self.definition(),
+                snapshot: snapshot.clone(),
+                next_seq_no,
+                epochs,
+                forgotten_arrival,
+            }
+            .write(&self.folder)?;
             flushed.extract_if(.., |segment| !is_listed(segment)).for_each(|segment| segment.discard());
         }
         let trimmed = {
             let (mut log, mut state) = (self.log.lock(), self.state.lock());
             let is_current = Arc::ptr_eq(&snapshot, &state.sealed.snapshot);
-            state.schedule.note_flush(Instant::now(), is_current);
-            let trimmed = log.trim(next_seq_no);
-            self.log_bytes.store(log.bytes(), SeqCst);
+            state.schedule.note_flush(Instant::now(), next_seq_no, is_current);
+            let trimmed = log.trim(trim_point);
+            state.schedule.note_kept_log(Instant::now(), !log.closed_files().is_empty());
+            self.log_bytes.store(log.bytes_from(0), SeqCst);
             trimmed
         };
         Ok(trimmed.into_iter().try_for_each(fs::remove_file)?)
@@ -106,7 +119,7 @@ impl Shard {
 
     fn merge_segments(&self, inputs: &[SegmentView]) -> Result<()> {
         self.check_open()?;
-        let definition = self.definition();
+        let (definition, _timed) = (self.definition(), self.meters.merges.start());
         let merged = segment::merge(&self.folder, inputs, definition.time_field.as_deref(), || self.check_open())?;
         self.publish_merged(inputs, merged);
         Ok(())

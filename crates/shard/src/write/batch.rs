@@ -23,6 +23,8 @@ pub(crate) struct Batch {
     pub operations: Vec<Result<Prepared>>,
     pub columns: Vec<Column>,
     pub memory: Option<Reserved>,
+    /// Whether its operations may have been applied already.
+    pub is_retried: bool,
     objects: Vec<Object>,
     values: Vec<Value>,
     text: String,
@@ -75,6 +77,7 @@ impl Batch {
             operations: Vec::with_capacity(operations.len()),
             columns: Vec::new(),
             memory: None,
+            is_retried: false,
             objects: Vec::with_capacity(operations.len()),
             values: Vec::new(),
             text: String::with_capacity(operations.iter().map(text_len).sum()),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::Usage;
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 use tokio::time::timeout;
 
@@ -29,20 +30,35 @@ impl IndexingMemory {
 
     /// Waits for room. A batch larger than half of the whole is charged that half, so that it can pass.
     pub async fn reserve(&self, bytes: usize) -> Result<Reserved> {
-        if self.is_scarce() {
-            self.pressure.notify_one();
-        }
-        let room = self.free.clone().acquire_many_owned(bytes.div_ceil(UNIT).min(self.units / 2) as u32);
+        let room = self.free.clone().acquire_many_owned(self.request(bytes));
         timeout(LONGEST_STALL, room).await.ok().and_then(Result::ok).map(Reserved).ok_or_else(|| {
             let reason = "the indexing buffers stay full; retry later, and check the log for a full or failing disk";
             Error::new(ErrorKind::MemoryBudget, reason)
         })
     }
 
+    pub fn try_reserve(&self, bytes: usize) -> Option<Reserved> {
+        self.free.clone().try_acquire_many_owned(self.request(bytes)).ok().map(Reserved)
+    }
+
+    pub fn usage(&self) -> Usage {
+        let [bytes, limit] =
+            [self.units - self.free.available_permits(), self.units].map(|units| (units * UNIT) as u64);
+        Usage { bytes, limit }
+    }
+
     /// Whether to seal buffers that hold `buffered_bytes` in all. If they hold little, the rest is on its way into a
     /// buffer or out of one, and sealing would only make tiny segments.
     pub fn is_worth_sealing(&self, buffered_bytes: usize) -> bool {
         self.is_scarce() && buffered_bytes / UNIT >= self.units / 4
+    }
+
+    /// The units to take for `bytes`.
+    fn request(&self, bytes: usize) -> u32 {
+        if self.is_scarce() {
+            self.pressure.notify_one();
+        }
+        bytes.div_ceil(UNIT).min(self.units / 2) as u32
     }
 
     fn is_scarce(&self) -> bool {

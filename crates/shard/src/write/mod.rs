@@ -4,10 +4,12 @@ mod batch;
 mod buffer;
 mod log;
 mod memory;
+mod record;
 mod versions;
 
 pub(crate) use batch::{Batch, Prepared, Value};
 pub(crate) use buffer::{Buffer, Entry};
-pub(crate) use log::{Log, Record};
+pub(crate) use log::{Log, LogFile, Section};
 pub(crate) use memory::{IndexingMemory, Reserved};
+pub(crate) use record::{Accepted, DefinitionCodec, Record};
 pub(crate) use versions::{Known, Stamp, Tombstones, next_version};

@@ -45,10 +45,6 @@ impl RemoteNode {
 
 #[async_trait]
 impl ShardNode for RemoteNode {
-    async fn create(&self, shard: ShardId) -> Result<()> {
-        self.message(self.client().create(self.definitions.encode(shard)?).await).map(drop)
-    }
-
     async fn open(&self, shard: ShardId) -> Result<()> {
         self.message(self.client().open(self.definitions.encode(shard)?).await).map(drop)
     }

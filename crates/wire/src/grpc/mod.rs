@@ -8,6 +8,7 @@ mod coordinator;
 mod definitions;
 mod listener;
 mod peers;
+mod replication;
 mod server;
 mod status;
 

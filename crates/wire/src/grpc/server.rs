@@ -40,10 +40,6 @@ impl shard_node_server::ShardNode for Service {
     type RefineStream = Messages<AnswerChunk>;
     type FetchStream = Messages<proto::Document>;
 
-    async fn create(&self, request: Request<proto::Shard>) -> Reply<Empty> {
-        acknowledge(async { self.node.create(self.definitions.decode(Some(request.into_inner()))?).await }).await
-    }
-
     async fn open(&self, request: Request<proto::Shard>) -> Reply<Empty> {
         acknowledge(async { self.node.open(self.definitions.decode(Some(request.into_inner()))?).await }).await
     }

@@ -33,7 +33,7 @@ impl Fixture {
     }
 
     fn add_segment(&self, operations: &[Operation]) {
-        for outcome in self.shard.commit(vec![Batch::parse(self.index.clone(), operations)]).unwrap().remove(0) {
+        for outcome in self.shard.commit(1, vec![Batch::parse(self.index.clone(), operations)]).unwrap().remove(0) {
             outcome.unwrap();
         }
         self.shard.refresh().unwrap();

@@ -115,7 +115,7 @@ fn a_write_that_cannot_be_logged_leaves_nothing() {
     let obstacle = shard.folder.path().join(format!("{:020}.draft", 0));
     fs::create_dir(&obstacle).unwrap();
     let batch = Batch::parse(unmapped(), &[index("lost", json!({}))]);
-    assert_eq!(shard.commit(vec![batch]).unwrap_err().kind, ErrorKind::Storage);
+    assert_eq!(shard.commit(1, vec![batch]).unwrap_err().kind, ErrorKind::Storage);
     assert_eq!(shard.source("lost"), None);
 
     fs::remove_dir(obstacle).unwrap();

@@ -55,7 +55,7 @@ impl TestShard {
     }
 
     fn write(&self, operations: &[Operation]) -> Vec<Result<Written>> {
-        self.commit(vec![Batch::parse(self.definition(), operations)]).unwrap().remove(0)
+        self.commit(1, vec![Batch::parse(self.definition(), operations)]).unwrap().remove(0)
     }
 
     fn source(&self, id: &str) -> Option<Value> {

@@ -58,7 +58,7 @@ fn batches_that_share_a_sync_see_each_other() {
     let shard = TestShard::new(unmapped());
     let batch =
         || Batch::parse(unmapped(), &[Operation { precondition: Precondition::Absent, ..index("1", json!({})) }]);
-    let answers = shard.commit(vec![batch(), batch()]).unwrap();
+    let answers = shard.commit(1, vec![batch(), batch()]).unwrap();
     assert_eq!([answers[0][0].is_ok(), answers[1][0].is_ok()], [true, false]);
 }
 
@@ -90,7 +90,7 @@ fn a_child_needs_routing() {
 
 #[test]
 fn odd_paths_and_extreme_numbers_survive_a_merge() {
-    let paths = ["a", "a b", "a\u{1}", "a\u{1}1", "a\\b", schema::ARRIVAL, schema::NESTED_PATH];
+    let paths = ["a", "a b", "a\u{1}", "a\u{1}1", "a\\b", schema::NESTED_PATH];
     let mut mapping = json!({"properties": {"whole": {"type": "long"}, "real": {"type": "double"}}});
     let mut source = json!({"whole": [i64::MIN, i64::MAX], "real": 2});
     for (place, path) in paths.into_iter().enumerate() {

@@ -8,7 +8,7 @@ use tokio::sync::Semaphore;
 
 use crate::write::IndexingMemory;
 
-pub(super) struct Workers {
+pub(crate) struct Workers {
     pub parsing: Lane,
     pub sealing: Lane,
     pub merging: Lane,
@@ -16,10 +16,12 @@ pub(super) struct Workers {
     pub disk: Lane,
     pub flushing: Lane,
     pub memory: IndexingMemory,
+    /// For sending the files of a shard to another node.
+    pub transfers: Semaphore,
 }
 
 /// Runs a bounded number of jobs at once on the runtime's blocking threads, so one kind of work cannot hold up another.
-pub(super) struct Lane(Arc<Semaphore>);
+pub(crate) struct Lane(Arc<Semaphore>);
 
 impl Workers {
     pub fn new(indexing_bytes: usize) -> Self {
@@ -31,6 +33,7 @@ impl Workers {
             merging: lane(cores.div_ceil(2)),
             disk: lane(64),
             flushing: lane(cores.max(4)),
+            transfers: Semaphore::new(2),
             memory: IndexingMemory::new(indexing_bytes),
         }
     }
@@ -48,6 +51,6 @@ impl Lane {
     }
 }
 
-pub(super) fn internal(error: impl std::fmt::Display) -> Error {
+pub(crate) fn internal(error: impl std::fmt::Display) -> Error {
     Error::internal(format!("a storage job failed: {error}"))
 }

@@ -1,0 +1,73 @@
+//! What copies need of their cluster.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use shardfold_cluster::{CopyChange, LEASE, Member, Membership, Metadata, NodeId};
+use shardfold_model::Result;
+use shardfold_wire::{Envelope, Peers, Receipt, Replication};
+use tokio::sync::watch;
+
+#[async_trait]
+pub trait Cluster: Send + Sync {
+    fn id(&self) -> &NodeId;
+
+    fn metadata(&self) -> Arc<Metadata>;
+
+    fn watch(&self) -> watch::Receiver<Arc<Metadata>>;
+
+    /// Whether this node is live, and its metadata has every change that is older than [`Self::lease`].
+    fn is_current(&self) -> bool;
+
+    fn lease(&self) -> Duration;
+
+    /// Brings the metadata up to date.
+    async fn catch_up(&self) -> Result<()>;
+
+    /// On success the metadata shows the change.
+    async fn change_copies(&self, change: CopyChange) -> Result<()>;
+
+    async fn deliver(&self, to: &Member, envelope: Envelope) -> Result<Receipt>;
+}
+
+/// The cluster that this process is a member of, which may be a cluster of one.
+pub struct OwnCluster {
+    pub membership: Membership,
+    pub peers: Arc<Peers>,
+}
+
+#[async_trait]
+impl Cluster for OwnCluster {
+    fn id(&self) -> &NodeId {
+        self.membership.id()
+    }
+
+    fn metadata(&self) -> Arc<Metadata> {
+        self.membership.metadata().snapshot()
+    }
+
+    fn watch(&self) -> watch::Receiver<Arc<Metadata>> {
+        self.membership.metadata().watch()
+    }
+
+    fn is_current(&self) -> bool {
+        self.membership.is_current()
+    }
+
+    fn lease(&self) -> Duration {
+        LEASE
+    }
+
+    async fn catch_up(&self) -> Result<()> {
+        self.membership.metadata().catch_up().await.map(drop)
+    }
+
+    async fn change_copies(&self, change: CopyChange) -> Result<()> {
+        self.membership.metadata().change_copies(change).await.map(drop)
+    }
+
+    async fn deliver(&self, to: &Member, envelope: Envelope) -> Result<Receipt> {
+        self.peers.channel(&to.addresses.grpc)?.deliver(envelope).await
+    }
+}
