@@ -9,6 +9,7 @@ mod durability;
 mod exactness;
 mod import;
 mod lifecycle;
+mod loadtest;
 mod memory;
 mod remote_shards;
 mod scenarios;

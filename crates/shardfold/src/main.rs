@@ -4,6 +4,7 @@ mod certs;
 mod client;
 mod demo;
 mod import;
+mod loadtest;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -35,6 +36,9 @@ enum Command {
     Import(import::ImportArgs),
     /// Make a certificate authority, and certificates for nodes
     Certs(certs::CertsArgs),
+    /// Measure a running server under generated load
+    #[command(subcommand)]
+    Loadtest(loadtest::LoadtestCommand),
 }
 
 fn main() -> ExitCode {
@@ -53,6 +57,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Import(args) => import::run(args),
         Command::Certs(args) => certs::run(args),
+        Command::Loadtest(command) => loadtest::run(command),
     }
 }
 
