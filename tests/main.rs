@@ -13,6 +13,7 @@ mod loadtest;
 mod memory;
 mod remote_shards;
 mod scenarios;
+mod security;
 mod serve;
 mod top_terms;
 mod transport;

@@ -31,11 +31,11 @@ const ANSWER_PARTS: &str = "took,aggregations.*.buckets";
 #[derive(Debug, Args)]
 #[command(mut_arg("data", |data| data.help("The directory for indices and metadata [default: a temporary one]")))]
 pub struct DemoArgs {
-    #[command(flatten)]
-    serve: ServeArgs,
     /// How many web logs the index should hold
     #[arg(long, value_name = "N", default_value_t = 300_000)]
     logs: u64,
+    #[command(flatten)]
+    serve: ServeArgs,
 }
 
 pub async fn run(DemoArgs { mut serve, logs }: DemoArgs) -> Result<()> {
