@@ -69,7 +69,7 @@ impl Plane {
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let profile = Profile { name: name.to_owned(), ..Profile::default() };
         let control = match etcd {
-            Some(options) => runtime.block_on(ControlPlane::join(data, profile, options)),
+            Some(options) => runtime.block_on(ControlPlane::join(data, profile, options, |_| Ok(()))),
             None => runtime.block_on(ControlPlane::single(data, profile)),
         };
         Ok(Self { control: control?, runtime })

@@ -50,6 +50,7 @@ fn a_cluster_shares_its_users_and_works_over_tls_everywhere() {
     for (flags, reason) in [
         (&[&ca, &cert, &key, &etcd_password][..], "the cluster has users"),
         (&[&own("n1"), &wrong_password], "authentication failed"),
+        (&[&own("n1"), &etcd_password, &"--advertise=127.0.0.2".to_owned()], "not valid for name"),
     ] {
         let flags: Vec<&str> = flags.iter().map(|flag| flag.as_str()).chain(["--etcd-user=nodes"]).collect();
         let place = cluster.spawn(&cluster.folder().join(reason), &flags);

@@ -48,15 +48,24 @@ impl ControlPlane {
         Self::start(Member::new(directory.node().clone(), profile), metadata, None).await
     }
 
-    /// Joins the cluster in etcd, or founds it with whatever the directory holds.
-    pub async fn join(directory: &Path, profile: Profile, options: &EtcdOptions) -> Result<Self> {
+    /// Joins the cluster in etcd, or founds it with whatever the directory holds. `check` may refuse the cluster
+    /// before anything is written.
+    pub async fn join(
+        directory: &Path,
+        profile: Profile,
+        options: &EtcdOptions,
+        check: impl Fn(&Metadata) -> Result<()>,
+    ) -> Result<Self> {
         let (mut directory, session) = (Directory::open(directory)?, Session::open(options)?);
         if is_empty(&session).await? {
-            session.journal.seed(directory.seed(options.reseed)?).await?;
+            let seed = directory.seed(options.reseed)?;
+            check(&seed)?;
+            session.journal.seed(seed).await?;
         }
         let metadata = MetadataStore::new(Arc::new(session.journal.clone()));
         let cluster = metadata.catch_up().await?;
         directory.check_joinable(&cluster)?;
+        check(&cluster)?;
         let standing = session.sit(directory.node().clone(), profile.name.clone()).await?;
         directory.bind(&cluster)?;
 

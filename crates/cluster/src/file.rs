@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -68,7 +69,8 @@ pub(crate) fn read<C: DeserializeOwned>(path: &Path) -> Result<Option<C>> {
 pub(crate) fn replace(path: &Path, content: &impl Serialize) -> Result<()> {
     let bytes = encode(content)?;
     let draft = path.with_added_extension("new");
-    let mut file = File::create(&draft)?;
+    // Only for the owner, since the metadata has the hashes of passwords.
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(&bytes)?;
     file.sync_all()?;
     fs::rename(draft, path)?;

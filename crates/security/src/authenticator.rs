@@ -20,7 +20,8 @@ pub struct Authenticator {
 
 impl Authenticator {
     pub fn new(metadata: MetadataStore) -> Self {
-        Self { metadata, passwords: Passwords::new(), has_seen_users: AtomicBool::new(false) }
+        let has_seen_users = User::any_in(&metadata.snapshot()).into();
+        Self { metadata, passwords: Passwords::new(), has_seen_users }
     }
 
     /// Whether requests need credentials. The metadata decides, and no flag, so all nodes of a cluster agree.

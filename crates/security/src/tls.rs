@@ -3,10 +3,11 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use rustls::client::verify_server_name;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::pem::PemObject;
-use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
-use rustls::server::WebPkiClientVerifier;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
+use rustls::server::{ParsedCertificate, WebPkiClientVerifier};
 use rustls::{RootCertStore, ServerConfig};
 use shardfold_model::{Error, Result};
 use tonic::transport::{ClientTlsConfig, Identity, ServerTlsConfig};
@@ -88,6 +89,16 @@ impl MutualTls {
             invalid(format!("a node's certificate must come from its CA, be current, and serve clients too: {error}"))
         })?;
         Ok(Self { certificate, trust })
+    }
+
+    /// `address` is `HOST:PORT`.
+    pub fn check_covers(&self, address: &str) -> Result<()> {
+        let host = address.rsplit_once(':').map_or(address, |(host, _)| host).trim_matches(['[', ']']);
+        let own = certificates(&self.certificate.chain)?.remove(0);
+        let own = ParsedCertificate::try_from(&own).map_err(invalid)?;
+        verify_server_name(&own, &ServerName::try_from(host).map_err(invalid)?).map_err(|error| {
+            invalid(format!("{error}; give --advertise one of its names, or run `shardfold certs NAME={host}`"))
+        })
     }
 
     pub fn server(&self) -> ServerTlsConfig {

@@ -37,7 +37,7 @@ pub struct Config {
 
 // Both the flags and the keys of the file.
 #[derive(Debug, Clone, Default, Args, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(deny_unknown_fields, rename_all = "kebab-case")]
 pub struct ServeArgs {
     /// The directory for indices and metadata [default: shardfold-data]
     #[arg(long, env = "SHARDFOLD_DATA", value_name = "DIR")]
@@ -109,13 +109,14 @@ impl ServeArgs {
             ensure!(roles == Roles::default(), "a single node has every role; --roles needs --etcd");
             ensure!(prefix.is_none() && !self.reseed_etcd, "--etcd-prefix and --reseed-etcd need --etcd");
         }
-        let etcd = endpoints.map(|urls| EtcdOptions {
+        let mut etcd = endpoints.map(|urls| EtcdOptions {
             endpoints: urls.split(',').map(|url| url.trim().to_owned()).collect(),
             prefix: prefix.unwrap_or_else(|| DEFAULT_ETCD_PREFIX.to_owned()),
             tls: None,
             login: None,
             reseed: self.reseed_etcd,
         });
+        let security = self.security.resolve(file.security, etcd.as_mut())?;
         let name = name.unwrap_or_else(|| DEFAULT_NAME.to_owned());
         Ok(Config {
             member: MemberConfig { name, roles, zone: self.zone.or(file.zone), advertise },
@@ -125,7 +126,7 @@ impl ServeArgs {
             grpc,
             memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
             insecure: self.insecure.or(file.insecure).unwrap_or(false),
-            security: self.security.resolve(file.security)?,
+            security,
         })
     }
 }

@@ -50,10 +50,15 @@ impl Node {
         // This locks the directory, so it comes before the metadata.
         let shards = LocalNode::open(&config.data, options).with_context(in_data)?;
         let profile = config.member.profile(http_address, grpc_address)?;
+        config.check_advertised(&profile)?;
         let control = match &config.etcd {
-            Some(etcd) => ControlPlane::join(&config.data, profile, etcd)
-                .await
-                .with_context(|| format!("cannot join a cluster with the data directory {}", config.data.display()))?,
+            Some(etcd) => {
+                ControlPlane::join(&config.data, profile, etcd, |cluster| config.check_exposure(Some(cluster)))
+                    .await
+                    .with_context(|| {
+                        format!("cannot join a cluster with the data directory {}", config.data.display())
+                    })?
+            }
             None => ControlPlane::single(&config.data, profile).await.with_context(in_data)?,
         };
         let (authenticator, mutual_tls) = config.secure(control.metadata.clone()).await?;

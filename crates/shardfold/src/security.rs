@@ -7,9 +7,10 @@ use anyhow::{Result, bail, ensure};
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
-use shardfold_cluster::MetadataStore;
+use shardfold_cluster::{EtcdOptions, Metadata, MetadataStore, Profile};
 use shardfold_security::{
     AUTHORITY_FILE, Authenticator, Authority, CHAIN_FILE, Certificate, Exposure, KEY_FILE, MutualTls, Secret, Trust,
+    User, is_exposed_url,
 };
 
 use crate::Config;
@@ -21,9 +22,6 @@ pub struct Security {
     pub plain_http: bool,
     pub http: Option<Certificate>,
     pub grpc: Option<MutualTls>,
-    pub etcd_trust: Option<Trust>,
-    pub etcd_certificate: Option<Certificate>,
-    pub etcd_login: Option<(String, Secret)>,
 }
 
 // Both the flags and the keys of the file.
@@ -69,8 +67,8 @@ pub struct SecurityArgs {
 }
 
 impl SecurityArgs {
-    /// Fills in what was not given from `file`, and reads the secrets and certificates.
-    pub(crate) fn resolve(self, file: Self) -> Result<Security> {
+    /// Fills in what was not given from `file`, and reads the secrets and certificates. Those for etcd go into `etcd`.
+    pub(crate) fn resolve(self, file: Self, etcd: Option<&mut EtcdOptions>) -> Result<Security> {
         let admin_file = self.admin_password_file.or(file.admin_password_file);
         let admin_password = Secret::find(admin_file.as_deref(), "SHARDFOLD_ADMIN_PASSWORD")?;
         ensure!(admin_password.is_some() || !self.reset_admin, "--reset-admin needs --admin-password-file");
@@ -83,54 +81,68 @@ impl SecurityArgs {
         let plain_http = self.plain_http.or(file.plain_http).unwrap_or(false);
         ensure!(!(plain_http && http.is_some()), "give either --plain-http or --http-cert");
 
-        let etcd = certificate("etcd", self.etcd_cert.or(file.etcd_cert), self.etcd_key.or(file.etcd_key))?;
+        let etcd_own = certificate("etcd", self.etcd_cert.or(file.etcd_cert), self.etcd_key.or(file.etcd_key))?;
         let etcd_trust = self.etcd_ca.or(file.etcd_ca).as_deref().map(Trust::read).transpose()?;
         let etcd_file = self.etcd_password_file.or(file.etcd_password_file);
         let etcd_password = Secret::find(etcd_file.as_deref(), "SHARDFOLD_ETCD_PASSWORD")?;
         let etcd_user = self.etcd_user.or(file.etcd_user);
         ensure!(etcd_user.is_some() == etcd_password.is_some(), "--etcd-user and --etcd-password-file go together");
+        let asks_for_tls = etcd_trust.is_some() || etcd_own.is_some();
+        if let Some(etcd) = etcd {
+            let has_tls = etcd.endpoints.iter().any(|url| url.starts_with("https://"));
+            ensure!(has_tls || !asks_for_tls, "--etcd-ca and --etcd-cert need an https:// URL in --etcd");
+            let etcd_trust = etcd_trust.or(trust.clone()).filter(|_| has_tls);
+            ensure!(etcd_trust.is_some() == has_tls, "an https:// URL in --etcd needs --etcd-ca or --certs");
+            etcd.tls = etcd_trust.map(|trust| trust.client(etcd_own.as_ref().or(own.as_ref())));
+            etcd.login = etcd_user.zip(etcd_password.map(|password| password.expose().to_owned()));
+        } else {
+            ensure!(!asks_for_tls && etcd_user.is_none(), "--etcd-ca, --etcd-cert and --etcd-user need --etcd");
+        }
         Ok(Security {
             admin_password,
             reset_admin: self.reset_admin,
             plain_http,
             http: http.or(own.clone()).filter(|_| !plain_http),
-            etcd_trust: etcd_trust.or(trust.clone()),
-            etcd_certificate: etcd.or(own.clone()),
-            etcd_login: etcd_user.zip(etcd_password),
             grpc: own.zip(trust).map(|(own, trust)| MutualTls::new(own, trust)).transpose()?,
         })
     }
 }
 
 impl Config {
-    /// Call before the metadata is read, with `None`, so that most mistakes stop a node before it joins a cluster.
-    pub(crate) fn check_exposure(&self, has_users: Option<bool>) -> Result<()> {
-        let Security { admin_password, plain_http, http, grpc, etcd_login, .. } = &self.security;
+    /// Without the metadata, refuses what is unsafe whatever that holds.
+    pub(crate) fn check_exposure(&self, metadata: Option<&Metadata>) -> shardfold_model::Result<()> {
+        let Security { admin_password, plain_http, http, grpc, .. } = &self.security;
         let exposure = Exposure {
             http: self.http,
             is_http_encrypted: http.is_some() || *plain_http,
             grpc: self.grpc,
             has_mutual_tls: grpc.is_some(),
-            is_clustered: false,
-            is_etcd_exposed: false,
-            has_etcd_password: etcd_login.is_some(),
+            is_clustered: self.etcd.is_some(),
+            is_etcd_exposed: self.etcd.iter().flat_map(|etcd| &etcd.endpoints).any(|url| is_exposed_url(url)),
+            has_etcd_password: self.etcd.as_ref().is_some_and(|etcd| etcd.login.is_some()),
         };
         if self.insecure {
             return Ok(());
         }
-        Ok(exposure.check(if admin_password.is_some() { Some(true) } else { has_users })?)
+        exposure.check(if admin_password.is_some() { Some(true) } else { metadata.map(User::any_in) })
+    }
+
+    /// Other nodes would refuse a certificate that does not name the address by which they reach this one.
+    pub(crate) fn check_advertised(&self, profile: &Profile) -> Result<()> {
+        let in_cluster = self.security.grpc.as_ref().filter(|_| self.etcd.is_some());
+        Ok(in_cluster.map_or(Ok(()), |tls| tls.check_covers(&profile.addresses.grpc))?)
     }
 
     /// Makes the first user if asked to, and gives what guards HTTP and gRPC.
     pub(crate) async fn secure(&self, metadata: MetadataStore) -> Result<(Arc<Authenticator>, Option<MutualTls>)> {
+        self.check_exposure(Some(&metadata.snapshot()))?;
         let authenticator = Arc::new(Authenticator::new(metadata));
-        self.check_exposure(Some(authenticator.is_on()))?;
         if let Some(password) = self.security.admin_password.clone() {
             authenticator.bootstrap(password, self.security.reset_admin).await?;
         }
         let grpc = match self.security.grpc.clone() {
             // A single node has no peers, and its gRPC port would be a way around its users' rights.
-            None if authenticator.is_on() => Some(Authority::exclusive(self.grpc.ip())?),
+            None if authenticator.is_on() && self.etcd.is_none() => Some(Authority::exclusive(self.grpc.ip())?),
             given => given,
         };
         Ok((authenticator, grpc))
