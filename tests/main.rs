@@ -11,6 +11,7 @@ mod import;
 mod lifecycle;
 mod loadtest;
 mod memory;
+mod operations;
 mod remote_shards;
 mod scenarios;
 mod security;

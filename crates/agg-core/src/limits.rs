@@ -44,6 +44,10 @@ impl MemoryPool {
         self.used.load(Relaxed)
     }
 
+    pub fn capacity(&self) -> usize {
+        self.capacity
+    }
+
     fn take(&self, bytes: usize) -> Result<()> {
         let fits = |used: usize| used.checked_add(bytes).filter(|total| *total <= self.capacity);
         self.used.try_update(Relaxed, Relaxed, fits).map(drop).map_err(|used| {

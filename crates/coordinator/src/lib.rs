@@ -2,9 +2,9 @@
 
 mod deletion;
 mod get;
-mod health;
 mod hooks;
 mod indices;
+mod metrics;
 mod peers;
 mod placement;
 mod retention;
@@ -22,7 +22,6 @@ use shardfold_cluster::MetadataStore;
 use shardfold_model::Result;
 
 pub use get::{Fetched, GetRequest};
-pub use health::{Health, Status};
 pub use hooks::IndexHook;
 pub use indices::CopyCount;
 use peers::Spread;

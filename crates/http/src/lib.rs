@@ -4,8 +4,6 @@ mod aliases;
 mod allocation;
 mod answer;
 mod body;
-mod cat;
-mod cluster;
 mod documents;
 mod filter_path;
 mod gate;
@@ -14,6 +12,7 @@ mod listener;
 mod mappings;
 mod memory;
 mod middleware;
+mod ops;
 mod params;
 mod routes;
 mod search;
@@ -31,6 +30,7 @@ use axum::Router;
 use axum::extract::{FromRef, Request};
 use rustls::ServerConfig;
 use shardfold_coordinator::Coordinator;
+use shardfold_ops::Ops;
 use shardfold_security::Authenticator;
 use tokio::net::TcpListener;
 use tower::ServiceBuilder;
@@ -55,11 +55,18 @@ type Api = axum::extract::State<Arc<Coordinator>>;
 pub struct Services {
     pub coordinator: Arc<Coordinator>,
     pub authenticator: Arc<Authenticator>,
+    pub ops: Arc<Ops>,
 }
 
 impl FromRef<Services> for Arc<Coordinator> {
     fn from_ref(services: &Services) -> Self {
         services.coordinator.clone()
+    }
+}
+
+impl FromRef<Services> for Arc<Ops> {
+    fn from_ref(services: &Services) -> Self {
+        services.ops.clone()
     }
 }
 
@@ -82,18 +89,21 @@ pub fn paths() -> Vec<String> {
 fn layered(services: Services, is_on_loopback: bool) -> listener::Service {
     let gate = Gate { authenticator: services.authenticator.clone(), is_on_loopback };
     let compression = CompressionLayer::new().quality(CompressionLevel::Fastest);
+    let observe = axum::middleware::from_fn_with_state(services.ops.clone(), ops::observe);
     ServiceBuilder::new()
         .boxed_clone()
         .map_response(axum::response::IntoResponse::into_response)
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
         .layer(axum::middleware::from_fn_with_state(services.clone(), visibility::keep_in_step))
+        .map_response(ops::count_if_unauthenticated)
         .layer(axum::middleware::from_fn_with_state(gate, gate::pass))
         .layer(NormalizePathLayer::trim_trailing_slash())
         .layer(axum::middleware::from_fn_with_state(services.clone(), middleware::guard_and_shape))
         .layer(RequestDecompressionLayer::new())
         .map_request(|request: Request<_>| request.map(axum::body::Body::new))
-        .service(router().with_state::<()>(services))
+        .map_request(ops::divert_scrape)
+        .service(router().layer(observe).with_state::<()>(services))
 }
 
 fn router() -> Router<Services> {
@@ -104,11 +114,10 @@ fn routes() -> Routes {
     Routes::new()
         .merge(aliases::routes())
         .merge(allocation::routes())
-        .merge(cat::routes())
-        .merge(cluster::routes())
         .merge(documents::routes())
         .merge(indices::routes())
         .merge(mappings::routes())
+        .merge(ops::routes())
         .merge(search::routes())
         .merge(security::routes())
         .merge(settings::routes())

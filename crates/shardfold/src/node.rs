@@ -10,6 +10,7 @@ use shardfold_agg_core::limits::MemoryPool;
 use shardfold_cluster::ControlPlane;
 use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
+use shardfold_ops::Ops;
 use shardfold_security::{Certificate, MutualTls};
 use shardfold_shard::{LocalNode, NodeOptions, OwnCluster};
 use shardfold_wire::{GrpcServer, Peers};
@@ -66,6 +67,8 @@ impl Node {
         let https = config.security.http.as_ref().map(Certificate::https).transpose()?;
         let peers = Arc::new(Peers::new(mutual_tls.as_ref().map(MutualTls::client)));
         shards.join(Arc::new(OwnCluster { membership: control.membership.clone(), peers: peers.clone() }));
+        let ops =
+            Ops::new(control.membership.clone(), peers.clone(), shards.clone(), request_memory.clone(), &config.data)?;
         let placement = Placement::new(control.membership.clone(), shards.clone(), peers);
         let coordinator = Coordinator::start(placement, request_memory).await;
 
@@ -75,9 +78,10 @@ impl Node {
         let grpc_services = GrpcServer::default()
             .with_shards(shards.clone())
             .with_replication(shards.clone())
-            .with_coordinator(coordinator.clone());
-        let http =
-            shardfold_http::serve(Services { coordinator, authenticator }, http, https, stop.clone().cancelled_owned());
+            .with_coordinator(coordinator.clone())
+            .with(ops.service());
+        let services = Services { coordinator, authenticator, ops };
+        let http = shardfold_http::serve(services, http, https, stop.clone().cancelled_owned());
         let grpc =
             grpc_services.serve(grpc, mutual_tls.as_ref().map(MutualTls::server), stop.clone().cancelled_owned());
         servers.spawn(async { Ok(http.await?) });

@@ -4,6 +4,7 @@ use std::ops::AddAssign;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde::{Deserialize, Serialize};
+use shardfold_agg_core::limits::MemoryPool;
 use shardfold_metrics::{Meter, Reading};
 use shardfold_model::{Error, ErrorKind, Result};
 
@@ -87,6 +88,12 @@ pub struct Meters {
     pub refreshes: Meter,
     pub flushes: Meter,
     pub merges: Meter,
+}
+
+impl Usage {
+    pub fn of(pool: &MemoryPool) -> Self {
+        Self { bytes: pool.used() as u64, limit: pool.capacity() as u64 }
+    }
 }
 
 impl Meters {

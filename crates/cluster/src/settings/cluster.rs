@@ -20,6 +20,9 @@ const EXCLUDED_NAMES: &str = "cluster.routing.allocation.exclude._name";
 const CONCURRENT_MOVES: &str = "cluster.routing.allocation.cluster_concurrent_rebalance";
 const AUTO_CREATE: &str = "action.auto_create_index";
 const REQUIRES_NAME: &str = "action.destructive_requires_name";
+const SLOW_REQUEST: &str = "cluster.search.request.slowlog.threshold.warn";
+
+const DEFAULT_SLOW_REQUEST: Duration = Duration::from_secs(5);
 
 const LIVE: &[(&str, Kind)] = &[
     (MAX_BUCKETS, COUNT),
@@ -33,6 +36,7 @@ const LIVE: &[(&str, Kind)] = &[
     (CONCURRENT_MOVES, POSITIVE),
     (AUTO_CREATE, Kind::Any),
     (REQUIRES_NAME, Kind::Flag),
+    (SLOW_REQUEST, Kind::Time),
 ];
 
 /// These tune machinery that we do not have.
@@ -75,6 +79,7 @@ impl ClusterSettings {
         defaults.set(CONCURRENT_MOVES, unset.concurrent_moves());
         defaults.set(AUTO_CREATE, true);
         defaults.set(REQUIRES_NAME, unset.destructive_requires_name());
+        defaults.set(SLOW_REQUEST, format!("{}s", DEFAULT_SLOW_REQUEST.as_secs()));
         defaults
     }
 
@@ -100,6 +105,15 @@ impl ClusterSettings {
 
     pub fn destructive_requires_name(&self) -> bool {
         self.get(REQUIRES_NAME).unwrap_or(false)
+    }
+
+    /// A request that takes this long is logged. `None` logs none.
+    pub fn slow_request_time(&self) -> Option<Duration> {
+        match self.text(SLOW_REQUEST) {
+            None => Some(DEFAULT_SLOW_REQUEST),
+            Some(never) if never.starts_with('-') => None,
+            Some(time) => Some(Duration::from_millis(millis(time).unwrap_or(0))),
+        }
     }
 
     /// The setting is `true`, `false` or patterns such as `+logs-*,-*`, of which the first that fits decides.

@@ -25,6 +25,7 @@ use queue::{Pending, ShardQueue};
 pub use request::{Applied, Change, Verb, VersionType, Versioning, WriteRequest, WriteResult};
 pub use update::Update;
 
+use crate::metrics::count_writes;
 use crate::routing::effective_routing;
 use crate::{Coordinator, Reservation, offload, shard_number};
 
@@ -86,7 +87,8 @@ impl Coordinator {
         for (place, result) in plan.queues.into_iter().flat_map(ShardQueue::into_results).chain(plan.refused) {
             results[place] = Some(result);
         }
-        results.into_iter().map(|result| result.ok_or_else(|| Error::internal("a write got no answer"))).collect()
+        let results: Option<Vec<_>> = results.into_iter().collect();
+        results.inspect(|results| count_writes(results)).ok_or_else(|| Error::internal("a write got no answer"))
     }
 
     /// Indexing memory is estimated for ordinary documents. A huge one can hold millions of tiny values.

@@ -209,7 +209,7 @@ impl Replication for LocalNode {
 impl ReportsShards for LocalNode {
     fn report(&self) -> ShardsReport {
         let copies = self.catalog.collect(|copy| copy.report());
-        ShardsReport { copies, indexing_memory: self.workers.memory.usage(), ..ShardsReport::default() }
+        ShardsReport { copies, indexing_memory: self.workers.memory.usage(), ..self.searches.report() }
     }
 }
 

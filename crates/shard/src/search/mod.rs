@@ -19,7 +19,7 @@ use shardfold_agg_core::limits::{Limits, MemoryPool};
 use shardfold_agg_core::search::{Refinement, SearchRequest, ShardAnswer, ShardSearch};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::{ContextId, SearchStarted, ShardId, StartSearch, StoredDocument};
+use shardfold_wire::{ContextId, SearchStarted, ShardId, ShardsReport, StartSearch, StoredDocument};
 
 use crate::snapshot::Snapshot;
 use columns::ColumnCache;
@@ -128,6 +128,12 @@ impl Searches {
         drop(expired);
         self.cache.drop_dead();
         self.digests.drop_dead();
+    }
+
+    /// The part of the node's report that concerns searches.
+    pub fn report(&self) -> ShardsReport {
+        let open = self.contexts.lock().values().filter(|entry| matches!(entry, Entry::Open(_))).count();
+        ShardsReport { column_cache: self.cache.usage(), search_contexts: open as u64, ..ShardsReport::default() }
     }
 
     /// `None` if the shard can be skipped.

@@ -13,7 +13,7 @@ use shardfold_agg_core::limits::{Limits, MemoryPool, Reservation};
 use shardfold_model::Result;
 use shardfold_model::mapping::Field;
 use shardfold_model::value::StoredKind;
-use shardfold_wire::ShardId;
+use shardfold_wire::{ShardId, Usage};
 
 use crate::segment::{Segment, SegmentId};
 
@@ -25,7 +25,7 @@ const SPARE_ROOM_RATIO: usize = 32;
 const BYTES_PER_TERM: usize = 24;
 
 pub(in crate::search) struct ColumnCache {
-    capacity: usize,
+    pool: Arc<MemoryPool>,
     budget: Limits,
     fields: Mutex<HashMap<FieldKey, Arc<CachedField>>>,
 }
@@ -64,7 +64,12 @@ pub(super) struct Decoded {
 
 impl ColumnCache {
     pub fn new(capacity: usize) -> Self {
-        Self { capacity, budget: Limits::new(MemoryPool::new(capacity), None), fields: Mutex::default() }
+        let pool = MemoryPool::new(capacity);
+        Self { budget: Limits::new(pool.clone(), None), pool, fields: Mutex::default() }
+    }
+
+    pub fn usage(&self) -> Usage {
+        Usage::of(&self.pool)
     }
 
     /// Drops the columns of segments that are gone, and dictionaries in which most terms were theirs alone.
@@ -133,8 +138,8 @@ impl ColumnCache {
         if memory.add(bytes).is_ok() {
             return Ok(memory);
         }
-        if bytes <= self.capacity {
-            self.evict_until(|| memory.add(bytes + self.capacity / SPARE_ROOM_RATIO).is_ok());
+        if bytes <= self.pool.capacity() {
+            self.evict_until(|| memory.add(bytes + self.pool.capacity() / SPARE_ROOM_RATIO).is_ok());
             if memory.set(bytes).is_ok() {
                 return Ok(memory);
             }
