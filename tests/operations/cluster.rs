@@ -79,7 +79,8 @@ fn without_etcd_health_says_so_and_a_frozen_node_is_reported_as_failed() {
     let nodes = json!({"total": 2, "successful": 1, "failed": 1, "failures": failures});
     assert_matches(&client.get("/_nodes/stats?timeout=100ms")["_nodes"], &nodes);
     assert_matches(&client.get("/_tasks?timeout=100ms")["node_failures"], &failures);
-    assert_matches(&client.get("/_stats?timeout=100ms")["_shards"], &json!({"successful": 1, "failed": 1}));
+    assert_matches(&client.get("/_stats?timeout=100ms")["_shards"], &json!({"successful": 0, "failed": 2}));
+    assert_eq!(client.get("/_cluster/health")["status"], "red");
     let rows = json!([{"name": "n0", "error": null}, {"name": "n1", "cpu": null, "error": "$contains:[n1]"}]);
     assert_matches(&client.get("/_cat/nodes?format=json&timeout=100ms"), &rows);
 }

@@ -24,7 +24,7 @@ pub struct Reply<T> {
 #[derive(Serialize, Deserialize)]
 pub(crate) enum Question {
     Report,
-    Shards,
+    Holdings,
     ListTasks(TaskFilter),
     CancelTasks(TaskFilter),
 }
@@ -87,7 +87,7 @@ impl Ops {
     async fn answer(&self, question: &Question) -> Result<OpsMessage> {
         match question {
             Question::Report => encode(&self.own_report().await?),
-            Question::Shards => encode(&self.shards.report()),
+            Question::Holdings => encode(&self.own_holdings()),
             Question::ListTasks(filter) => encode(&self.tasks.list(filter)),
             Question::CancelTasks(filter) => encode(&self.tasks.cancel(filter)),
         }

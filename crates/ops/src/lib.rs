@@ -20,7 +20,7 @@ use shardfold_wire::{Peers, ReportsShards};
 pub use ask::Reply;
 pub use health::{Health, Status};
 pub use host::{HostReport, Space};
-pub use report::NodeReport;
+pub use report::{Holdings, NodeReport};
 pub use select::{host, roles};
 pub use survey::{ShardCopy, State, Survey};
 pub use tasks::{TaskFilter, TaskInfo, Tasks, Work};

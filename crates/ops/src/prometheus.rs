@@ -25,7 +25,7 @@ impl Ops {
         of_node(&report, &mut scrape);
         of_copies(&report.shards, &metadata, &mut scrape);
         of_cluster(
-            &Survey::new(metadata, [(self.id().clone(), Ok(report.shards))]),
+            &Survey::new(metadata, [(self.id().clone(), Ok(report.holdings()))]),
             self.control_health(),
             &mut scrape,
         );

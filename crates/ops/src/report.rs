@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
-use shardfold_wire::{Figures, ShardsReport, Usage, run_blocking};
+use shardfold_wire::{CopyReport, Figures, ShardsReport, Usage, run_blocking};
 
 use crate::{HostReport, Ops};
 
@@ -15,7 +15,18 @@ pub struct NodeReport {
     pub reaches_etcd: bool,
 }
 
+/// The part of a [`NodeReport`] that health needs.
+#[derive(Serialize, Deserialize)]
+pub struct Holdings {
+    pub(crate) copies: Vec<CopyReport>,
+    pub(crate) reaches_etcd: bool,
+}
+
 impl NodeReport {
+    pub fn holdings(&self) -> Holdings {
+        Holdings { copies: self.shards.copies.clone(), reaches_etcd: self.reaches_etcd }
+    }
+
     /// The parts of `--memory`.
     pub fn pools(&self) -> [(&'static str, Usage); 3] {
         let ShardsReport { column_cache, indexing_memory, .. } = self.shards;
@@ -39,6 +50,10 @@ impl NodeReport {
 }
 
 impl Ops {
+    pub(crate) fn own_holdings(&self) -> Holdings {
+        Holdings { copies: self.shards.report().copies, reaches_etcd: self.membership.is_current() }
+    }
+
     pub(crate) async fn own_report(&self) -> Result<NodeReport> {
         let host = self.host.clone();
         Ok(NodeReport {

@@ -6,18 +6,24 @@ use std::time::Duration;
 
 use shardfold_cluster::{Failure, IndexMetadata, Member, Metadata, NodeId, ShardCopies};
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::{CopyReport, CopyState, Figures, ShardsReport};
+use shardfold_wire::{CopyReport, CopyState, Figures};
 
 use crate::ask::Question;
-use crate::{Ops, Reply};
+use crate::{Holdings, Ops, Reply};
 
 /// A copy that moves while the nodes are asked would look lost, so they are asked again.
 const ATTEMPTS: usize = 3;
 
 pub struct Survey {
     pub metadata: Arc<Metadata>,
-    /// By index uuid and shard. The metadata is believed about a node that was not asked.
-    reports: HashMap<NodeId, Result<HashMap<(String, u32), CopyReport>>>,
+    /// The metadata is believed about a node that was not asked.
+    reports: HashMap<NodeId, Result<Held>>,
+}
+
+struct Held {
+    /// By index uuid and shard.
+    copies: HashMap<(String, u32), CopyReport>,
+    reaches_etcd: bool,
 }
 
 #[derive(Debug, Clone)]
@@ -59,7 +65,7 @@ impl Ops {
         loop {
             let mut metadata = self.metadata.snapshot();
             let nodes = self.nodes(&["data:true".to_owned()])?;
-            let answers: Vec<Reply<ShardsReport>> = self.ask(nodes, &Question::Shards, timeout).await;
+            let answers: Vec<Reply<Holdings>> = self.ask(nodes, &Question::Holdings, timeout).await;
             let latest = self.metadata.snapshot();
             if latest.version != metadata.version {
                 if answers.iter().all(|reply| reply.answer.is_ok()) && attempts.next().is_some() {
@@ -74,11 +80,12 @@ impl Ops {
 }
 
 impl Survey {
-    pub fn new(metadata: Arc<Metadata>, reports: impl IntoIterator<Item = (NodeId, Result<ShardsReport>)>) -> Self {
-        let by_shard = |report: ShardsReport| {
-            report.copies.into_iter().map(|copy| ((copy.index_uuid.clone(), copy.shard), copy)).collect()
+    pub fn new(metadata: Arc<Metadata>, reports: impl IntoIterator<Item = (NodeId, Result<Holdings>)>) -> Self {
+        let indexed = |Holdings { copies, reaches_etcd }| Held {
+            copies: copies.into_iter().map(|copy| ((copy.index_uuid.clone(), copy.shard), copy)).collect(),
+            reaches_etcd,
         };
-        Self { metadata, reports: reports.into_iter().map(|(node, report)| (node, report.map(by_shard))).collect() }
+        Self { metadata, reports: reports.into_iter().map(|(node, report)| (node, report.map(indexed))).collect() }
     }
 
     /// For each shard, its primary and then as many replicas as it has or should have.
@@ -88,14 +95,15 @@ impl Survey {
 
     fn of_shard(&self, index: &IndexMetadata, shard: u32, copies: &ShardCopies) -> Vec<ShardCopy> {
         let mut found: Vec<_> = copies.assigned.keys().map(|node| (node, self.on_node(index, shard, node))).collect();
-        for (target, assignment) in copies.assigned.iter().filter(|(target, _)| !copies.is_primary(target)) {
-            // A move shows as one copy, at its source.
-            let source = found.iter_mut().find(|(node, _)| assignment.replaces.as_ref() == Some(node));
-            if let Some((_, source)) = source.filter(|(_, source)| source.is_active()) {
-                (source.state, source.moving_to) = (State::Relocating, self.metadata.members.get(target).cloned());
-                found.retain(|(node, _)| *node != target);
+        // A move shows as one copy, at its source.
+        let mut targets = Vec::new();
+        for (source, copy) in found.iter_mut().filter(|(_, copy)| copy.is_active()) {
+            if let Some(target) = copies.replacement_of(source).filter(|target| !copies.is_primary(target)) {
+                (copy.state, copy.moving_to) = (State::Relocating, self.metadata.members.get(target).cloned());
+                targets.push(target);
             }
         }
+        found.retain(|(node, _)| !targets.contains(node));
         found.sort_by_key(|(node, copy)| {
             (!copies.is_primary(node), !copy.is_active(), !is_awaited(copies, node), copy.state)
         });
@@ -123,7 +131,13 @@ impl Survey {
         let (state, figures) = match self.reports.get(id) {
             _ if node.is_none() => return absent(Absence::NodeLeft, self.why(index, shard)),
             Some(Err(error)) => return absent(Absence::Failed, error.reason.clone()),
-            Some(Ok(reports)) => match reports.get(&(index.definition.uuid.clone(), shard)) {
+            Some(Ok(held)) if !held.reaches_etcd && copies.in_sync.iter().any(|other| self.is_silent(other)) => {
+                let why = format!(
+                    "node [{name}] cannot reach etcd and another in-sync copy is silent, so its own may be out of date"
+                );
+                return absent(Absence::Failed, why);
+            }
+            Some(Ok(held)) => match held.copies.get(&(index.definition.uuid.clone(), shard)) {
                 Some(report) => (&report.state, Some(report.figures)),
                 None => (&CopyState::Starting, None),
             },
@@ -140,6 +154,10 @@ impl Survey {
             _ if copies.primary.is_none() => inactive(State::Unassigned, self.why(index, shard)),
             _ => inactive(State::Initializing, format!("its copy on node [{name}] is starting or catching up")),
         }
+    }
+
+    fn is_silent(&self, node: &NodeId) -> bool {
+        self.metadata.live_member(node).is_none() || self.reports.get(node).is_some_and(Result::is_err)
     }
 
     fn why(&self, index: &IndexMetadata, shard: u32) -> String {
@@ -187,4 +205,56 @@ impl State {
 /// Without a primary, a shard waits for one of its in-sync copies.
 fn is_awaited(copies: &ShardCopies, node: &NodeId) -> bool {
     copies.primary.is_none() && copies.in_sync.contains(node)
+}
+
+#[cfg(test)]
+mod tests {
+    use shardfold_cluster::{Assignment, IndexSpec, Profile};
+
+    use super::*;
+    use crate::Status;
+
+    /// One shard whose primary is on `a`, and which is also assigned to `b`, where it has not started.
+    fn survey(replaces: Option<&str>, replicas: u32, on_a: CopyState) -> (Survey, Arc<IndexMetadata>) {
+        let mut metadata = Metadata::default();
+        for name in ["a", "b"] {
+            let member = Member::new(name.into(), Profile { name: name.to_owned(), ..Profile::default() });
+            metadata.members.insert(name.into(), Arc::new(member));
+        }
+        let settings = serde_json::json!({"number_of_replicas": replicas});
+        let settings = shardfold_cluster::IndexSettings::parse(settings.as_object().unwrap()).unwrap();
+        metadata.add_index("logs", &IndexSpec { settings, ..IndexSpec::default() }).unwrap();
+        let mut copies = ShardCopies::held_by("a".into());
+        copies.assigned.insert("b".into(), Assignment { id: 2, replaces: replaces.map(NodeId::from) });
+        metadata.index_mut("logs").unwrap().copies = vec![copies];
+
+        let index = metadata.indices["logs"].clone();
+        let index_uuid = index.definition.uuid.clone();
+        let holds = |copies| Ok(Holdings { copies, reaches_etcd: true });
+        let copy = CopyReport { index_uuid, shard: 0, state: on_a, figures: Figures::default() };
+        (Survey::new(Arc::new(metadata), [("a".into(), holds(vec![copy])), ("b".into(), holds(Vec::new()))]), index)
+    }
+
+    fn states((survey, index): &(Survey, Arc<IndexMetadata>)) -> (Status, Vec<(State, u64)>) {
+        (survey.health(index).status, survey.copies(index)[0].iter().map(|copy| (copy.state, copy.count)).collect())
+    }
+
+    #[test]
+    fn a_move_is_one_copy_and_stays_green() {
+        assert_eq!(states(&survey(Some("a"), 0, CopyState::Started)), (Status::Green, vec![(State::Relocating, 1)]));
+    }
+
+    #[test]
+    fn replicas_that_catch_up_or_lack_a_node_are_yellow() {
+        let expected = vec![(State::Started, 1), (State::Initializing, 1), (State::Unassigned, 1_999_999_999)];
+        assert_eq!(states(&survey(None, 2_000_000_000, CopyState::Started)), (Status::Yellow, expected));
+    }
+
+    #[test]
+    fn a_failed_primary_is_red_and_its_reason_comes_first() {
+        let (survey, index) = survey(None, 1, CopyState::Failed("a bad checksum".to_owned()));
+        let health = survey.health(&index);
+        assert_eq!(health.status, Status::Red);
+        assert!(health.reasons()[0].ends_with("its copy on node [a] failed: a bad checksum"), "{health:?}");
+    }
 }

@@ -28,7 +28,9 @@ async fn stats(State(ops): Operations, mut params: Params) -> Answer {
     params.finish()?;
     let metadata = ops.metadata.snapshot();
     let replies = ops.reports(nodes, timeout).await;
-    let shards = replies.iter().map(|reply| (reply.node.id.clone(), reply.answer.clone().map(|report| report.shards)));
+    let shards = replies
+        .iter()
+        .map(|reply| (reply.node.id.clone(), reply.answer.as_ref().map(NodeReport::holdings).map_err(Clone::clone)));
     let survey = Survey::new(metadata.clone(), shards);
 
     let health: Health =

@@ -99,7 +99,10 @@ impl Sections {
 }
 
 async fn stats(State(ops): Operations, mut params: Params) -> Answer {
-    let (selection, sections) = (Selection::read(&mut params)?, Sections::named(params.list("metric"))?);
+    let selection = Selection::read(&mut params)?;
+    // Spares the nodes a request that is refused anyway.
+    selection.resolve(&ops.metadata.snapshot())?;
+    let sections = Sections::named(params.list("metric"))?;
     let (level, timeout) = (Level::read(&mut params)?.unwrap_or(Level::Indices), timeout(&mut params, ANSWER_TIME)?);
     params.ignore(&["forbid_closed_indices", "include_unloaded_segments"]);
     params.finish()?;
