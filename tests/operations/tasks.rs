@@ -43,7 +43,8 @@ pub fn cancelled(client: &Client, operator: &Client, path: &str, body: &str, act
     });
     wait_until("the shards search", || work_on_shards()[0] > 0);
     let id = format!("{}:{}", task["node"].as_str().unwrap(), task["id"]);
-    assert_matches(&operator.get(&format!("/_tasks/{id}")), &json!({"completed": false, "task": {"action": action}}));
+    let running = operator.get(&format!("/_tasks/{id}"));
+    assert_matches(&running, &json!({"completed": false, "task": {"action": action}}));
     assert_eq!(operator.request("GET", &format!("/_tasks/{id}?wait_for_completion&timeout=1ms"), "").status, 504);
 
     let answer = operator.post(&format!("/_tasks/{id}/_cancel?wait_for_completion=true"), &json!({}));
@@ -53,7 +54,7 @@ pub fn cancelled(client: &Client, operator: &Client, path: &str, body: &str, act
     wait_until("the shards are idle", || work_on_shards() == [0, 0, 0]);
     let response = request.join().unwrap();
     assert_matches(&response.body, &json!({"status": 499, "error": {"type": "task_cancelled_exception"}}));
-    (task, response)
+    (running["task"].clone(), response)
 }
 
 #[test]
