@@ -12,6 +12,7 @@ mod lifecycle;
 mod loadtest;
 mod memory;
 mod operations;
+mod persisted;
 mod remote_shards;
 mod scenarios;
 mod security;

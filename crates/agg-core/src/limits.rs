@@ -35,6 +35,8 @@ pub struct Reservation {
     bytes: usize,
 }
 
+pub struct CancelOnDrop<'a>(Option<&'a Limits>);
+
 impl MemoryPool {
     pub fn new(capacity: usize) -> Arc<Self> {
         Arc::new(Self { capacity, used: AtomicUsize::new(0) })
@@ -84,6 +86,11 @@ impl Limits {
         self.0.cancelled.store(true, Relaxed);
     }
 
+    /// Cancels work on other threads if its caller goes away.
+    pub fn cancel_on_drop(&self) -> CancelOnDrop<'_> {
+        CancelOnDrop(Some(self))
+    }
+
     /// Fails once the request should stop. Cheap enough to call for every block of documents.
     pub fn check(&self) -> Result<()> {
         if self.0.cancelled.load(Relaxed) {
@@ -106,6 +113,20 @@ impl Limits {
 
     fn accounts(&self) -> impl Iterator<Item = &Account> {
         std::iter::successors(Some(self), |limits| limits.0.parent.as_ref()).map(|limits| &*limits.0)
+    }
+}
+
+impl CancelOnDrop<'_> {
+    pub fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for CancelOnDrop<'_> {
+    fn drop(&mut self) {
+        if let Some(limits) = self.0 {
+            limits.cancel();
+        }
     }
 }
 

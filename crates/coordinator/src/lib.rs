@@ -14,7 +14,7 @@ mod system;
 mod tombstones;
 mod write;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use shardfold_agg_core::limits::{Limits, MemoryPool};
@@ -43,6 +43,7 @@ pub struct Coordinator {
     spread: Spread,
     confirmations: Confirmations,
     scrolls: Scrolls,
+    shortcut: OnceLock<Arc<dyn Shortcut>>,
     hooks: RwLock<Vec<Arc<dyn IndexHook>>>,
 }
 
@@ -59,6 +60,7 @@ impl Coordinator {
             confirmations: Confirmations::default(),
             scrolls: Scrolls::default(),
             hooks: RwLock::default(),
+            shortcut: OnceLock::new(),
         });
         if !coordinator.metadata.snapshot().is_clustered() {
             coordinator.clear_tombstones().await;
@@ -70,7 +72,12 @@ impl Coordinator {
 
     /// An empty share of the memory that requests have.
     pub fn reservation(&self) -> Reservation {
-        Limits::new(self.memory.clone(), None).reservation()
+        self.limits().reservation()
+    }
+
+    /// For a request without a deadline.
+    pub fn limits(&self) -> Limits {
+        Limits::new(self.memory.clone(), None)
     }
 }
 

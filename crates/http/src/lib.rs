@@ -14,6 +14,7 @@ mod memory;
 mod middleware;
 mod ops;
 mod params;
+mod persisted;
 mod routes;
 mod search;
 mod security;
@@ -31,6 +32,7 @@ use axum::extract::{FromRef, Request};
 use rustls::ServerConfig;
 use shardfold_coordinator::Coordinator;
 use shardfold_ops::Ops;
+use shardfold_persisted::Persisted;
 use shardfold_security::Authenticator;
 use tokio::net::TcpListener;
 use tower::ServiceBuilder;
@@ -56,6 +58,13 @@ pub struct Services {
     pub coordinator: Arc<Coordinator>,
     pub authenticator: Arc<Authenticator>,
     pub ops: Arc<Ops>,
+    pub persisted: Arc<Persisted>,
+}
+
+impl FromRef<Services> for Arc<Persisted> {
+    fn from_ref(services: &Services) -> Self {
+        services.persisted.clone()
+    }
 }
 
 impl FromRef<Services> for Arc<Coordinator> {
@@ -118,6 +127,7 @@ fn routes() -> Routes {
         .merge(indices::routes())
         .merge(mappings::routes())
         .merge(ops::routes())
+        .merge(persisted::routes())
         .merge(search::routes())
         .merge(security::routes())
         .merge(settings::routes())

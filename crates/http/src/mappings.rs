@@ -27,7 +27,7 @@ pub(crate) fn routes() -> Routes {
 async fn read(State(coordinator): Api, mut params: Params) -> Answer {
     let (expression, options) = (params.index(), params.indices_options()?);
     params.finish_administrative()?;
-    let indices = coordinator.indices(&expression, options)?;
+    let indices = coordinator.searchable_indices(&expression, options).await?;
     ok(&by_index(&indices, |index| Some(json!({"mappings": index.definition.mapping.to_json()}))))
 }
 
@@ -43,7 +43,7 @@ async fn read_fields(State(coordinator): Api, mut params: Params) -> Answer {
     let (expression, options) = (params.index(), params.indices_options()?);
     let patterns = params.list("fields").unwrap_or_default();
     params.finish_administrative()?;
-    ok(&by_index(&coordinator.indices(&expression, options)?, |index| {
+    ok(&by_index(&coordinator.searchable_indices(&expression, options).await?, |index| {
         let mapping = &index.definition.mapping;
         let paths = mapping.fields().map(|field| field.path.as_str()).chain(mapping.aliases().map(|(path, _)| path));
         let describe = |path: &str| {

@@ -11,6 +11,7 @@ use shardfold_cluster::ControlPlane;
 use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
 use shardfold_ops::Ops;
+use shardfold_persisted::Persisted;
 use shardfold_security::{Certificate, MutualTls};
 use shardfold_shard::{LocalNode, NodeOptions, OwnCluster};
 use shardfold_wire::{GrpcServer, Peers};
@@ -72,6 +73,7 @@ impl Node {
         let placement = Placement::new(control.membership.clone(), shards.clone(), peers);
         let coordinator = Coordinator::start(placement, request_memory).await;
 
+        let persisted = Persisted::start(coordinator.clone(), &control.scheduler);
         coordinator.schedule_deletions(&control.scheduler);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
@@ -80,7 +82,7 @@ impl Node {
             .with_replication(shards.clone())
             .with_coordinator(coordinator.clone())
             .with(ops.service());
-        let services = Services { coordinator, authenticator, ops };
+        let services = Services { coordinator, authenticator, ops, persisted };
         let http = shardfold_http::serve(services, http, https, stop.clone().cancelled_owned());
         let grpc =
             grpc_services.serve(grpc, mutual_tls.as_ref().map(MutualTls::server), stop.clone().cancelled_owned());

@@ -32,6 +32,8 @@ pub struct DigestQuery {
 pub struct Digests {
     /// The cells that have documents, by their starts.
     pub cells: BTreeMap<i64, Digest>,
+    /// The version of the index's definition that the shard had, whose mapping has the fields of all the documents.
+    pub index_version: u64,
     /// Whether the shard may have a document without a time among [`CELL_TIMES`].
     pub has_untimed: bool,
     /// Whether it may have one with several.
@@ -66,7 +68,8 @@ impl DigestQuery {
     }
 }
 
-pub(crate) fn within(field: &str, ranges: &[Range<i64>]) -> Value {
+/// A query for the documents whose date `field` has a value in `ranges`, which must not be none.
+pub fn within(field: &str, ranges: &[Range<i64>]) -> Value {
     let query = |range: &Range<i64>| {
         let (first, end) = (Some(range.start).filter(|&first| first > CELL_TIMES.start), range.end);
         json!({"range": {field: {"gte": first, "lt": (end < CELL_TIMES.end).then_some(end), "format": "epoch_millis"}}})

@@ -17,8 +17,7 @@ use shardfold_model::query::Query;
 pub use column::{Column, ColumnValues, Packed, Sparse};
 pub(crate) use dictionary::hash_term;
 pub use dictionary::{Dictionary, Terms};
-pub(crate) use digest::within;
-pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests};
+pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests, within};
 pub use doc_set::{BLOCK_LEN, DocSet, Docs};
 
 /// One shard at one moment, as one search sees it. Segments are numbered from zero.

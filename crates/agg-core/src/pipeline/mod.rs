@@ -54,6 +54,9 @@ const KINDS: &[(&str, Parse)] = &[
     ("sum_bucket", sum_bucket::parse_sum),
 ];
 
+/// The kinds that run along a histogram, and so need its empty buckets.
+pub const SERIES_KINDS: &[&str] = &["cumulative_sum", "derivative", "moving_avg", "moving_fn", "serial_diff"];
+
 /// The pipelines among some sibling aggregations, each after those that it reads.
 #[derive(Default)]
 pub struct Pipelines(Vec<Pipeline>);

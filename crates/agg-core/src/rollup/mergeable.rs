@@ -10,6 +10,7 @@ use shardfold_model::query::{Condition, Query, Relation};
 use shardfold_model::{Error, Result};
 
 use super::layout::aggregations;
+use crate::pipeline::SERIES_KINDS;
 use crate::request::Parts;
 
 const NEEDS_OTHERS: &str = "it depends on documents outside an interval";
@@ -30,6 +31,12 @@ pub fn check_mergeable(query: &Value, aggs: &Value, mappings: &[Arc<Mapping>]) -
         return Err(Error::illegal_argument(format!("the [query] cannot be persisted: {fault}")));
     }
     check_level(Some(aggs), mappings)
+}
+
+/// Whether the histogram that holds `aggs` must have a `min_doc_count` of 0.
+pub fn needs_empty_buckets(aggs: &Value) -> bool {
+    let mut aggregations = aggs.as_object().into_iter().flat_map(|named| named.values());
+    aggregations.any(|aggregation| SERIES_KINDS.iter().any(|kind| aggregation.get(kind).is_some()))
 }
 
 /// Refuses the aggregations of a request that stored states could only seem to answer.

@@ -15,7 +15,7 @@ mod total;
 
 pub use conjuncts::Conjuncts;
 pub use layout::{Collection, Layout, check_compatible};
-pub use mergeable::check_mergeable;
+pub use mergeable::{check_mergeable, needs_empty_buckets};
 pub use merging::{Content, Input, Rollup};
 pub use piece::{Piece, Pieces};
 pub use projection::{Origin, Projection};

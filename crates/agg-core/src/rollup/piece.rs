@@ -24,7 +24,7 @@ pub struct Piece {
 /// The answer to [`super::Layout::search`].
 pub struct Pieces {
     cells: BTreeMap<i64, Piece>,
-    _memory: Reservation,
+    memory: Reservation,
 }
 
 impl Pieces {
@@ -38,7 +38,11 @@ impl Pieces {
             bucket.subs.iter_mut().for_each(forget_lists);
             Some((bucket.key.as_int()?, Piece { doc_count: bucket.doc_count, states: bucket.subs }))
         });
-        Ok(Self { cells: cells.collect(), _memory: memory })
+        Ok(Self { cells: cells.collect(), memory })
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.memory.bytes()
     }
 
     /// Empty if no document of the cell matches the query.

@@ -51,6 +51,14 @@ impl Rendered {
         Series(self)
     }
 
+    /// Likewise, leaves out the buckets without documents.
+    pub fn drop_empty_buckets(&mut self) {
+        let first = self.aggregations.as_mut().and_then(|outputs| outputs.0.first_mut());
+        if let Some(Body::Multi { buckets, .. }) = first.map(|output| &mut output.body) {
+            buckets.retain(|bucket| bucket.doc_count > 0);
+        }
+    }
+
     /// Likewise, the buckets as a table.
     pub fn rows(&self) -> Result<Rows<'_>> {
         Rows::of_series(self.first_buckets(), self.memory.limits())

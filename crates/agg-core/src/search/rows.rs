@@ -30,7 +30,7 @@ const DOC_COUNT: usize = 2;
 
 impl<'a> Rows<'a> {
     pub(super) fn of_series(series: &'a [OutputBucket], limits: &Limits) -> Result<Self> {
-        let columns = ["@timestamp", "datetime", "doc_count"].map(str::to_owned).into();
+        let columns = ["time", "datetime", "doc_count"].map(str::to_owned).into();
         let mut table = Self { columns, places: HashMap::default(), rows: Vec::new(), memory: limits.reservation() };
         for bucket in series {
             let times = [(TIME, "key"), (TIME_TEXT, "key_as_string")].into_iter();

@@ -38,7 +38,7 @@ pub(super) struct Candidate<'a> {
 }
 
 impl Preference {
-    pub(crate) fn includes_shard(&self, number: u32) -> bool {
+    pub fn includes_shard(&self, number: u32) -> bool {
         self.shards.is_empty() || self.shards.contains(&number)
     }
 

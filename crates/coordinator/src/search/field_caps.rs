@@ -64,6 +64,12 @@ struct Caps<'a> {
 
 impl Coordinator {
     pub async fn field_caps(&self, request: FieldCapsRequest) -> Result<FieldCaps> {
+        if let Some(index) = self.read_only_index(&request.scope.indices, &request.scope.options.rights).await? {
+            let body = Map::from_iter(request.index_filter.map(|filter| ("query".to_owned(), filter)));
+            let passes = body.is_empty()
+                || self.count(Search { scope: request.scope, body, ..Search::default() }).await?.count > 0;
+            return Ok(FieldCaps::new(passes.then_some(index).as_slice(), &request.fields, request.include_unmapped));
+        }
         let checks =
             stream::iter(self.resolve(&request.scope)?).map(|target| self.passing(target, &request.index_filter));
         let passed: Vec<_> = checks.buffered(MAX_FILTERS_IN_FLIGHT).try_collect().await?;

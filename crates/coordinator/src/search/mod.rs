@@ -7,10 +7,12 @@ mod fields;
 mod hit;
 mod nested;
 mod prepare;
+mod reader;
 mod response;
 mod rounds;
 mod scroll;
 mod session;
+mod shortcut;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -22,9 +24,12 @@ use shardfold_model::Result;
 
 pub use delete_by_query::{DeleteByQuery, DeleteFailure, DeleteReport};
 pub use field_caps::{FieldCaps, FieldCapsRequest};
+pub use reader::ShardReader;
 pub use response::{CountResponse, SearchResponse, ShardFailure, ShardReport};
+pub use rounds::until;
 pub(crate) use scroll::Scrolls;
 pub use shardfold_agg_core::search::RenderOptions;
+pub use shortcut::Shortcut;
 
 use crate::{Coordinator, Preference};
 use rounds::{Gathered, Rounds};
@@ -51,12 +56,17 @@ pub struct Search {
     pub render: RenderOptions,
     /// Opens a scroll, which may lie unused for this long.
     pub scroll: Option<Duration>,
+    /// Answer from the documents even if a persisted aggregation could.
+    pub skip_persisted: bool,
 }
 
 impl Coordinator {
     /// Dropping the future stops the search on every shard.
     pub async fn search(&self, search: Search) -> Result<SearchResponse> {
         let start = Instant::now();
+        if let Some((response, _)) = self.try_shortcut(&search).await? {
+            return Ok(response);
+        }
         if let Some(keep_alive) = search.scroll {
             return self.open_scroll(search, keep_alive, start).await;
         }
@@ -67,6 +77,9 @@ impl Coordinator {
 
     /// How many documents match the query of `search`.
     pub async fn count(&self, search: Search) -> Result<CountResponse> {
+        if let Some((response, count)) = self.try_shortcut(&search).await? {
+            return Ok(CountResponse { count, shards: response.shards });
+        }
         self.count_in(self.resolve(&search.scope)?, search).await
     }
 

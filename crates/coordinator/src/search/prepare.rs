@@ -8,16 +8,17 @@ use serde_json::Value;
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_cluster::{Rights, Target};
 use shardfold_model::date::now_millis;
+use shardfold_model::mapping::Mapping;
 use shardfold_model::query::find_lookups;
 use shardfold_model::{Error, Result};
 use shardfold_wire::Visible;
 
-use super::Search;
 use super::session::{Session, ShardTarget};
+use super::{Scope, Search};
 use crate::{Coordinator, GetRequest, offload, shard_id, shard_number};
 
 /// How long a shard waits for the next round before it takes its coordinator for dead.
-const CONTEXT_KEEP_ALIVE: Duration = Duration::from_mins(10);
+pub(super) const CONTEXT_KEEP_ALIVE: Duration = Duration::from_mins(10);
 
 /// Each look-up may bring a whole document into the request.
 const MAX_LOOKUPS: usize = 64;
@@ -28,15 +29,8 @@ impl Coordinator {
         self.fill_lookups(&mut body, &search.scope.options.rights).await?;
         let request = self.parse(body, &indices).await?;
         let mut targets = Vec::new();
-        for target in indices {
-            let mut numbers = shard_numbers(&target, &search.scope.routing);
-            numbers.retain(|number| search.scope.preference.includes_shard(*number));
-            let visible = target.filter.map(Visible::parse).transpose()?.map(Arc::new);
-            targets.extend(
-                numbers
-                    .into_iter()
-                    .map(|number| ShardTarget { shard: shard_id(&target.index, number), visible: visible.clone() }),
-            );
+        for target in &indices {
+            targets.extend(shard_targets(target, &search.scope)?);
         }
         let keep_alive = CONTEXT_KEEP_ALIVE.max(request.timeout.unwrap_or_default());
         let session =
@@ -44,13 +38,22 @@ impl Coordinator {
         Ok((session, Arc::new(request)))
     }
 
+    /// The cluster's limits, without those that indices set.
+    pub fn search_options(&self) -> SearchOptions {
+        let max_buckets = self.metadata.snapshot().settings.max_buckets();
+        SearchOptions { now: now_millis(), max_buckets, max_result_window: usize::MAX }
+    }
+
+    /// Parses a body that no shard will be sent.
+    pub async fn parse_search(&self, body: Value, mappings: Vec<Arc<Mapping>>) -> Result<SearchRequest> {
+        let options = self.search_options();
+        offload(rough_bytes(&body), move || SearchRequest::parse(body, &mappings, options)).await
+    }
+
     async fn parse(&self, mut body: Value, indices: &[Target]) -> Result<SearchRequest> {
         let settings = || indices.iter().map(|target| &target.index.settings);
-        let options = SearchOptions {
-            now: now_millis(),
-            max_buckets: self.metadata.snapshot().settings.max_buckets(),
-            max_result_window: settings().map(|settings| settings.max_result_window()).min().unwrap_or(usize::MAX),
-        };
+        let max_result_window = settings().map(|settings| settings.max_result_window()).min().unwrap_or(usize::MAX);
+        let options = SearchOptions { max_result_window, ..self.search_options() };
         let mappings: Vec<_> = indices.iter().map(|target| Arc::clone(&target.index.definition.mapping)).collect();
         let bytes = rough_bytes(&body);
         let parse = move || {
@@ -95,6 +98,13 @@ impl Coordinator {
         }
         Ok(())
     }
+}
+
+pub(super) fn shard_targets(target: &Target, scope: &Scope) -> Result<Vec<ShardTarget>> {
+    let visible = target.filter.clone().map(Visible::parse).transpose()?.map(Arc::new);
+    let numbers =
+        shard_numbers(target, &scope.routing).into_iter().filter(|number| scope.preference.includes_shard(*number));
+    Ok(numbers.map(|number| ShardTarget { shard: shard_id(&target.index, number), visible: visible.clone() }).collect())
 }
 
 /// Where both the request and an alias give routing values, only those that they share count.

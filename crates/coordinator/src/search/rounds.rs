@@ -209,7 +209,7 @@ fn scatter<F: Future>(calls: Vec<F>) -> impl Stream<Item = F::Output> + Unpin {
 }
 
 /// Drops `call`, which cancels its work, if `deadline` comes first.
-async fn until<T>(deadline: Option<Instant>, call: impl Future<Output = Result<T>>) -> Result<T> {
+pub async fn until<T>(deadline: Option<Instant>, call: impl Future<Output = Result<T>>) -> Result<T> {
     let Some(deadline) = deadline else { return call.await };
     let late = || Error::new(ErrorKind::Timeout, "the search passed its [timeout]; raise it or ask for less");
     if Instant::now() >= deadline {

@@ -42,7 +42,7 @@ pub(crate) fn routes() -> Routes {
     routes
 }
 
-fn found(json: AnswerBuffer) -> Response {
+pub(crate) fn found(json: AnswerBuffer) -> Response {
     (Extension(ReadOnly), encoded(StatusCode::OK, json.into_bytes())).into_response()
 }
 

@@ -28,6 +28,7 @@ pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
         scope: options::scope(&mut params)?,
         allow_partial: params.flag("allow_partial_search_results")?,
         render: options::render(&mut params)?,
+        skip_persisted: options::skip_persisted(&mut params)?,
         ..Search::default()
     };
     let concurrency = params.number("max_concurrent_searches")?.map_or(usize::MAX, NonZeroUsize::get);

@@ -39,6 +39,10 @@ pub fn scope(params: &mut Params) -> Result<Scope> {
     Ok(Scope { indices: params.index().into(), options: params.indices_options()?, routing, preference })
 }
 
+pub fn skip_persisted(params: &mut Params) -> Result<bool> {
+    Ok(params.optional_flag("use_persisted")? == Some(false))
+}
+
 pub fn render(params: &mut Params) -> Result<RenderOptions> {
     Ok(RenderOptions {
         typed_keys: params.flag("typed_keys")?,

@@ -18,6 +18,7 @@ pub async fn search(State(api): Api, mut params: Params, body: Body) -> Answer {
         body: options::members(body.json().await?)?,
         allow_partial: params.flag("allow_partial_search_results")?,
         render: options::render(&mut params)?,
+        skip_persisted: options::skip_persisted(&mut params)?,
         scroll: params.duration("scroll")?,
     };
     options::fold_into_body(&mut params, &mut search.body)?;

@@ -24,9 +24,11 @@ const FEW_CELLS: usize = 1024;
 const DOCS_PER_CELL: usize = 256;
 const BYTES_PER_CELL: usize = 48;
 
-/// By segment, field and width.
+/// A segment, the column of its times, and the width of cells.
+type TableKey = (SegmentId, String, i64);
+
 #[derive(Default)]
-pub(super) struct DigestCache(Mutex<HashMap<(SegmentId, String, i64), (Weak<Segment>, Kept)>>);
+pub(super) struct DigestCache(Mutex<HashMap<TableKey, (Weak<Segment>, Kept)>>);
 
 #[derive(Clone)]
 enum Kept {

@@ -54,9 +54,6 @@ struct Context {
     search: Mutex<Option<ShardSearch>>,
 }
 
-/// Cancels work whose caller went away.
-struct CancelOnDrop<'a>(Option<&'a Limits>);
-
 impl Searches {
     pub fn new(cache_bytes: usize, request_memory: Arc<MemoryPool>) -> Self {
         let cache = Arc::new(ColumnCache::new(cache_bytes));
@@ -190,9 +187,9 @@ impl Context {
             // Nobody listens once the caller has gone away.
             let _ = sender.send(outcome.ok());
         });
-        let mut guard = CancelOnDrop(Some(&self.limits));
+        let guard = self.limits.cancel_on_drop();
         let outcome = receiver.await;
-        guard.0 = None;
+        guard.disarm();
         outcome.ok().flatten().ok_or_else(|| Error::internal("the search hit a bug; the node's log has the details"))?
     }
 
@@ -200,14 +197,6 @@ impl Context {
         self.limits.cancel();
         if self.limits.peak_bytes() > SLOW_DROP_BYTES {
             rayon::spawn(|| drop(self));
-        }
-    }
-}
-
-impl Drop for CancelOnDrop<'_> {
-    fn drop(&mut self) {
-        if let Some(limits) = self.0 {
-            limits.cancel();
         }
     }
 }

@@ -129,6 +129,6 @@ impl ShardData for ShardView {
     }
 
     fn digests(&self, query: &DigestQuery) -> Result<Digests> {
-        self.digests.answer(self, query)
+        Ok(Digests { index_version: self.index.version, ..self.digests.answer(self, query)? })
     }
 }
