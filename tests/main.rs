@@ -14,6 +14,7 @@ mod memory;
 mod operations;
 mod persisted;
 mod remote_shards;
+mod routing;
 mod scenarios;
 mod security;
 mod serve;

@@ -1,4 +1,6 @@
 //! Runs each `scenarios/*.http` against a server of its own. `SCENARIO=substring` picks files by name.
+//! `SCENARIO_NODES=3` gives each file a cluster instead, whose nodes take the steps in turn; the steps that describe a
+//! single node then fail.
 //!
 //! ```text
 //! # A comment says what the next step shows.
@@ -15,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 use std::{env, fs, thread};
 
-use crate::support::{Client, Kept, Server, compare};
+use crate::support::{Client, Cluster, Kept, Server, compare};
 
 const PARALLEL_FILES: usize = 4;
 
@@ -52,28 +54,34 @@ fn chosen_files() -> Vec<PathBuf> {
     files
 }
 
-/// Reports every wrong answer, and stops at a step that others build on.
 fn run_file(file: &Path) -> Result<(), String> {
     let name = format!("tests/scenarios/{}", file.file_name().unwrap().display());
     let steps = parse(&fs::read_to_string(file).unwrap());
     if steps.is_empty() {
         return Err(format!("{name}: no steps"));
     }
+    if let Ok(nodes) = env::var("SCENARIO_NODES") {
+        let cluster = Cluster::start(nodes.parse().unwrap()).ok_or("etcd is missing")?;
+        return run_steps(&name, &steps, &cluster.nodes.iter().map(|node| &node.client).collect::<Vec<_>>());
+    }
     let server = Server::start();
+    run_steps(&name, &steps, &[&server])
+        .map_err(|failures| format!("{failures}\n  server log: {:.2000}", server.log().trim_end()))
+}
+
+/// Reports every wrong answer, and stops at a step that others build on.
+fn run_steps(name: &str, steps: &[Step], clients: &[&Client]) -> Result<(), String> {
     let mut kept = Kept::new();
     let mut failures = Vec::new();
-    for step in steps {
-        if let Err(problem) = step.run(&server, &mut kept) {
+    for (step, client) in steps.iter().zip(clients.iter().cycle()) {
+        if let Err(problem) = step.run(client, &mut kept) {
             failures.push(format!("{name}:{}: {}\n  {problem}", step.line, step.request));
             if step.status.is_none() {
                 break;
             }
         }
     }
-    if failures.is_empty() {
-        return Ok(());
-    }
-    Err(format!("{}\n  server log: {:.2000}", failures.join("\n"), server.log().trim_end()))
+    if failures.is_empty() { Ok(()) } else { Err(failures.join("\n")) }
 }
 
 #[derive(Debug, Default, PartialEq)]

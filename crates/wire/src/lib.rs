@@ -37,7 +37,7 @@ pub struct ShardId {
 /// After an error that [is transient](shardfold_model::ErrorKind::is_transient), ask again, perhaps another node.
 /// A write may then have been applied or not.
 #[async_trait]
-pub trait ShardNode: Send + Sync {
+pub trait ShardNode: Send + Sync + 'static {
     /// Returns once the copy can serve and has adopted the definition. The primary of a new shard creates it first.
     async fn open(&self, shard: ShardId) -> Result<()>;
 
@@ -58,6 +58,21 @@ pub trait ShardNode: Send + Sync {
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted>;
 
     async fn refine(&self, context: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer>;
+
+    /// [`search`](Self::search) on many shards, which is one call if the node is remote.
+    fn search_all(self: Arc<Self>, searches: Vec<(ShardId, StartSearch)>) -> Answers<SearchStarted> {
+        answer_each(searches, move |(shard, search)| {
+            let node = self.clone();
+            async move { (search.context.shard, node.search(shard, search).await) }
+        })
+    }
+
+    fn refine_all(self: Arc<Self>, contexts: Vec<ContextId>, refinement: Arc<Refinement>) -> Answers<ShardAnswer> {
+        answer_each(contexts, move |context| {
+            let (node, refinement) = (self.clone(), refinement.clone());
+            async move { (context.shard, node.refine(context, refinement).await) }
+        })
+    }
 
     /// The documents at (segment, document) in the context's view.
     async fn fetch(&self, context: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>>;

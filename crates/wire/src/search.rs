@@ -3,11 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::stream::{self, BoxStream, StreamExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use shardfold_agg_core::search::{SearchRequest, ShardAnswer};
 use shardfold_model::Result;
 use shardfold_model::query::Query;
+
+/// How many shards of a node work on one search at once.
+const CONCURRENT_SHARDS: usize = 64;
+
+/// What shards answer, each with its place in the search, as they finish. An error of the stream itself stands for all
+/// that have not answered.
+pub type Answers<T> = BoxStream<'static, Result<(u32, Result<T>)>>;
 
 /// Names a shard's pinned view and collected state. The coordinator chooses it, so that it can release a search
 /// whose answer never came.
@@ -60,4 +68,15 @@ impl Visible {
     pub fn json(&self) -> &Value {
         &self.json
     }
+}
+
+pub(crate) fn answer_each<
+    Q: Send + 'static,
+    T: Send + 'static,
+    F: Future<Output = (u32, Result<T>)> + Send + 'static,
+>(
+    questions: Vec<Q>,
+    ask: impl FnMut(Q) -> F + Send + 'static,
+) -> Answers<T> {
+    stream::iter(questions).map(ask).buffer_unordered(CONCURRENT_SHARDS).map(Ok).boxed()
 }

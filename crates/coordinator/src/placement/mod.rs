@@ -7,7 +7,7 @@ mod primary;
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use shardfold_cluster::{Member, Membership, Metadata, MetadataStore, NodeId, ShardCopies};
@@ -108,10 +108,9 @@ impl Link {
         outcome
     }
 
-    /// A [call](Self::call) whose time tells how busy the node is.
-    pub async fn timed_call<T>(&self, shards: u32, call: impl Future<Output = Result<T>>) -> Result<T> {
-        let start = Instant::now();
-        self.call(shards, call).await.inspect(|_| self.load.record_latency(start.elapsed()))
+    /// Tells later searches how busy the node is.
+    pub fn record_latency(&self, per_shard: Duration) {
+        self.load.record_latency(per_shard);
     }
 
     async fn departure(&self) -> Error {

@@ -6,6 +6,7 @@ mod field_format;
 mod fields;
 mod hit;
 mod nested;
+mod node_call;
 mod prepare;
 mod reader;
 mod response;

@@ -4,17 +4,18 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::{Stream, StreamExt, stream};
+use futures::{StreamExt, stream};
 use shardfold_agg_core::limits::{Limits, MemoryPool, Reservation};
 use shardfold_agg_core::search::{Reduction, Refinement, SearchRequest, ShardAnswer};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{SearchStarted, StartSearch, run_blocking};
 
 use super::hit::Hit;
+use super::node_call::NodeCall;
 use super::session::Session;
 
-/// How many shards one search asks at once.
-const MAX_CALLS_IN_FLIGHT: usize = 64;
+/// How many shards one search fetches from at once.
+const CONCURRENT_FETCHES: usize = 64;
 
 /// After a timeout, a search that may be partial gets as long again, and at least this, to finish its answer.
 const MIN_GRACE: Duration = Duration::from_secs(1);
@@ -101,27 +102,25 @@ impl<'a> Rounds<'a> {
         let mut unanswered = BTreeSet::from_iter(self.session.active());
         while !unanswered.is_empty() {
             self.session.place().await?;
-            let mut calls = Vec::new();
-            for (link, contexts) in self.session.by_node(unanswered.iter().copied()) {
-                for &context in &contexts {
-                    let (target, link, deadline) = (self.session.target(context.shard), link.clone(), self.deadline);
-                    let shard = target.shard.clone();
-                    let mut search = StartSearch {
+            let time_left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
+            let calls = self.session.by_node(unanswered.iter().copied()).into_iter().map(|(link, contexts)| {
+                let searches = contexts.iter().map(|&context| {
+                    let target = self.session.target(context.shard);
+                    let search = StartSearch {
                         context,
                         request: Arc::clone(&self.request),
                         visible: target.visible.clone(),
                         shards_on_node: contexts.len() as u32,
-                        time_left: None,
+                        time_left,
                         keep_alive: self.session.keep_alive,
                         resume: self.session.pinned,
                     };
-                    calls.push(async move {
-                        search.time_left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-                        (context.shard, until(cutoff, link.timed_call(1, link.node.search(shard, search))).await)
-                    });
-                }
-            }
-            let mut answers = scatter(calls);
+                    (target.shard.clone(), search)
+                });
+                let answers = link.node.clone().search_all(searches.collect());
+                NodeCall::new(link, &contexts, answers).until(cutoff).timed().into_stream()
+            });
+            let mut answers = stream::select_all(calls);
             while let Some((place, started)) = answers.next().await {
                 match started {
                     Ok(SearchStarted::Answered(answer)) => {
@@ -138,12 +137,11 @@ impl<'a> Rounds<'a> {
     }
 
     async fn later_round(&mut self, mut reduction: Reduction, refinement: Arc<Refinement>) -> Result<Reduction> {
-        let calls = self.session.active().into_iter().filter_map(|place| {
-            let (link, context) = self.session.copy(place)?;
-            let (link, refinement) = (link.clone(), Arc::clone(&refinement));
-            Some(async move { (place, link.call(1, link.node.refine(context, refinement)).await) })
+        let calls = self.session.by_node(self.session.active()).into_iter().map(|(link, contexts)| {
+            let answers = link.node.clone().refine_all(contexts.clone(), Arc::clone(&refinement));
+            NodeCall::new(link, &contexts, answers).into_stream()
         });
-        let mut answers = scatter(calls.collect());
+        let mut answers = stream::select_all(calls);
         while let Some((place, answer)) = answers.next().await {
             match answer {
                 Ok(answer) => reduction = self.reduce(reduction, answer).await?,
@@ -174,7 +172,7 @@ impl<'a> Rounds<'a> {
                 let link = link.clone();
                 Some(async move { (place, slots, link.call(1, link.node.fetch(context, docs)).await) })
             });
-            let mut answers = scatter(calls.collect());
+            let mut answers = stream::iter(calls.collect::<Vec<_>>()).buffer_unordered(CONCURRENT_FETCHES);
             let mut documents = vec![None; wanted.len()];
             while let Some((place, slots, answer)) = answers.next().await {
                 match answer {
@@ -202,10 +200,6 @@ impl Drop for Rounds<'_> {
     fn drop(&mut self) {
         self.limits.cancel();
     }
-}
-
-fn scatter<F: Future>(calls: Vec<F>) -> impl Stream<Item = F::Output> + Unpin {
-    stream::iter(calls).buffer_unordered(MAX_CALLS_IN_FLIGHT)
 }
 
 /// Drops `call`, which cancels its work, if `deadline` comes first.

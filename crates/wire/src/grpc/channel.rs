@@ -6,13 +6,14 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use futures::{Stream, TryStreamExt};
 use shardfold_model::{Error, Result};
 use tokio::sync::Notify;
 use tonic::body::Body;
 use tonic::codegen::http::{HeaderValue, Request, Response};
 use tonic::codegen::{BoxFuture, Service, StdError};
 use tonic::transport::{Channel, ClientTlsConfig, Endpoint};
-use tonic::{ConnectError, Status};
+use tonic::{ConnectError, Status, Streaming};
 
 use super::{CONNECTION_WINDOW_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION, STREAM_WINDOW_BYTES, from_status};
 
@@ -40,6 +41,15 @@ impl PeerChannel {
     /// The message of an answer from this node, or its error.
     pub fn message<T>(&self, answer: Result<tonic::Response<T>, Status>) -> Result<T> {
         answer.map(tonic::Response::into_inner).map_err(|status| from_status(&status, &self.address))
+    }
+
+    /// The messages of an answer that is a stream.
+    pub fn stream<T>(
+        &self,
+        answer: Result<tonic::Response<Streaming<T>>, Status>,
+    ) -> Result<impl Stream<Item = Result<T>> + use<T>> {
+        let address = self.address.clone();
+        Ok(self.message(answer)?.map_err(move |status| from_status(&status, &address)))
     }
 
     pub(super) fn new(address: &str, tls: Option<&ClientTlsConfig>) -> Result<Self> {

@@ -1,45 +1,53 @@
 //! The coordinator's side.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::{Stream, TryStreamExt};
+use futures::TryStreamExt;
+use parking_lot::Mutex;
 use shardfold_agg_core::search::{Refinement, ShardAnswer};
 use shardfold_model::Result;
 use tokio::runtime::Handle;
-use tonic::{Response, Status, Streaming};
+use tonic::{Response, Status};
 
 use super::definitions::Definitions;
 use super::proto::{self, shard_node_client::ShardNodeClient, write_request::Refresh};
-use super::{MAX_MESSAGE_BYTES, PeerChannel, chunks, from_status};
+use super::{MAX_MESSAGE_BYTES, PeerChannel, rounds};
 use crate::{
-    ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument, WriteAnswer,
-    WriteBatch, Written,
+    Answers, ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument,
+    WriteAnswer, WriteBatch, Written,
 };
 
 /// A node behind a socket, from [`Peers`](super::Peers).
 pub struct RemoteNode {
     pub(super) channel: PeerChannel,
-    definitions: Definitions<Bytes>,
-    runtime: Handle,
+    pub(super) definitions: Definitions<Bytes>,
+    /// The definitions that the node is thought to have.
+    pub(super) delivered: Arc<Definitions<()>>,
+    /// The contexts that it has yet to be told to free.
+    pub(super) released: Arc<Mutex<HashSet<ContextId>>>,
+    pub(super) runtime: Handle,
 }
 
 impl RemoteNode {
     pub(super) fn new(channel: PeerChannel) -> Self {
-        Self { channel, definitions: Definitions::new(), runtime: Handle::current() }
+        Self {
+            channel,
+            definitions: Definitions::new(),
+            delivered: Arc::new(Definitions::new()),
+            released: Arc::default(),
+            runtime: Handle::current(),
+        }
     }
 
-    fn client(&self) -> ShardNodeClient<PeerChannel> {
+    pub(super) fn client(&self) -> ShardNodeClient<PeerChannel> {
         ShardNodeClient::new(self.channel.clone()).max_decoding_message_size(MAX_MESSAGE_BYTES)
     }
 
     fn message<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
         self.channel.message(response)
-    }
-
-    fn stream<T>(&self, response: Result<Response<Streaming<T>>, Status>) -> Result<impl Stream<Item = Result<T>>> {
-        Ok(self.message(response)?.map_err(|status| from_status(&status, self.channel.address())))
     }
 }
 
@@ -68,7 +76,7 @@ impl ShardNode for RemoteNode {
 
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
         let request = proto::GetRequest { shard: Some(self.definitions.encode(shard)?), ids };
-        let found = self.stream(self.client().get(request).await)?;
+        let found = self.channel.stream(self.client().get(request).await)?;
         found.map_ok(|found| found.document.map(Into::into)).try_collect().await
     }
 
@@ -82,31 +90,29 @@ impl ShardNode for RemoteNode {
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {
-        let request = proto::SearchRequest::new(self.definitions.encode(shard)?, search);
-        let answer = self.stream(self.client().search(request).await)?;
-        chunks::join(answer).await
+        rounds::only(self.first_round(vec![(shard, search)])).await
     }
 
     async fn refine(&self, context: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer> {
-        let request = proto::RefineRequest { context: Some(context.into()), refinement: chunks::encode(&refinement)? };
-        let answer = self.stream(self.client().refine(request).await)?;
-        chunks::join(answer).await
+        rounds::only(self.later_round(vec![context], &refinement)).await
+    }
+
+    fn search_all(self: Arc<Self>, searches: Vec<(ShardId, StartSearch)>) -> Answers<SearchStarted> {
+        self.first_round(searches)
+    }
+
+    fn refine_all(self: Arc<Self>, contexts: Vec<ContextId>, refinement: Arc<Refinement>) -> Answers<ShardAnswer> {
+        self.later_round(contexts, &refinement)
     }
 
     async fn fetch(&self, context: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>> {
         let docs = docs.into_iter().map(|(segment, doc)| proto::fetch_request::Address { segment, doc }).collect();
         let request = proto::FetchRequest { context: Some(context.into()), docs };
-        let documents = self.stream(self.client().fetch(request).await)?;
+        let documents = self.channel.stream(self.client().fetch(request).await)?;
         documents.map_ok(StoredDocument::from).try_collect().await
     }
 
     fn release(&self, contexts: Vec<ContextId>) {
-        let mut client = self.client();
-        let request = proto::ReleaseRequest { contexts: contexts.into_iter().map(Into::into).collect() };
-        self.runtime.spawn(async move {
-            if let Err(status) = client.release(request).await {
-                tracing::debug!(%status, "could not release search contexts; they will expire");
-            }
-        });
+        self.release_soon(contexts);
     }
 }

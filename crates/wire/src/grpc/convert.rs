@@ -1,15 +1,11 @@
 //! Our types as protobuf messages, and back.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use shardfold_agg_core::search::SearchRequest;
 use shardfold_model::{Error, Result};
 
 use super::proto::{self, Empty, maintain_request::Task, operation, write_request, write_response::item, written};
 use crate::{
-    Action, ContextId, Maintenance, Operation, Outcome, Precondition, RefreshPolicy, ShardStats, StartSearch,
-    StoredDocument, Visible, Written,
+    Action, ContextId, Maintenance, Operation, Outcome, Precondition, RefreshPolicy, ShardStats, StoredDocument,
+    Written,
 };
 
 pub fn required<T>(part: Option<T>, name: &str) -> Result<T> {
@@ -165,39 +161,6 @@ impl From<ContextId> for proto::Context {
 impl From<proto::Context> for ContextId {
     fn from(proto::Context { search_high, search_low, shard }: proto::Context) -> Self {
         Self { search: u128::from(search_high) << 64 | u128::from(search_low), shard }
-    }
-}
-
-impl proto::SearchRequest {
-    pub fn new(shard: proto::Shard, search: StartSearch) -> Self {
-        let micros = |duration: Duration| u64::try_from(duration.as_micros()).unwrap_or(u64::MAX);
-        Self {
-            shard: Some(shard),
-            context: Some(search.context.into()),
-            request: search.request.encode().into(),
-            visible: search.visible.map(|visible| visible.json().to_string()),
-            shards_on_node: search.shards_on_node,
-            micros_left: search.time_left.map(micros),
-            keep_alive_micros: micros(search.keep_alive),
-            resume: search.resume,
-        }
-    }
-}
-
-impl TryFrom<proto::SearchRequest> for StartSearch {
-    type Error = Error;
-
-    fn try_from(search: proto::SearchRequest) -> Result<Self> {
-        let visible = search.visible.map(|json| Visible::parse(serde_json::from_str(&json)?)).transpose()?;
-        Ok(Self {
-            context: required(search.context, "context")?.into(),
-            request: Arc::new(SearchRequest::decode(&search.request)?),
-            visible: visible.map(Arc::new),
-            shards_on_node: search.shards_on_node,
-            time_left: search.micros_left.map(Duration::from_micros),
-            keep_alive: Duration::from_micros(search.keep_alive_micros),
-            resume: search.resume,
-        })
     }
 }
 

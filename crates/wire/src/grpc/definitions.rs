@@ -1,12 +1,13 @@
-//! Every call carries its index's definition. Each side converts a version of it only once.
+//! A call carries its index's definition, except for a search on a node that has had it.
+//! Each side converts a version of it only once.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::RwLock;
-use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
+use shardfold_model::{Error, ErrorKind, Result};
 
 use super::convert::required;
 use super::proto;
@@ -28,8 +29,21 @@ impl Definitions<Bytes> {
 impl Definitions<Arc<IndexDefinition>> {
     pub fn decode(&self, shard: Option<proto::Shard>) -> Result<ShardId> {
         let shard = required(shard, "shard")?;
-        let parse = || Ok(serde_json::from_slice(&shard.definition)?);
+        let parse = || match shard.definition.is_empty() {
+            true => Err(Error::new(ErrorKind::ShardUnavailable, "the node must be sent the index's definition again")),
+            false => Ok(serde_json::from_slice(&shard.definition)?),
+        };
         Ok(ShardId { index: self.get_or_make(&shard.index_uuid, shard.index_version, parse)?, number: shard.number })
+    }
+}
+
+impl Definitions<()> {
+    pub fn remember(&self, index: &IndexDefinition) {
+        _ = self.get_or_make(&index.uuid, index.version, || Ok(()));
+    }
+
+    pub fn has(&self, index: &IndexDefinition) -> bool {
+        self.0.read().get(&index.uuid).is_some_and(|(version, ())| *version == index.version)
     }
 }
 

@@ -9,6 +9,7 @@ mod definitions;
 mod listener;
 mod peers;
 mod replication;
+mod rounds;
 mod server;
 mod status;
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
-use shardfold_agg_core::search::Refinement;
+use shardfold_agg_core::search::ShardAnswer;
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 use tonic::{Request, Response, Status};
@@ -13,7 +13,7 @@ use tonic::{Request, Response, Status};
 use super::convert::required;
 use super::definitions::Definitions;
 use super::proto::{self, AnswerChunk, Empty, shard_node_server};
-use super::{MAX_MESSAGE_BYTES, chunks, reply};
+use super::{MAX_MESSAGE_BYTES, chunks, reply, rounds};
 use crate::{Operation, SearchStarted, ShardNode, WriteAnswer, WriteBatch};
 
 pub fn new(node: Arc<dyn ShardNode>) -> shard_node_server::ShardNodeServer<Service> {
@@ -87,10 +87,12 @@ impl shard_node_server::ShardNode for Service {
 
     async fn search(&self, request: Request<proto::SearchRequest>) -> Reply<Self::SearchStream> {
         reply(async {
-            let mut request = request.into_inner();
-            let shard = self.definitions.decode(request.shard.take())?;
-            let started = self.node.search(shard, request.try_into()?).await?;
-            chunks::split(matches!(&started, SearchStarted::Answered(answer) if answer.is_large()), started).await
+            let answers = rounds::search(self.node.clone(), &self.definitions, request.into_inner())?;
+            Ok(chunks::split(
+                answers,
+                |started| matches!(started, SearchStarted::Answered(answer) if answer.is_large()),
+            )
+            .await)
         })
         .await
     }
@@ -98,9 +100,9 @@ impl shard_node_server::ShardNode for Service {
     async fn refine(&self, request: Request<proto::RefineRequest>) -> Reply<Self::RefineStream> {
         reply(async {
             let request = request.into_inner();
-            let refinement: Arc<Refinement> = chunks::decode(&request.refinement)?;
-            let answer = self.node.refine(required(request.context, "context")?.into(), refinement).await?;
-            chunks::split(answer.is_large(), answer).await
+            let contexts = request.contexts.into_iter().map(Into::into).collect();
+            let answers = self.node.clone().refine_all(contexts, chunks::decode(&request.refinement)?);
+            Ok(chunks::split(answers, ShardAnswer::is_large).await)
         })
         .await
     }
