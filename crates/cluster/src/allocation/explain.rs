@@ -48,7 +48,8 @@ impl Metadata {
         Some(format!("no node can take another copy: {}", obstacles.collect::<Vec<_>>().join("; ")))
     }
 
-    fn why_red(&self, copies: &ShardCopies) -> String {
+    /// Why no in-sync copy can be the primary.
+    pub fn why_red(&self, copies: &ShardCopies) -> String {
         let mut live = copies.in_sync.iter().filter(|node| self.live_member(node).is_some());
         match live.find_map(|node| Some((self.node_name(node), copies.failures.get(node)?))) {
             Some((name, failure)) => {

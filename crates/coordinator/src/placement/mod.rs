@@ -142,14 +142,14 @@ fn is_passing(kind: ErrorKind) -> bool {
 
 /// Why a shard has no primary that has started.
 fn why_red(metadata: &Metadata, copies: &ShardCopies) -> String {
-    let name = |id| metadata.node_name(id);
-    match (&copies.primary, copies.failures.iter().next()) {
-        (Some(id), _) => format!("its primary on node [{}] has not started", name(id)),
-        (None, Some((id, failure))) => format!("its copy on node [{}] failed: {}", name(id), failure.reason),
-        (None, None) if copies.is_new() => "no shard node has taken it; start one".to_owned(),
-        (None, None) => {
-            let holders: Vec<_> = copies.in_sync.iter().map(name).collect();
-            format!("it has no primary, and its in-sync copies are on [{}]", holders.join(", "))
-        }
+    match &copies.primary {
+        Some(id) => format!("its primary on node [{}] has not started", metadata.node_name(id)),
+        None if copies.is_new() => "no shard node has taken it; start one".to_owned(),
+        None if is_awaiting_promotion(metadata, copies) => "a new primary has not been appointed yet".to_owned(),
+        None => metadata.why_red(copies),
     }
+}
+
+fn is_awaiting_promotion(metadata: &Metadata, copies: &ShardCopies) -> bool {
+    copies.in_sync.iter().any(|id| metadata.live_member(id).is_some() && !copies.failures.contains_key(id))
 }

@@ -9,7 +9,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Maintenance, ShardId, ShardNode, StoredDocument};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
-use super::{Pauses, Placement, is_passing, why_red};
+use super::{Pauses, Placement, is_awaiting_promotion, is_passing, why_red};
 
 /// A deadline limits the wait for a primary. A call that one has taken gets at least this long to finish.
 const LEAST_CALL_TIME: Duration = Duration::from_secs(10);
@@ -89,7 +89,6 @@ impl Placement {
             let metadata = changes.borrow_and_update().clone();
             let copies = metadata.copies(&shard.index.name, &shard.index.uuid, shard.number)?;
             let active = active_copies(&metadata, copies);
-            let may_promote = active > 0 && copies.failures.is_empty();
             let obstacle = match copies.active_primary().and_then(|id| metadata.live_member(id)) {
                 Some(_) if active < wanted => {
                     format!("it has {active} active copies, and [wait_for_active_shards] asks for {wanted}")
@@ -116,7 +115,9 @@ impl Placement {
                     (is_repeat, deadline) = (true, deadline.min(sent + REPEAT_WINDOW));
                     error.reason
                 }
-                None if copies.primary.is_some() || (metadata.is_clustered() && (is_write || may_promote)) => {
+                None if copies.primary.is_some()
+                    || (metadata.is_clustered() && (is_write || is_awaiting_promotion(&metadata, copies))) =>
+                {
                     why_red(&metadata, copies)
                 }
                 None => break why_red(&metadata, copies),
