@@ -44,7 +44,10 @@ fn a_client_sees_its_changes_on_every_coordinator() {
 
     create(next(), "pages", 2, 1);
     next().bulk("pages", numbers(25));
-    let mut page = next().get("/pages/_search?scroll=5m&size=4");
+    let mut page = next().get("/pages/_search?scroll=5m&size=4&preference=_replica");
+    // The copies that the scroll reads go away.
+    next().put("/pages/_settings", &json!({"number_of_replicas": 0}));
+    wait_until("the replicas are dropped", || cluster.copies("pages").len() == 2);
     let (id, mut seen) = (page["_scroll_id"].clone(), Vec::new());
     while let Some(hits) = page["hits"]["hits"].as_array().filter(|hits| !hits.is_empty()) {
         seen.extend(hits.iter().map(|hit| hit["_source"]["n"].as_u64().unwrap()));

@@ -7,12 +7,12 @@ use std::time::Duration;
 use futures::{StreamExt, stream};
 use serde::Serialize;
 use serde_json::Value;
-use shardfold_cluster::{IndexMetadata, IndexSettings, IndexSpec, IndicesOptions, Metadata, Target};
+use shardfold_cluster::{IndexMetadata, IndexSettings, IndexSpec, IndicesOptions, Metadata};
 use shardfold_model::{Error, Result};
 use shardfold_wire::{Maintenance, ShardId};
 use tokio::time::timeout;
 
-use crate::placement::{Errand, active_copies};
+use crate::placement::active_copies;
 use crate::{ActiveShards, Coordinator, Wait, shard_id};
 
 /// How many shards are opened or maintained at once.
@@ -36,6 +36,12 @@ impl Coordinator {
             Ok((ActiveShards::count(wait.active_shards, &index)?, index))
         };
         let (wanted, index) = self.metadata.update(add).await?;
+        if !self.metadata.snapshot().is_clustered() {
+            // No other node can take a shard that this one cannot create, so the client hears why.
+            for shard in shards(std::slice::from_ref(&index)) {
+                self.placement.open(&shard).await?;
+            }
+        }
         let has_started = self.wait_for_copies(&index, wanted, wait.timeout).await;
         if has_started && wanted > 0 {
             self.wait_for_replicas(&[index], wait.timeout).await;
@@ -109,11 +115,7 @@ impl Coordinator {
     }
 
     async fn open_shard(&self, shard: ShardId) {
-        let open = |attempt: crate::placement::Attempt| {
-            let shard = shard.clone();
-            async move { attempt.node.open(shard).await }
-        };
-        if let Err(error) = self.placement.on_primary(&shard, Errand::Upkeep, open).await {
+        if let Err(error) = self.placement.open(&shard).await {
             tracing::error!(index = shard.index.name, shard = shard.number, %error, "cannot open a shard");
         }
     }
@@ -143,7 +145,7 @@ impl Coordinator {
         _ = timeout(REPLICA_WAIT.min(limit), wait).await;
     }
 
-    /// Changes all of the indices or none, then tells their shards.
+    /// Changes all of the indices or none.
     async fn change_indices(
         &self,
         expression: &str,
@@ -151,16 +153,10 @@ impl Coordinator {
         change: impl Fn(&mut IndexMetadata) -> Result<()>,
     ) -> Result<()> {
         let change_all = |metadata: &mut Metadata| {
-            let mut changed = Vec::new();
-            for Target { index, .. } in metadata.resolve(expression, &options)? {
-                change(metadata.index_mut(index.name())?)?;
-                changed.push(metadata.index(index.name())?.clone());
-            }
-            Ok(changed)
+            let targets = metadata.resolve(expression, &options)?;
+            targets.iter().try_for_each(|target| change(metadata.index_mut(target.index.name())?))
         };
-        let changed = self.metadata.update(change_all).await?;
-        let calls: Vec<_> = shards(&changed).map(|shard| self.open_shard(shard)).collect();
-        Ok(stream::iter(calls).buffer_unordered(CONCURRENT_SHARDS).collect().await)
+        self.metadata.update(change_all).await
     }
 }
 

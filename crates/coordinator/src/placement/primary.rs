@@ -66,6 +66,11 @@ impl Placement {
             .await
     }
 
+    /// Returns once the primary can serve.
+    pub(crate) async fn open(&self, shard: &ShardId) -> Result<()> {
+        self.on_primary(shard, Errand::Upkeep, |attempt| async move { attempt.node.open(shard.clone()).await }).await
+    }
+
     /// Returns how many copies did it.
     pub(crate) async fn maintain(&self, shard: &ShardId, task: Maintenance) -> Result<u32> {
         let maintain = |attempt: Attempt| async move { attempt.node.maintain(shard.clone(), task).await };

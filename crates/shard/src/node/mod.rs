@@ -168,6 +168,11 @@ impl ShardNode for LocalNode {
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {
+        // A pinned view stays right even if its copy has since moved away or fallen behind.
+        if let Some(snapshot) = self.searches.pinned_view(&search) {
+            self.cluster()?.metadata().copies(&shard.index.name, &shard.index.uuid, shard.number)?;
+            return self.searches.start(shard, snapshot, search).await;
+        }
         let number = shard.number;
         let shard = &self.serving(&shard).await?.shard;
         let (snapshot, _timed) = (shard.snapshot(), shard.meters.queries.start());

@@ -77,6 +77,11 @@ impl Searches {
         context.run(collect).await
     }
 
+    /// The view of the context that `search` resumes, if it does.
+    pub fn pinned_view(&self, search: &StartSearch) -> Option<Arc<Snapshot>> {
+        Some(search.resume.then(|| self.find(search.context).ok())??.snapshot.clone())
+    }
+
     pub async fn refine(&self, id: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer> {
         let refine = move |context: &Context| {
             let mut state = context.search.lock().take().ok_or_else(missing_context)?;
