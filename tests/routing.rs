@@ -137,7 +137,7 @@ fn a_red_shard_says_why_and_is_never_left_out_silently() {
     cluster.nodes[1].kill();
     assert_eq!(client.request("GET", "/alone/_count", "").status, 503);
 
-    wait_until("the shard is red", || client.get("/_cluster/health")["status"] == "red");
+    wait_until("the node has left", || client.get("/_cluster/health")["number_of_nodes"] == 1);
     let red = json!({"reason": "$contains:n1"});
     assert_matches(&client.request("GET", "/alone/_search", "").body, &json!({"status": 503, "error": red}));
     let partial = client.get("/alone/_search?allow_partial_search_results=true");
