@@ -55,6 +55,7 @@ impl ShardCopy {
         // Whoever deletes an index removes its copies.
         let Ok(place) = self.place() else { return Ok(()) };
         self.followers.lock().take_if(|followers| followers.epoch < place.epoch);
+        self.hosted().inspect(|hosted| hosted.shard.adopt(&place.index.definition));
         if !self.is_usable(&place).await? {
             return Ok(());
         }
