@@ -66,11 +66,13 @@ fn an_etcd_that_lost_its_data_is_reseeded_only_from_the_latest_copy() {
     let reseed = EtcdOptions { reseed: true, ..site.options.clone() };
     let outdated = Plane::start(&site.data("early"), "early", Some(&reseed)).unwrap();
     (0..20).for_each(|number| outdated.put_note("other", &number.to_string()).unwrap());
-    assert!(refusal(&site, "late", "late", Some(&site.options)).contains("only holds its history up to"));
+    assert!(refusal(&site, "late", "late", Some(&site.options)).contains("an older or another history"));
     outdated.stop();
 
     empty_etcd();
     let _late = wait_for("the reseed", || Plane::start(&site.data("late"), "late", Some(&reseed)));
     assert_eq!(site.join("new").note("n").unwrap(), "kept");
+    assert!(refusal(&site, "early", "early", Some(&site.options)).contains("an older or another history"));
+    std::fs::remove_file(site.data("early").join("metadata.json")).unwrap();
     assert_eq!(site.join("early").note("n").unwrap(), "kept");
 }

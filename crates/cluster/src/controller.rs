@@ -8,6 +8,8 @@ use tokio::time::sleep;
 
 use crate::{Membership, Metadata, Presence};
 
+/// When etcd stalls, all leases can end at once. The first node back gives the others this long to take new ones.
+const RETURN_TIME: Duration = Duration::from_millis(1500);
 const RETRY_PAUSE: Duration = Duration::from_millis(250);
 
 pub(crate) async fn run(membership: Membership) {
@@ -41,6 +43,10 @@ async fn step(membership: &Membership, known: &Metadata) -> Result<Duration> {
         }
         if seated.first() != Some(membership.id()) {
             return Ok(None);
+        }
+        let is_anyone_missing = metadata.live_members().any(|member| !seated.contains(&member.id));
+        if let Some(wait) = RETURN_TIME.checked_sub(membership.current_for()).filter(|_| is_anyone_missing) {
+            return Ok(Some(now + wait.as_millis() as i64));
         }
         metadata.observe_leases(&seated, now);
         Ok(metadata.allocate(now))

@@ -103,8 +103,9 @@ impl Directory {
         let shared = cluster.seeded_from.get(saved.seeded_from.len()).copied().unwrap_or(cluster.version);
         if saved.version > shared || !cluster.seeded_from.starts_with(&saved.seeded_from) {
             return Err(refusal(format!(
-                "it has seen version {} of the metadata, and etcd only holds its history up to version {shared}; stop all \
-                 nodes, empty the prefix in etcd, and start the node with the highest version with --reseed-etcd",
+                "it has seen version {} of the metadata, and etcd holds an older or another history; to keep this \
+                 node's, stop all nodes, empty the prefix in etcd and start this one first, with --reseed-etcd; to give \
+                 it up, delete its {METADATA_FILE}",
                 saved.version
             )));
         }

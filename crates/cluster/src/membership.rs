@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
@@ -29,8 +30,9 @@ pub(crate) struct Standing {
     /// This node runs no job that this roster gives to another.
     pub obeyed_roster: watch::Sender<u64>,
     seats: watch::Receiver<Vec<Seat>>,
-    /// Wakes its receivers only when a lapse ends.
+    /// Wakes its receivers only when that makes this node current, or no longer so.
     current_until: watch::Sender<Instant>,
+    current_since: Mutex<Instant>,
 }
 
 /// A node that holds a lease.
@@ -66,6 +68,11 @@ impl Membership {
         self.metadata.snapshot().controller.clone()
     }
 
+    /// How long ago its last lapse ended.
+    pub(crate) fn current_for(&self) -> Duration {
+        self.standing.as_ref().map_or(Duration::MAX, |standing| standing.current_since.lock().elapsed())
+    }
+
     /// The nodes that hold a lease, oldest first. The oldest is the controller.
     pub(crate) fn seated(&self) -> Vec<NodeId> {
         match &self.standing {
@@ -89,12 +96,16 @@ impl Membership {
 
 impl Standing {
     pub fn new(seats: watch::Receiver<Vec<Seat>>) -> Self {
-        Self { obeyed_roster: watch::Sender::new(0), seats, current_until: watch::Sender::new(Instant::now()) }
+        let (current_until, current_since) = (watch::Sender::new(Instant::now()), Mutex::new(Instant::now()));
+        Self { obeyed_roster: watch::Sender::new(0), seats, current_until, current_since }
     }
 
     pub fn extend(&self, until: Instant) {
         self.current_until.send_if_modified(|known| {
             let now = Instant::now();
+            if *known <= now {
+                *self.current_since.lock() = now;
+            }
             (std::mem::replace(known, until) > now) != (until > now)
         });
     }

@@ -78,13 +78,17 @@ impl Metadata {
         let holds_copies = |node: &NodeId| self.shards().any(|copies| copies.assigned.contains_key(node));
         let mut is_forgotten = |member: &Member| match member.presence {
             Presence::Left { at_millis } if !holds_copies(&member.id) => {
-                self.live_members().any(|live| live.name == member.name)
-                    || clock.has_passed(at_millis, MEMORY_OF_MEMBERS)
+                self.is_superseded(member) || clock.has_passed(at_millis, MEMORY_OF_MEMBERS)
             }
             _ => false,
         };
         let kept = self.members.iter().filter(|(_, member)| !is_forgotten(member));
         self.members = kept.map(|(id, member)| (id.clone(), member.clone())).collect();
+    }
+
+    /// A node that has left is not waited for once another runs under its name.
+    fn is_superseded(&self, left: &Member) -> bool {
+        self.live_members().any(|live| live.name == left.name)
     }
 
     /// The number of replicas that the index should have and does not, if that follows from the cluster.

@@ -66,8 +66,12 @@ impl ShardPlan<'_, '_> {
         let Planner { metadata, clock, .. } = &mut *self.planner;
         let stays = |node: &&NodeId| {
             let Some(member) = metadata.members.get(node) else { return false };
-            let is_lost =
-                matches!(member.presence, Presence::Left { at_millis } if clock.has_passed(at_millis, self.grace));
+            let is_lost = match member.presence {
+                Presence::Left { at_millis } => {
+                    metadata.is_superseded(member) || clock.has_passed(at_millis, self.grace)
+                }
+                Presence::Live | Presence::Stopping => false,
+            };
             member.roles.shard && !member.draining && !is_lost && self.copies.replacement_of(node).is_none()
         };
         self.copies.assigned.keys().filter(stays).cloned().collect()

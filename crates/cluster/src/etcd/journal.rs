@@ -131,6 +131,7 @@ impl Journal {
         if position.last_read_began > Some(asked) {
             return Ok(());
         }
+        self.client.check_reachable()?;
         let began = Instant::now();
         let gets = [Range::one(self.key("head")), Range::under(&self.key("nodes"))].map(Operation::get);
         let response = self.client.txn(TxnRequest::always(gets)).await?;
@@ -306,7 +307,6 @@ impl Backend for Journal {
     }
 
     async fn catch_up(&self) -> Result<()> {
-        self.client.check_reachable()?;
         self.run(|this| async move { this.read().await }).await
     }
 

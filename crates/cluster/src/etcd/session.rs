@@ -113,7 +113,9 @@ impl Tenant {
         loop {
             let next = Instant::now() + RENEWAL_PAUSE;
             // A node that cannot follow the metadata must not stay the controller.
-            if !self.journal.is_estranged() {
+            if self.journal.is_estranged() {
+                trouble.note("reaching etcd", self.journal.is_empty().await.map(drop));
+            } else {
                 trouble.note("renewing the lease", self.renew().await);
             }
             changed.notify_one();
