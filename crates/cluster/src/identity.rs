@@ -1,6 +1,7 @@
 //! Which node a data directory is, and which cluster it may join.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::{Error, Result};
@@ -9,6 +10,8 @@ use crate::file::{self, METADATA_FILE};
 use crate::{Metadata, NodeId};
 
 const IDENTITY_FILE: &str = "node.json";
+/// More than can have begun since a copy of the metadata was saved. An epoch used twice would make two histories look alike.
+const UNSAVED_EPOCHS: u64 = 1000;
 
 pub(crate) struct Directory {
     path: PathBuf,
@@ -64,7 +67,12 @@ impl Directory {
         let mut seed = match (&self.identity.cluster, &self.saved) {
             (None, None) => Metadata::founded(),
             (None, Some(single)) => single.clone(),
-            (Some(_), Some(copy)) if may_reseed => copy.clone(),
+            (Some(_), Some(copy)) if may_reseed => {
+                let mut seed = copy.clone();
+                let shards = seed.indices.values_mut().flat_map(|index| &mut Arc::make_mut(index).copies);
+                shards.for_each(|copies| copies.epoch += UNSAVED_EPOCHS);
+                seed
+            }
             (Some(cluster), copy) => {
                 return Err(refusal(format!(
                     "it belongs to the cluster [{cluster}], and etcd holds none; check --etcd and --etcd-prefix; if etcd \

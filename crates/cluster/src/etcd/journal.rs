@@ -149,6 +149,13 @@ impl Journal {
         Ok(())
     }
 
+    /// Commits nothing, so that no change which another node has prepared before now can follow.
+    pub(super) async fn fence(&self) -> Result<()> {
+        self.read().await?;
+        let base = self.current.borrow().clone();
+        self.clone().replace(base.clone(), Some(successor(&base))).await
+    }
+
     /// The metadata as of `head`, if that is newer than `known`.
     async fn replay(&self, known: Option<&Head>, head: &Head) -> Result<Option<Metadata>> {
         match known {
@@ -204,8 +211,7 @@ impl Journal {
     async fn replace(self, base: Arc<Metadata>, next: Option<Metadata>) -> Result<()> {
         // A commit in doubt could undo what the caller found in `base`, so an empty one must take its place.
         let is_in_doubt = self.doubted.load(Relaxed) > base.version;
-        let next =
-            next.or_else(|| is_in_doubt.then(|| Metadata { version: base.version + 1, ..Metadata::clone(&base) }));
+        let next = next.or_else(|| is_in_doubt.then(|| successor(&base)));
         if next.is_none() {
             self.read().await?;
         }
@@ -267,7 +273,7 @@ impl Journal {
     /// A repeated request may lose to its own first attempt, so the entry that won decides.
     async fn swap(&self, request: TxnRequest, entry: &Entry) -> Result<()> {
         let unknown = |error: Error| unavailable(format!("the change may or may not have been made: {error}"));
-        self.doubted.store(entry.version, Relaxed);
+        self.doubted.fetch_max(entry.version, Relaxed);
         let (response, attempts) = self.client.counted_txn(request).await.map_err(unknown)?;
         let winner = response.found(0).first().map(|pair| Entry::decode(pair.value.clone())).transpose();
         let winner = winner.map_err(unreadable)?;
@@ -325,6 +331,10 @@ impl Head {
             Self { cluster_uuid, version, commit, log_bytes: self.log_bytes + content_bytes, ..*self }
         }
     }
+}
+
+fn successor(base: &Metadata) -> Metadata {
+    Metadata { version: base.version + 1, ..base.clone() }
 }
 
 fn decode_seats(pairs: &[KeyValue]) -> Result<Vec<Seat>> {

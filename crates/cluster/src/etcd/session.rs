@@ -1,8 +1,8 @@
 //! A node's lease and its seat in etcd. All calls on etcd run on a thread of their own, which requests cannot starve.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicI64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicBool, AtomicI64};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -39,6 +39,8 @@ struct Tenant {
     standing: Arc<Standing>,
     /// When the lease was last renewed.
     renewed: watch::Sender<Option<Instant>>,
+    /// It has lost a seat, so the controller may be about to record that it has left.
+    needs_fence: AtomicBool,
 }
 
 impl Session {
@@ -58,8 +60,16 @@ impl Session {
     /// Takes a seat under a new lease, and keeps it and the metadata fresh from then on.
     pub async fn sit(&self, node: NodeId, name: String) -> Result<Arc<Standing>> {
         let standing = Arc::new(Standing::new(self.journal.seats.subscribe()));
-        let (lease, renewed) = (self.lease.clone(), watch::Sender::default());
-        let tenant = Tenant { journal: self.journal.clone(), node, name, lease, standing: standing.clone(), renewed };
+        let (lease, renewed, needs_fence) = (self.lease.clone(), watch::Sender::default(), AtomicBool::default());
+        let tenant = Tenant {
+            journal: self.journal.clone(),
+            node,
+            name,
+            lease,
+            standing: standing.clone(),
+            renewed,
+            needs_fence,
+        };
         let sit = async move {
             let deadline = Instant::now() + SEAT_PATIENCE;
             while !tenant.take_seat().await? {
@@ -102,7 +112,7 @@ impl Tenant {
         let response = client.txn(request).await?;
         let is_seated = response.succeeded || response.found(0).iter().any(|seat| seat.lease == lease);
         if is_seated {
-            self.lease.store(lease, Relaxed);
+            self.needs_fence.store(self.lease.swap(lease, Relaxed) != 0, Relaxed);
             self.renewed.send_replace(Some(began));
         }
         Ok(is_seated)
@@ -146,6 +156,9 @@ impl Tenant {
     /// A renewal only counts once the metadata has been read after it.
     async fn refresh(&self) -> Result<()> {
         let renewed = *self.renewed.borrow();
+        if self.needs_fence.swap(false, Relaxed) {
+            self.journal.fence().await.inspect_err(|_| self.needs_fence.store(true, Relaxed))?;
+        }
         self.journal.read().await?;
         self.standing.extend(renewed.map_or_else(Instant::now, |sent| sent + LEASE - LEASE_MARGIN));
         Ok(())
