@@ -94,6 +94,17 @@ fn an_outage_refuses_changes_and_keeps_what_is_known() {
 }
 
 #[test]
+fn a_node_whose_lease_is_ended_takes_a_new_one() {
+    let Some(site) = Site::start() else { return };
+    let (node, leases) = (site.join("a"), site.etcdctl(&["lease", "list"]));
+    let version = node.latest().version;
+    site.etcdctl(&["lease", "revoke", leases.lines().last().unwrap()]);
+
+    wait_until("it is back", || node.known().version > version && node.control.membership.is_current());
+    assert_eq!(site.join("b").known().live_members().count(), 2);
+}
+
+#[test]
 fn dead_and_silent_endpoints_are_passed_over() {
     let Some(mut site) = Site::start() else { return };
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();

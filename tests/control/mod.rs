@@ -1,6 +1,7 @@
 //! The control plane on a real etcd. Its nodes run in this process, without shards, except in `allocation`.
 
 mod allocation;
+mod flags;
 mod identity;
 mod metadata;
 mod scheduler;

@@ -138,6 +138,7 @@ impl Tenant {
             self.renewed.send_replace(Some(sent));
         } else if self.lease.load(Relaxed) != 0 {
             self.renewed.send_replace(None);
+            self.standing.extend(Instant::now());
             self.journal.read().await?;
             self.take_seat().await?.then_some(()).ok_or_else(|| self.duplicate())?;
             tracing::warn!("the lease had run out, and is now renewed");
@@ -160,6 +161,9 @@ impl Tenant {
             self.journal.fence().await.inspect_err(|_| self.needs_fence.store(true, Relaxed))?;
         }
         self.journal.read().await?;
+        // An etcd leader that wakes from a pause can end leases early.
+        let is_seated = self.journal.seats.borrow().iter().any(|seat| seat.node == self.node);
+        let renewed = renewed.filter(|_| is_seated && !self.needs_fence.load(Relaxed));
         self.standing.extend(renewed.map_or_else(Instant::now, |sent| sent + LEASE - LEASE_MARGIN));
         Ok(())
     }
