@@ -2,6 +2,7 @@
 
 pub mod support;
 
+mod backup;
 mod composite;
 mod control;
 mod demo;

@@ -60,11 +60,13 @@ fn run_file(file: &Path) -> Result<(), String> {
     if steps.is_empty() {
         return Err(format!("{name}: no steps"));
     }
+    let backups = tempfile::tempdir().unwrap();
+    let flag = format!("--repo-path={}", backups.path().display());
     if let Ok(nodes) = env::var("SCENARIO_NODES") {
-        let cluster = Cluster::start(nodes.parse().unwrap()).ok_or("etcd is missing")?;
+        let cluster = Cluster::start_with(nodes.parse().unwrap(), &[&flag]).ok_or("etcd is missing")?;
         return run_steps(&name, &steps, &cluster.nodes.iter().map(|node| &node.client).collect::<Vec<_>>());
     }
-    let server = Server::start();
+    let server = Server::start_with(&[&flag]);
     run_steps(&name, &steps, &[&server])
         .map_err(|failures| format!("{failures}\n  server log: {:.2000}", server.log().trim_end()))
 }

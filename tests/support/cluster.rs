@@ -43,6 +43,13 @@ impl Cluster {
         require("etcd").then(|| Self::start_on(Host::LOOPBACK, nodes))
     }
 
+    /// Like `start`, with more flags for each node's `serve`.
+    pub fn start_with(nodes: usize, flags: &[&str]) -> Option<Self> {
+        let mut cluster = Self::start(0)?;
+        (0..nodes).for_each(|_| _ = cluster.add(flags));
+        Some(cluster)
+    }
+
     /// Calls `test` with a cluster whose every process has a [`Host`] of its own, or skips it.
     pub fn partitionable(nodes: usize, test: impl FnOnce(Self)) {
         if require("etcd") && require("nft") {

@@ -66,6 +66,9 @@ impl Coordinator {
         let Some(retention) = index.settings.retention_millis() else { return Ok(i64::MAX) };
         let now = now_millis();
         let left = |since: i64, period: i64| since.saturating_add(period).saturating_sub(now);
+        if let Some(left) = index.restored_millis.map(|restored| left(restored, retention)).filter(|left| *left > 0) {
+            return Ok(left);
+        }
         let arrival = async |query| {
             let nanos = self.greatest(index, ARRIVAL_FIELD, query).await?;
             Result::<_>::Ok(nanos.map(|nanos| nanos / 1_000_000))

@@ -19,6 +19,7 @@ mod routes;
 mod search;
 mod security;
 mod settings;
+mod snapshots;
 mod strict_json;
 mod templates;
 mod unsupported;
@@ -30,6 +31,7 @@ use std::sync::Arc;
 use axum::Router;
 use axum::extract::{FromRef, Request};
 use rustls::ServerConfig;
+use shardfold_backup::Backups;
 use shardfold_coordinator::Coordinator;
 use shardfold_ops::Ops;
 use shardfold_persisted::Persisted;
@@ -59,6 +61,7 @@ pub struct Services {
     pub authenticator: Arc<Authenticator>,
     pub ops: Arc<Ops>,
     pub persisted: Arc<Persisted>,
+    pub backups: Arc<Backups>,
 }
 
 impl FromRef<Services> for Arc<Persisted> {
@@ -131,6 +134,7 @@ fn routes() -> Routes {
         .merge(search::routes())
         .merge(security::routes())
         .merge(settings::routes())
+        .merge(snapshots::routes())
         .merge(templates::routes())
         .merge(unsupported::routes())
 }

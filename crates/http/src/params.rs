@@ -56,7 +56,11 @@ impl Params {
     }
 
     pub(crate) fn names(&mut self) -> Names {
-        Names(self.list("name").filter(|names| names != &["_all"]).unwrap_or_default())
+        self.names_in("name")
+    }
+
+    pub(crate) fn names_in(&mut self, parameter: &'static str) -> Names {
+        Names(self.list(parameter).filter(|names| names != &["_all"]).unwrap_or_default())
     }
 
     pub(crate) fn list(&mut self, name: &'static str) -> Option<Vec<String>> {
@@ -180,7 +184,10 @@ impl Names {
 
     /// Those that name one thing, which has to exist.
     pub(crate) fn exact(&self) -> impl Iterator<Item = &str> {
-        self.0.iter().map(String::as_str).filter(|name| !name.contains('*') && self.contains(name))
+        self.0
+            .iter()
+            .map(String::as_str)
+            .filter(|name| !name.contains('*') && !name.starts_with('-') && self.contains(name))
     }
 }
 

@@ -8,6 +8,7 @@ use bytesize::ByteSize;
 use clap::Args;
 use clap::builder::BoolishValueParser;
 use serde::Deserialize;
+use shardfold_backup::Permits;
 use shardfold_cluster::{EtcdOptions, Roles};
 use sysinfo::{Process, ProcessesToUpdate, System};
 
@@ -33,6 +34,7 @@ pub struct Config {
     pub etcd: Option<EtcdOptions>,
     pub insecure: bool,
     pub security: Security,
+    pub backup: Permits,
 }
 
 // Both the flags and the keys of the file.
@@ -77,6 +79,13 @@ pub struct ServeArgs {
     /// The copies of a shard are spread over zones
     #[arg(long, env = "SHARDFOLD_ZONE", value_name = "NAME")]
     pub zone: Option<String>,
+    /// A folder that may hold backup repositories; give it again, or separate with commas, for more
+    #[arg(long, env = "SHARDFOLD_REPO_PATH", value_name = "DIR", value_delimiter = ',')]
+    pub repo_path: Option<Vec<PathBuf>>,
+    /// Without AWS_ACCESS_KEY_ID, ask the cloud for the S3 credentials of this machine's or container's role
+    #[arg(long, env = "SHARDFOLD_S3_INSTANCE_CREDENTIALS", value_name = "BOOL", value_parser = BoolishValueParser::new())]
+    #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    pub s3_instance_credentials: Option<bool>,
     /// A TOML file whose keys are these flags
     #[arg(long, env = "SHARDFOLD_CONFIG", value_name = "FILE")]
     #[serde(skip)]
@@ -127,6 +136,10 @@ impl ServeArgs {
             memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
             insecure: self.insecure.or(file.insecure).unwrap_or(false),
             security,
+            backup: Permits {
+                folders: self.repo_path.or(file.repo_path).unwrap_or_default(),
+                instance_credentials: self.s3_instance_credentials.or(file.s3_instance_credentials).unwrap_or(false),
+            },
         })
     }
 }

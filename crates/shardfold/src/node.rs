@@ -7,6 +7,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use shardfold_agg_core::limits::MemoryPool;
+use shardfold_backup::{Backups, LocalMover};
 use shardfold_cluster::ControlPlane;
 use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
@@ -70,19 +71,23 @@ impl Node {
         shards.join(Arc::new(OwnCluster { membership: control.membership.clone(), peers: peers.clone() }));
         let ops =
             Ops::new(control.membership.clone(), peers.clone(), shards.clone(), request_memory.clone(), &config.data)?;
-        let placement = Placement::new(control.membership.clone(), shards.clone(), peers);
+        let placement = Placement::new(control.membership.clone(), shards.clone(), peers.clone());
         let coordinator = Coordinator::start(placement, request_memory).await;
 
         let persisted = Persisted::start(coordinator.clone(), &control.scheduler);
         coordinator.schedule_deletions(&control.scheduler);
+
+        let mover = LocalMover::new(shards.clone(), config.backup);
+        let backups = Backups::start(coordinator.clone(), control.membership.id().clone(), mover.clone(), peers);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
         let grpc_services = GrpcServer::default()
             .with_shards(shards.clone())
             .with_replication(shards.clone())
             .with_coordinator(coordinator.clone())
+            .with(mover.service())
             .with(ops.service());
-        let services = Services { coordinator, authenticator, ops, persisted };
+        let services = Services { coordinator, authenticator, ops, persisted, backups };
         let http = shardfold_http::serve(services, http, https, stop.clone().cancelled_owned());
         let grpc =
             grpc_services.serve(grpc, mutual_tls.as_ref().map(MutualTls::server), stop.clone().cancelled_owned());

@@ -4,11 +4,12 @@ mod cluster;
 mod figures;
 mod indices;
 mod nodes;
+mod snapshots;
 mod table;
 
 use axum::response::IntoResponse;
 use axum::routing::get;
-use shardfold_cluster::Right::{Monitor, Read};
+use shardfold_cluster::Right::{Admin, Monitor, Read};
 
 use crate::Routes;
 use crate::answer::Answer;
@@ -32,8 +33,10 @@ fn pages() -> Routes {
         .indices(Monitor, "/_cat/indices/{index}", get(indices::indices))
         .cluster(Monitor, "/_cat/master", get(nodes::cluster_manager))
         .cluster(Monitor, "/_cat/nodes", get(nodes::nodes))
+        .cluster(Admin, "/_cat/repositories", get(snapshots::repositories))
         .indices(Monitor, "/_cat/shards", get(indices::shards))
         .indices(Monitor, "/_cat/shards/{index}", get(indices::shards))
+        .cluster(Admin, "/_cat/snapshots/{repository}", get(snapshots::snapshots))
         .cluster(Read, "/_cat/tasks", get(cluster::tasks))
         .cluster(Monitor, "/_cat/templates", get(cluster::templates))
         .cluster(Monitor, "/_cat/templates/{name}", get(cluster::templates))
