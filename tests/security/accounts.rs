@@ -112,7 +112,8 @@ fn bad_definitions_and_the_loss_of_the_last_administrator_are_refused() {
 #[test]
 fn secrets_are_in_no_file_log_or_later_answer() {
     let mut node = Secured::start();
-    node.admin.put("/_cluster/settings", &json!({"transient": {"cluster.slowlog.threshold": "0ms"}}));
+    node.admin
+        .put("/_cluster/settings", &json!({"transient": {"cluster.search.request.slowlog.threshold.warn": "0ms"}}));
     let created = new_key(&node.user("ann", grants("read", "*")), grants("read", "*"));
     let mut seen =
         ["user", "api_key", "_authenticate"].map(|path| node.admin.get(&format!("/_security/{path}"))).to_vec();

@@ -122,3 +122,33 @@ fn a_scroll_belongs_to_the_credentials_and_rights_that_opened_it() {
     node.admin.put("/_security/user/ann", &json!({"grants": grants("read", "mine")}));
     assert_eq!(status(&owner, "POST /_search/scroll", &scroll), 404);
 }
+
+#[test]
+fn a_persisted_aggregation_is_read_by_its_own_name() {
+    let (node, me) = two_tenants();
+    node.admin.put("/theirs/_doc/2?refresh", &json!({"ts": "2024-01-01T00:00:00Z", "salary": 7}));
+    let aggs = json!({"pay": {"sum": {"field": "salary"}}});
+    let definition = json!({"index": "theirs", "time_field": "ts", "interval": "1h", "aggs": aggs});
+    node.admin.put("/_persisted/pay/hourly", &definition);
+
+    let reader = node.key("read", "persisted-pay-*");
+    let read = reader.post("/_persisted/pay/hourly/_read", &json!({"span": "all"}));
+    assert_matches(&read, &json!({"buckets": [{"pay": {"value": 7.0}}]}));
+    let search = json!({"size": 0, "aggs": aggs});
+    assert_eq!(reader.post("/persisted-pay-hourly/_search", &search)["aggregations"]["pay"]["value"], 7.0);
+    assert_eq!(status(&reader, "POST /theirs/_search", &search), 403);
+
+    assert_eq!(me.get("/_persisted"), json!({"persisted": []}));
+    assert_eq!(me.post("/*/_search", &search)["aggregations"]["pay"]["value"], 0.0);
+    for path in [
+        "/_persisted/pay/TAG",
+        "/persisted-pay-TAG/_search",
+        "/persisted-pay-TAG/_mapping",
+        "/persisted-pay-TAG/_field_caps?fields=*",
+        "/persisted-pay-TAG/_count?ignore_unavailable",
+    ] {
+        let answer = |tag| me.request("GET", &path.replace("TAG", tag), "").body.to_string().replace(tag, "TAG");
+        assert_eq!(answer("hourly"), answer("absent"), "{path}");
+        assert!(!answer("hourly").contains("salary"), "{path}");
+    }
+}

@@ -85,6 +85,7 @@ fn every_route_asks_for_its_right() {
         assert!(!answer.body.to_string().contains(SECRET), "{route:?} leaks: {answer:?}");
     }
     assert_eq!(state(&node.admin), before);
+    assert_eq!([&*node.server, &stranger].map(|client| client.request("GET", "/metrics", "").status), [401, 403]);
 }
 
 impl Route {
@@ -108,6 +109,7 @@ fn path(pattern: &str) -> String {
     let fill = |part| match part {
         "{index}" => INDEX,
         "{fields}" => "*",
+        "{metric}" | "{index_metric}" | "{nodes}" => "_all",
         "{scroll_id}" => "00000000000000000000000000000000",
         _ if part.starts_with('{') => "1",
         _ => part,
