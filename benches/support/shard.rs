@@ -55,10 +55,6 @@ impl MemoryShard {
 }
 
 impl ShardData for MemoryShard {
-    fn digests(&self, _: &DigestQuery) -> Result<Digests> {
-        unreachable!("the benchmarks only search")
-    }
-
     fn index_name(&self) -> &str {
         "events"
     }
