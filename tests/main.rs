@@ -8,6 +8,7 @@ mod control;
 mod demo;
 mod durability;
 mod exactness;
+mod faults;
 mod import;
 mod lifecycle;
 mod loadtest;

@@ -26,7 +26,7 @@ pub struct Node {
 }
 
 /// A row of `_cat/shards`.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq)]
 pub struct ShardCopy {
     pub shard: u32,
     pub is_primary: bool,
@@ -113,7 +113,7 @@ impl Cluster {
     }
 
     pub fn copies(&self, index: &str) -> Vec<ShardCopy> {
-        let rows = self.client().get(&format!("/_cat/shards/{index}?format=json"));
+        let rows = wait_for("the shards", || self.client().try_get(&format!("/_cat/shards/{index}?format=json")));
         let copy = |row: &Value| ShardCopy {
             shard: row["shard"].as_str().unwrap().parse().unwrap(),
             is_primary: row["prirep"] == "p",
