@@ -6,8 +6,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
-use super::round::StopOnDrop;
-use crate::support::{Client, Cluster, announce, wait_until};
+use crate::support::{Client, Cluster, StopOnDrop, announce, wait_until};
 
 const SHARDS: u32 = 3;
 const BATCH_LEN: usize = 30;

@@ -14,7 +14,7 @@ use super::contents::contents;
 use super::journal::Journal;
 use super::nemesis::Fault;
 use super::registers::Registers;
-use crate::support::{Client, Cluster};
+use crate::support::{Client, Cluster, StopOnDrop};
 
 /// Shards and replicas. With one replica a node holds no copy of some shards; with two it can be outvoted.
 const SHAPES: [(u32, u32); 2] = [(3, 1), (2, 2)];
@@ -31,9 +31,6 @@ struct Index<'a> {
     appends: Appends<'a>,
     registers: Registers<'a>,
 }
-
-/// Stops the clients also when a check panics.
-pub struct StopOnDrop<'a>(pub &'a AtomicBool);
 
 /// A document whose time lies anywhere in one past day, so that nearly every write is late.
 pub fn document(token: usize, rng: &mut StdRng) -> Value {
@@ -128,11 +125,5 @@ impl<'a> Round<'a> {
             }
         }
         self.journal.assert_clean();
-    }
-}
-
-impl Drop for StopOnDrop<'_> {
-    fn drop(&mut self) {
-        self.0.store(true, SeqCst);
     }
 }

@@ -20,4 +20,4 @@ pub use needs::{announce, isolated, require, test_name};
 pub use network::{Cut, Host};
 pub use process::{Process, command, run, shardfold};
 pub use server::Server;
-pub use wait::{wait_for, wait_until};
+pub use wait::{StopOnDrop, wait_for, wait_until};

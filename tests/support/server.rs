@@ -23,7 +23,10 @@ impl Server {
 
     /// Starts with more flags for `serve`.
     pub fn start_with(flags: &[&str]) -> Self {
-        let data = TempDir::new().unwrap();
+        Self::start_in(TempDir::new().unwrap(), flags)
+    }
+
+    pub fn start_in(data: TempDir, flags: &[&str]) -> Self {
         let flags: Vec<String> = flags.iter().map(|&flag| flag.to_owned()).collect();
         let (process, client) = serve(data.path(), &flags);
         Self { process, client, flags, data }

@@ -1,6 +1,7 @@
 //! Tests wait for conditions, never for fixed times.
 
 use std::fmt::Display;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
 
@@ -25,4 +26,13 @@ pub fn wait_for<T, E: Display>(what: &str, mut attempt: impl FnMut() -> Result<T
 #[track_caller]
 pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
     wait_for(what, || condition().then_some(()).ok_or("it never came about"));
+}
+
+/// Tells scoped threads to stop also when the test panics, since their scope waits for them.
+pub struct StopOnDrop<'a>(pub &'a AtomicBool);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.store(true, SeqCst);
+    }
 }
