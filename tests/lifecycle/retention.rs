@@ -1,7 +1,8 @@
 use serde_json::{Value, json};
 use shardfold_model::date::now_millis;
 
-use crate::support::{Server, wait_until};
+use super::{exists, persist_events, persisted_count, wait_until_deleted};
+use crate::support::Server;
 
 const HOUR: i64 = 3_600_000;
 
@@ -12,14 +13,6 @@ fn create(server: &Server, index: &str, settings: Value) {
 
 fn hours_from_now(hours: i64) -> Value {
     json!({"at": now_millis() + hours * HOUR})
-}
-
-fn exists(server: &Server, index: &str) -> bool {
-    server.request("HEAD", &format!("/{index}"), "").status == 200
-}
-
-fn wait_until_deleted(server: &Server, index: &str) {
-    wait_until(&format!("the deletion of {index}"), || !exists(server, index));
 }
 
 #[test]
@@ -78,4 +71,14 @@ fn documents_without_a_usable_time_expire_by_their_arrival_also_after_a_restart(
     assert!(exists(&server, "reprieved"));
     server.put("/reprieved/_settings", &json!({"retention": "30m"}));
     wait_until_deleted(&server, "reprieved");
+}
+
+#[test]
+fn snapshots_outlive_an_expired_index() {
+    let server = Server::start();
+    persist_events(&server);
+    create(&server, "events", json!({"retention": "1d", "refresh_interval": "100ms"}));
+    server.bulk("events", [hours_from_now(-48), hours_from_now(-72)]);
+    wait_until_deleted(&server, "events");
+    assert_eq!(persisted_count(&server), 2);
 }

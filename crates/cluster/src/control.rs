@@ -14,7 +14,8 @@ use crate::file::{self, MetadataFile};
 use crate::identity::Directory;
 use crate::membership::Standing;
 use crate::{
-    EtcdOptions, LEASE, Member, Membership, Metadata, MetadataStore, Presence, Profile, Scheduler, controller,
+    DiskReserve, EtcdOptions, LEASE, Member, Membership, Metadata, MetadataStore, Presence, Profile, Scheduler,
+    controller,
 };
 
 /// How long a starting node waits for etcd.
@@ -28,6 +29,7 @@ pub struct ControlPlane {
     pub membership: Membership,
     pub scheduler: Scheduler,
     controller: AbortOnDropHandle<()>,
+    _reserve_keeper: AbortOnDropHandle<()>,
     etcd: Option<(Session, SavedCopy, AbortOnDropHandle<()>)>,
 }
 
@@ -41,11 +43,13 @@ struct SavedCopy {
 impl ControlPlane {
     /// A cluster of one, whose metadata is a file.
     pub async fn single(directory: &Path, profile: Profile) -> Result<Self> {
+        let reserve = DiskReserve::new(directory);
         let mut directory = Directory::open(directory)?;
         directory.check_single()?;
         let saved = directory.saved.take().unwrap_or_else(Metadata::founded);
-        let metadata = MetadataStore::new(Arc::new(MetadataFile::new(directory.metadata_path(), saved)));
-        Self::start(Member::new(directory.node().clone(), profile), metadata, None).await
+        let metadata =
+            MetadataStore::new(Arc::new(MetadataFile::new(directory.metadata_path(), saved, reserve.clone())));
+        Self::start(Member::new(directory.node().clone(), profile), metadata, reserve, None).await
     }
 
     /// Joins the cluster in etcd, or founds it with whatever the directory holds. `check` may refuse the cluster
@@ -56,6 +60,7 @@ impl ControlPlane {
         options: &EtcdOptions,
         check: impl Fn(&Metadata) -> Result<()>,
     ) -> Result<Self> {
+        let reserve = DiskReserve::new(directory);
         let (mut directory, session) = (Directory::open(directory)?, Session::open(options)?);
         if is_empty(&session).await? {
             let seed = directory.seed(options.reseed)?;
@@ -70,7 +75,8 @@ impl ControlPlane {
         directory.bind(&cluster)?;
 
         let copy = SavedCopy { metadata: metadata.clone(), path: Arc::new(directory.metadata_path().into()) };
-        let mut control = Self::start(Member::new(directory.node().clone(), profile), metadata, Some(standing)).await?;
+        let mut control =
+            Self::start(Member::new(directory.node().clone(), profile), metadata, reserve, Some(standing)).await?;
         control.etcd = Some((session, copy.clone(), AbortOnDropHandle::new(tokio::spawn(copy.keep_fresh()))));
         Ok(control)
     }
@@ -91,9 +97,15 @@ impl ControlPlane {
         _ = timeout(LEASE, session.leave()).await;
     }
 
-    async fn start(mut own: Member, metadata: MetadataStore, standing: Option<Arc<Standing>>) -> Result<Self> {
+    async fn start(
+        mut own: Member,
+        metadata: MetadataStore,
+        reserve: Arc<DiskReserve>,
+        standing: Option<Arc<Standing>>,
+    ) -> Result<Self> {
         own.ordinal = metadata.snapshot().members.get(&own.id).map_or(0, |was| was.ordinal);
-        let mut membership = Membership { own: Arc::new(own), metadata: metadata.clone(), standing };
+        let mut membership =
+            Membership { own: Arc::new(own), metadata: metadata.clone(), reserve: reserve.clone(), standing };
         let admit = |metadata: &mut Metadata| {
             let now = now_millis();
             metadata.observe_leases(&membership.seated(), now);
@@ -103,7 +115,15 @@ impl ControlPlane {
         };
         membership.own = metadata.update(admit).await?;
         let controller = AbortOnDropHandle::new(tokio::spawn(controller::run(membership.clone())));
-        Ok(Self { metadata, scheduler: Scheduler::start(membership.clone()), membership, controller, etcd: None })
+        let _reserve_keeper = AbortOnDropHandle::new(tokio::spawn(reserve.keep(metadata.clone())));
+        Ok(Self {
+            metadata,
+            scheduler: Scheduler::start(membership.clone()),
+            membership,
+            controller,
+            _reserve_keeper,
+            etcd: None,
+        })
     }
 
     /// If etcd does not answer within a lease, the lease's end has the same effect.

@@ -13,8 +13,8 @@ use serde_json::value::RawValue;
 use shardfold_model::{Error, ErrorKind, Result};
 use tokio::sync::watch;
 
-use crate::Metadata;
 use crate::store::Backend;
+use crate::{DiskReserve, Metadata};
 
 pub(crate) const METADATA_FILE: &str = "metadata.json";
 
@@ -22,6 +22,7 @@ const FORMAT: u32 = 2;
 
 pub(crate) struct MetadataFile {
     path: PathBuf,
+    reserve: Arc<DiskReserve>,
     current: watch::Sender<Arc<Metadata>>,
 }
 
@@ -32,8 +33,8 @@ struct Envelope<C> {
 }
 
 impl MetadataFile {
-    pub fn new(path: PathBuf, metadata: Metadata) -> Self {
-        Self { path, current: watch::Sender::new(Arc::new(metadata)) }
+    pub fn new(path: PathBuf, metadata: Metadata, reserve: Arc<DiskReserve>) -> Self {
+        Self { path, reserve, current: watch::Sender::new(Arc::new(metadata)) }
     }
 }
 
@@ -49,8 +50,14 @@ impl Backend for MetadataFile {
 
     async fn commit(&self, _: Arc<Metadata>, next: Option<Metadata>) -> Result<()> {
         let Some(next) = next else { return Ok(()) };
-        let path = self.path.clone();
-        let saved = tokio::task::spawn_blocking(move || replace(&path, &next).map(|()| next));
+        let (path, reserve) = (self.path.clone(), self.reserve.clone());
+        let saved = tokio::task::spawn_blocking(move || match replace(&path, &next) {
+            Err(error) if error.kind == ErrorKind::DiskFull => {
+                reserve.give_up();
+                replace(&path, &next).map(|()| next)
+            }
+            outcome => outcome.map(|()| next),
+        });
         self.current.send_replace(Arc::new(saved.await.map_err(|error| Error::internal(error.to_string()))??));
         Ok(())
     }

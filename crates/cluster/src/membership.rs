@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep_until};
 
-use crate::{Member, MetadataStore, NodeId};
+use crate::{DiskReserve, Member, MetadataStore, NodeId};
 
 /// How long a node counts as live after it last reached etcd.
 pub const LEASE: Duration = Duration::from_secs(3);
@@ -21,6 +21,7 @@ pub(crate) const RETIRED: u64 = u64::MAX;
 pub struct Membership {
     pub(crate) own: Arc<Member>,
     pub(crate) metadata: MetadataStore,
+    pub(crate) reserve: Arc<DiskReserve>,
     /// A single node has none.
     pub(crate) standing: Option<Arc<Standing>>,
 }
@@ -57,6 +58,10 @@ impl Membership {
 
     pub fn metadata(&self) -> &MetadataStore {
         &self.metadata
+    }
+
+    pub fn disk_reserve(&self) -> &DiskReserve {
+        &self.reserve
     }
 
     /// Whether this node has renewed its lease, and read the metadata, so recently that no other can have found it gone.

@@ -79,6 +79,7 @@ error_kinds! {
     Rejected => 429 "rejected_execution_exception",
     /// Shippers retry a 429, and so lose no late document to a deletion.
     Deleting => 429 "cluster_block_exception",
+    DiskFull => 429 "cluster_block_exception",
     Cancelled => 499 "task_cancelled_exception",
     Storage => 500 "i_o_exception",
     Corrupt => 500 "corrupt_index_exception",
@@ -130,7 +131,12 @@ impl Error {
 
 impl From<std::io::Error> for Error {
     fn from(error: std::io::Error) -> Self {
-        Self::new(ErrorKind::Storage, error.to_string())
+        match error.kind() {
+            std::io::ErrorKind::StorageFull | std::io::ErrorKind::QuotaExceeded => {
+                Self::new(ErrorKind::DiskFull, format!("{error}; delete indices or add space, then retry"))
+            }
+            _ => Self::new(ErrorKind::Storage, error.to_string()),
+        }
     }
 }
 

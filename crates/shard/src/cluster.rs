@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use shardfold_cluster::{CopyChange, LEASE, Member, Membership, Metadata, NodeId};
+use shardfold_cluster::{CopyChange, DiskReserve, LEASE, Member, Membership, Metadata, NodeId};
 use shardfold_model::Result;
 use shardfold_wire::{Envelope, Peers, Receipt, Replication};
 use tokio::sync::watch;
@@ -21,6 +21,8 @@ pub trait Cluster: Send + Sync {
     fn is_current(&self) -> bool;
 
     fn lease(&self) -> Duration;
+
+    fn disk_reserve(&self) -> &DiskReserve;
 
     /// Brings the metadata up to date.
     async fn catch_up(&self) -> Result<()>;
@@ -57,6 +59,10 @@ impl Cluster for OwnCluster {
 
     fn lease(&self) -> Duration {
         LEASE
+    }
+
+    fn disk_reserve(&self) -> &DiskReserve {
+        self.membership.disk_reserve()
     }
 
     async fn catch_up(&self) -> Result<()> {

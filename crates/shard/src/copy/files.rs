@@ -29,6 +29,11 @@ impl ShardCopy {
     }
 
     pub fn start_chore(self: &Arc<Self>, hosted: &Arc<Hosted>, chore: Chore) {
+        let reserve = self.cluster.disk_reserve();
+        reserve.make_room(&hosted.shard.definition());
+        if chore == Chore::Merge && reserve.is_given_up() {
+            return;
+        }
         let (this, failing) = (self.clone(), hosted.clone());
         hosted.start(chore, move |error| drop(this.blame(&failing, error.clone())));
     }
@@ -79,6 +84,7 @@ impl ShardCopy {
 
     /// Discards whatever the folder holds.
     pub(super) async fn create(self: &Arc<Self>, definition: Arc<IndexDefinition>) -> Result<()> {
+        self.cluster.disk_reserve().make_room(&definition);
         let create = |this: &Arc<Self>| {
             this.stop();
             this.staging().remove_shard()?;
@@ -194,5 +200,5 @@ impl ShardCopy {
 }
 
 fn is_damage(error: &Error) -> bool {
-    matches!(error.kind, ErrorKind::Corrupt | ErrorKind::Storage)
+    matches!(error.kind, ErrorKind::Corrupt | ErrorKind::DiskFull | ErrorKind::Storage)
 }

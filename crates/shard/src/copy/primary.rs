@@ -33,6 +33,7 @@ pub(super) enum Purpose {
 impl ShardCopy {
     /// Has every in-sync copy do `task`, after all the writes that were decided before. Returns their number.
     pub async fn maintain(self: &Arc<Self>, id: &ShardId, task: Maintenance) -> Result<u32> {
+        self.cluster.disk_reserve().make_room(&id.index);
         self.open_as_primary(id).await?;
         self.announce(Purpose::Acknowledge, Some(CopyTask::Maintain(task))).await
     }

@@ -36,6 +36,10 @@ impl ShardCopy {
         if is_transfer && place.in_sync.contains(self.node()) {
             return Err(Error::internal("a copy that is in sync cannot be replaced"));
         }
+        match is_transfer || matches!(order, Order::Append { .. }) {
+            true => self.cluster.disk_reserve().admit(&place.index.definition)?,
+            false => self.cluster.disk_reserve().make_room(&place.index.definition),
+        }
         match order {
             Order::Attach { keep_before } => {
                 return self.report_progress(&place, keep_before).await.map(Receipt::Attached);

@@ -27,6 +27,7 @@ impl ShardCopy {
             self.cluster.catch_up().await?;
         }
         let hosted = self.open_as_primary(id).await?;
+        self.cluster.disk_reserve().admit(&id.index)?;
         let _timed = hosted.shard.meters.writes.start();
 
         let estimate = Batch::estimate_bytes(&operations);

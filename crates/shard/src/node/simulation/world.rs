@@ -11,7 +11,9 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 use serde_json::json;
 use shardfold_agg_core::limits::MemoryPool;
-use shardfold_cluster::{Assignment, CopyChange, IndexSpec, Member, Metadata, NodeId, Presence, Profile, ShardCopies};
+use shardfold_cluster::{
+    Assignment, CopyChange, DiskReserve, IndexSpec, Member, Metadata, NodeId, Presence, Profile, ShardCopies,
+};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Envelope, Message, Order, Receipt, Replication, ShardId};
@@ -56,6 +58,7 @@ struct Process {
     metadata: watch::Sender<Arc<Metadata>>,
     renewed: Mutex<Instant>,
     is_dead: AtomicBool,
+    reserve: Arc<DiskReserve>,
 }
 
 pub fn id(node: usize) -> NodeId {
@@ -139,6 +142,7 @@ impl World {
             renewed: Mutex::new(Instant::now()),
             metadata: watch::Sender::new(self.etcd.lock().clone()),
             is_dead: AtomicBool::new(false),
+            reserve: DiskReserve::new(&std::env::temp_dir()),
         });
         let options = NodeOptions { memory_bytes: 64 << 20, request_memory: MemoryPool::new(1 << 20) };
         let local = LocalNode::open(self.folders[node].path(), options).unwrap();
@@ -268,6 +272,10 @@ impl Cluster for Process {
 
     fn lease(&self) -> Duration {
         LEASE
+    }
+
+    fn disk_reserve(&self) -> &DiskReserve {
+        &self.reserve
     }
 
     async fn catch_up(&self) -> Result<()> {

@@ -1,0 +1,78 @@
+//! A node on a small file system, which another program fills.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+
+use serde_json::json;
+use tempfile::TempDir;
+
+use super::{exists, persist_events, persisted_count};
+use crate::support::{Server, isolated, run, wait_until};
+
+const EVENT: &str = r#"{"at": 1}"#;
+
+#[test]
+fn the_reserve_lets_an_index_be_persisted_and_deleted() {
+    isolated(|| {
+        let mut server = start_on_small_disk();
+        persist_events(&server);
+        server.put("/events", &json!({"settings": {"refresh_interval": -1}}));
+        server.bulk("other", [json!({"at": 1})]);
+        for round in 1..=2 {
+            let body: String =
+                (0..500).map(|hour| format!("{{\"index\":{{}}}}\n{{\"at\":{}}}\n", hour * 3_600_000)).collect();
+            assert!(server.request("POST", "/events/_bulk", &body).is_success());
+            fill_disk(&server);
+            if round == 2 {
+                server.restart();
+            }
+            server.delete("/events");
+            assert_eq!(persisted_count(&server), 500 * round);
+
+            // Most of the reserve is free now, and other writes must leave it so.
+            let refused = server.request("POST", "/other/_doc", EVENT);
+            assert_eq!(refused.status, 429, "{refused:?}");
+            fs::remove_file("/run/filler").unwrap();
+            wait_until("room for writes", || server.request("POST", "/other/_doc", EVENT).is_success());
+        }
+        assert_eq!(server.get("/other/_refresh")["_shards"]["failed"], 0);
+        assert_eq!(server.get("/other/_count")["count"], 3);
+    });
+}
+
+#[test]
+fn a_node_that_fills_its_own_disk_loses_nothing_and_can_be_emptied() {
+    isolated(|| {
+        let server = start_on_small_disk();
+        server.bulk("spare", [json!({"at": 1})]);
+        let mut acknowledged = 0;
+        let refused = loop {
+            let noise: Vec<u64> = (0..10_000).map(|_| rand::random()).collect();
+            let response = server.request("POST", "/noise/_doc", &json!({"text": format!("{noise:x?}")}).to_string());
+            if !response.is_success() {
+                break response;
+            }
+            acknowledged += 1;
+        };
+        assert_eq!(refused.status, 429, "{refused:?}");
+        fill_disk(&server);
+        server.delete("/spare");
+        assert!(!exists(&server, "spare"));
+
+        run("mount -o remount,size=200m /run");
+        wait_until("room for writes", || server.request("POST", "/noise/_doc?refresh=true", EVENT).is_success());
+        assert_eq!(server.get("/noise/_count")["count"], acknowledged + 1);
+    });
+}
+
+/// An isolated test has a `/run` of its own.
+fn start_on_small_disk() -> Server {
+    run("mount -o remount,size=8m /run");
+    Server::start_in(TempDir::new_in("/run").unwrap(), &[])
+}
+
+fn fill_disk(server: &Server) {
+    wait_until("the reserve", || fs::metadata(server.data().join("reserve")).is_ok_and(|file| file.len() > 0));
+    let error = io::copy(&mut io::repeat(0), &mut File::create("/run/filler").unwrap()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::StorageFull);
+}
