@@ -134,6 +134,12 @@ impl<'a> Appends<'a> {
         (batches.iter().map(|batch| batch.acknowledged.len()).sum(), self.searches.load(SeqCst))
     }
 
+    /// The fewest and the most documents that a search could count now.
+    pub fn bounds(&self) -> (usize, usize) {
+        let refreshed = self.each_batch(|batch| batch.refreshed);
+        (refreshed.iter().sum(), refreshed.len() * BATCH_LEN)
+    }
+
     fn refresh(&self, client: &Client) {
         let acknowledged = self.each_batch(|batch| batch.acknowledged.len());
         let answer = self.journal.ask(client, "POST", &format!("/{}/_refresh", self.index), "");

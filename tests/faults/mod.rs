@@ -9,6 +9,7 @@ mod journal;
 mod nemesis;
 mod registers;
 mod round;
+mod snapshots;
 
 use std::{env, thread};
 
@@ -20,6 +21,7 @@ use crate::support::{Cluster, announce, test_name};
 use journal::Journal;
 use nemesis::Fault;
 use round::Round;
+use snapshots::Snapshots;
 
 const NODES: usize = 3;
 
@@ -46,11 +48,12 @@ fn run(mut cluster: Cluster, kinds: &[Fault]) {
     let run = Run { seed: setting("SHARDFOLD_FAULT_SEED", 1), faults: setting("SHARDFOLD_FAULTS", kinds.len()) };
     cluster.add(&["--roles=coordinator"]);
     let (mut rng, journal) = (StdRng::seed_from_u64(run.seed), Journal::create(cluster.folder()));
+    let snapshots = Snapshots::define(cluster.client(), &journal);
     for (number, dealt) in (0..run.faults).step_by(kinds.len()).enumerate() {
         let mut faults = kinds.to_vec();
         faults.shuffle(&mut rng);
         faults.truncate(run.faults - dealt);
-        let round = Round::begin(&cluster, number, &journal);
+        let round = Round::begin(&cluster, number, &snapshots, &journal);
         round.suffer(&mut cluster, &faults, &mut rng);
         let summary = round.check(&cluster);
         announce(&format!("{} of {} faults passed; {summary}", dealt + faults.len(), run.faults));

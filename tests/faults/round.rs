@@ -14,6 +14,7 @@ use super::contents::contents;
 use super::journal::Journal;
 use super::nemesis::Fault;
 use super::registers::Registers;
+use super::snapshots::Snapshots;
 use crate::support::{Client, Cluster, StopOnDrop};
 
 /// Shards and replicas. With one replica a node holds no copy of some shards; with two it can be outvoted.
@@ -22,6 +23,7 @@ const DAY_MILLIS: i64 = 86_400_000;
 
 pub struct Round<'a> {
     indices: Vec<Index<'a>>,
+    snapshots: &'a Snapshots<'a>,
     journal: &'a Journal,
 }
 
@@ -38,7 +40,7 @@ pub fn document(token: usize, rng: &mut StdRng) -> Value {
 }
 
 impl<'a> Round<'a> {
-    pub fn begin(cluster: &Cluster, number: usize, journal: &'a Journal) -> Self {
+    pub fn begin(cluster: &Cluster, number: usize, snapshots: &'a Snapshots, journal: &'a Journal) -> Self {
         let create = |(shards, replicas): (u32, u32)| {
             let name = format!("faults-{number}-{replicas}");
             let settings =
@@ -48,7 +50,7 @@ impl<'a> Round<'a> {
             cluster.client().put(&format!("/{name}"), &json!({"settings": settings, "mappings": mappings}));
             Index { shards, appends: Appends::new(&name, journal), registers: Registers::new(&name, journal), name }
         };
-        let round = Self { indices: SHAPES.map(create).into(), journal };
+        let round = Self { indices: SHAPES.map(create).into(), snapshots, journal };
         cluster.wait_until_green();
         round
     }
@@ -59,12 +61,13 @@ impl<'a> Round<'a> {
             let _stop = StopOnDrop(&stop);
             for node in &cluster.nodes {
                 let mut start = |pause, step| self.start_client(scope, &stop, node.client.clone(), rng, pause, step);
-                start(150, |index, client, rng| index.appends.write(client, rng));
-                start(80, |index, client, rng| index.registers.operate(client, rng));
-                start(300, |index, client, rng| index.appends.search(client, rng));
+                start(150, |round, client, rng| round.any_index(rng).appends.write(client, rng));
+                start(80, |round, client, rng| round.any_index(rng).registers.operate(client, rng));
+                start(300, |round, client, rng| round.any_index(rng).appends.search(client, rng));
+                start(1500, |round, client, rng| round.snapshots.run_or_read(client, rng, || round.bounds()));
             }
             for fault in faults {
-                let index = self.indices.choose(rng).unwrap();
+                let index = self.any_index(rng);
                 let shard = rng.random_range(0..index.shards);
                 // Otherwise the fault hits a cluster that is still recovering from the last.
                 if rng.random_bool(0.6) {
@@ -86,13 +89,17 @@ impl<'a> Round<'a> {
             let (acknowledged, answered) = index.appends.check(&stored);
             (documents, searches) = (documents + acknowledged, searches + answered);
             operations += index.registers.check(&stored);
+            self.snapshots.expect(&stored);
         }
+        self.snapshots.check(cluster.client(), "after the faults");
         self.check_processes(cluster);
         assert!(
             documents > 0 && searches > 0 && operations > 0,
             "the cluster answered nothing, so nothing was checked"
         );
         self.indices.iter().for_each(|index| _ = cluster.client().delete(&format!("/{}", index.name)));
+        self.snapshots.check(cluster.client(), "after the deletion");
+        self.journal.assert_clean();
         format!("this round checked {documents} new documents, {operations} operations by id and {searches} searches")
     }
 
@@ -104,15 +111,24 @@ impl<'a> Round<'a> {
         client: Client,
         rng: &mut StdRng,
         pause_millis: u64,
-        step: fn(&Index, &Client, &mut StdRng),
+        step: fn(&Self, &Client, &mut StdRng),
     ) {
         let mut rng = StdRng::from_rng(rng);
         scope.spawn(move || {
             while !stop.load(SeqCst) {
-                step(self.indices.choose(&mut rng).unwrap(), &client, &mut rng);
+                step(self, &client, &mut rng);
                 thread::sleep(Duration::from_millis(rng.random_range(0..2 * pause_millis)));
             }
         });
+    }
+
+    fn any_index(&self, rng: &mut StdRng) -> &Index<'a> {
+        self.indices.choose(rng).unwrap()
+    }
+
+    fn bounds(&self) -> (usize, usize) {
+        let each = self.indices.iter().map(|index| index.appends.bounds());
+        each.fold((0, 0), |sum, (least, most)| (sum.0 + least, sum.1 + most))
     }
 
     fn check_processes(&self, cluster: &Cluster) {
