@@ -83,6 +83,11 @@ impl Member {
         Self { id, name, ordinal: 0, roles, zone, addresses, presence: Presence::Live, draining: false }
     }
 
+    /// The host of its gRPC address. Nodes of one host are taken to share a machine.
+    pub fn host(&self) -> &str {
+        self.addresses.grpc.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
+    }
+
     /// True also while it is stopping.
     pub fn is_live(&self) -> bool {
         !matches!(self.presence, Presence::Left { .. })

@@ -21,7 +21,7 @@ pub use ask::Reply;
 pub use health::{Health, Status};
 pub use host::{HostReport, Space};
 pub use report::{Holdings, NodeReport};
-pub use select::{host, roles};
+pub use select::roles;
 pub use survey::{ShardCopy, State, Survey};
 pub use tasks::{TaskFilter, TaskInfo, Tasks, Work};
 

@@ -33,11 +33,6 @@ pub fn roles(member: &Member) -> Vec<&'static str> {
     held.into_iter().filter_map(|(role, is_held)| is_held.then_some(role)).collect()
 }
 
-/// The host of the node's gRPC address.
-pub fn host(member: &Member) -> &str {
-    member.addresses.grpc.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']))
-}
-
 /// `None` if the filter says nothing of this member.
 fn verdict(filter: &str, member: &Member, metadata: &Metadata, own: &NodeId) -> Result<Option<bool>> {
     let by_role = |is_held: bool, wanted| {
@@ -52,7 +47,7 @@ fn verdict(filter: &str, member: &Member, metadata: &Metadata, own: &NodeId) -> 
         (_, Some(("coordinating_only", wanted))) => return by_role(!member.roles.shard, wanted),
         (_, Some(("cluster_manager" | "master", wanted))) => return by_role(true, wanted),
         (_, Some(("zone", pattern))) => member.zone.as_ref().is_some_and(|zone| glob_matches(pattern, zone)),
-        _ => [member.id.as_str(), &member.name, host(member)].iter().any(|name| glob_matches(filter, name)),
+        _ => [member.id.as_str(), &member.name, member.host()].iter().any(|name| glob_matches(filter, name)),
     };
     Ok(fits.then_some(true))
 }

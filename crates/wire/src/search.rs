@@ -32,7 +32,7 @@ pub struct StartSearch {
     pub request: Arc<SearchRequest>,
     /// Confines the whole search, `global` included, as the filter of an alias does.
     pub visible: Option<Arc<Visible>>,
-    /// How many shards of this node the search uses, which share its cores.
+    /// How many shards the search uses on this node's machine, which share its cores.
     pub shards_on_node: u32,
     /// What is left of the request's timeout.
     pub time_left: Option<Duration>,

@@ -96,6 +96,10 @@ impl Link {
         &self.member.id
     }
 
+    pub fn host(&self) -> &str {
+        self.member.host()
+    }
+
     /// Awaits a call that works on `shards` shards of this node, unless the node leaves the cluster first.
     pub async fn call<T>(&self, shards: u32, call: impl Future<Output = Result<T>>) -> Result<T> {
         let _flight = self.load.begin(shards);

@@ -103,14 +103,17 @@ impl<'a> Rounds<'a> {
         while !unanswered.is_empty() {
             self.session.place().await?;
             let time_left = self.deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
-            let calls = self.session.by_node(unanswered.iter().copied()).into_iter().map(|(link, contexts)| {
+            let nodes = self.session.by_node(unanswered.iter().copied());
+            let calls = nodes.iter().map(|(link, contexts)| {
+                let neighbours = nodes.iter().filter(|(other, _)| other.host() == link.host());
+                let shards_on_node = neighbours.map(|(_, contexts)| contexts.len() as u32).sum();
                 let searches = contexts.iter().map(|&context| {
                     let target = self.session.target(context.shard);
                     let search = StartSearch {
                         context,
                         request: Arc::clone(&self.request),
                         visible: target.visible.clone(),
-                        shards_on_node: contexts.len() as u32,
+                        shards_on_node,
                         time_left,
                         keep_alive: self.session.keep_alive,
                         resume: self.session.pinned,
@@ -118,7 +121,7 @@ impl<'a> Rounds<'a> {
                     (target.shard.clone(), search)
                 });
                 let answers = link.node.clone().search_all(searches.collect());
-                NodeCall::new(link, &contexts, answers).until(cutoff).timed().into_stream()
+                NodeCall::new(link.clone(), contexts, answers).until(cutoff).timed().into_stream()
             });
             let mut answers = stream::select_all(calls);
             while let Some((place, started)) = answers.next().await {

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use serde_json::json;
 use shardfold_cluster::Right;
 use shardfold_model::date::now_millis;
-use shardfold_ops::{Health, NodeReport, Survey, host, roles};
+use shardfold_ops::{Health, NodeReport, Survey, roles};
 
 use super::nodes::{disk, memory};
 use super::stats::{shards_header, sums};
@@ -44,8 +44,8 @@ async fn stats(State(ops): Operations, mut params: Params) -> Answer {
         replies.iter().filter_map(|reply| Some((&reply.node, reply.answer.as_ref().ok()?))).collect();
     let sum = |figure: fn(&NodeReport) -> u64| answered.iter().map(|(_, report)| figure(report)).sum::<u64>();
     // Nodes on one machine share its memory and, as a rule, its disk.
-    let machines: Vec<_> = answered.iter().unique_by(|(node, _)| host(node)).map(|(_, report)| &report.host).collect();
-    let disks = answered.iter().unique_by(|(node, report)| (host(node), report.host.disk.total));
+    let machines: Vec<_> = answered.iter().unique_by(|(node, _)| node.host()).map(|(_, report)| &report.host).collect();
+    let disks = answered.iter().unique_by(|(node, report)| (node.host(), report.host.disk.total));
     let with_role = |role| answered.iter().filter(|(node, _)| roles(node).contains(&role)).count();
     ok(&json!({
         "_nodes": nodes_header(&replies),

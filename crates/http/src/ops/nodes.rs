@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::routing::get;
 use serde_json::{Map, Value, json};
 use shardfold_cluster::{Member, Presence, Right};
-use shardfold_ops::{NodeReport, Ops, Space, host, roles};
+use shardfold_ops::{NodeReport, Ops, Space, roles};
 
 use super::stats::Sections;
 use super::{ANSWER_TIME, API_VERSION, BUILD_HASH, CLUSTER_NAME, Operations, chosen, merged, nodes_header, timeout};
@@ -105,8 +105,8 @@ pub(super) fn identity(node: &Member) -> Value {
     json!({
         "name": node.name,
         "transport_address": node.addresses.grpc,
-        "host": host(node),
-        "ip": host(node),
+        "host": node.host(),
+        "ip": node.host(),
         "roles": roles(node),
         "attributes": attributes,
     })

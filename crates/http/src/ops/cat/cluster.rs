@@ -4,7 +4,6 @@ use axum::extract::State;
 use shardfold_cluster::TemplateKind;
 use shardfold_coordinator::{Scope, Search};
 use shardfold_model::date::now_millis;
-use shardfold_ops::host;
 
 use super::table::{Cell, Page, Table, utc};
 use crate::Api;
@@ -68,7 +67,7 @@ pub(super) async fn tasks(State(ops): Operations, Page(view, mut params): Page) 
         .extra("running_time_ns", "nanoseconds since", |(_, task)| task.ok().map(|task| task.running_nanos))
         .column("running_time,time", "time since", |(_, task)| task.ok().map(|task| Cell::Nanos(task.running_nanos)))
         .extra("node_id,ni", "id of its node", |(node, _)| node.id.as_str())
-        .column("ip,i", "host of its node", |(node, _)| host(node))
+        .column("ip,i", "host of its node", |(node, _)| node.host())
         .column("node,n", "name of its node", |(node, _)| &node.name)
         .extra("x_opaque_id,x", "the request's X-Opaque-Id", |(_, task)| task.ok()?.opaque_id.as_ref())
         .column_if(detailed, "description,desc", "route, indices and query", |(_, task)| {

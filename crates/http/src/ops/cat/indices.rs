@@ -5,7 +5,7 @@ use std::sync::Arc;
 use axum::extract::State;
 use shardfold_cluster::IndexMetadata;
 use shardfold_model::Error;
-use shardfold_ops::{Health, ShardCopy, Status, host};
+use shardfold_ops::{Health, ShardCopy, Status};
 use shardfold_wire::Figures;
 
 use super::table::{Cell, Page, Table, utc};
@@ -71,7 +71,7 @@ pub(super) async fn shards(State(ops): Operations, Page(view, mut params): Page)
     let copies = |index| survey.copies(index).into_iter().flatten().flat_map(rows_of).map(move |copy| (index, copy));
     let rows: Vec<_> = indices.iter().flat_map(|index| copies(index)).collect();
     let place = |copy: &ShardCopy| match (copy.node.as_ref()?, &copy.moving_to) {
-        (node, Some(to)) => Some(format!("{} -> {} {} {}", node.name, host(to), to.id, to.name)),
+        (node, Some(to)) => Some(format!("{} -> {} {} {}", node.name, to.host(), to.id, to.name)),
         (node, None) => Some(node.name.clone()),
     };
     Table::new(&rows)
@@ -81,7 +81,7 @@ pub(super) async fn shards(State(ops): Operations, Page(view, mut params): Page)
         .column("state,st", "STARTED, RELOCATING, INITIALIZING or UNASSIGNED", |(_, copy)| copy.state.name())
         .column("docs,d,dc", "documents and nested objects", |(_, copy)| copy.figures.map(|it| it.docs))
         .column("store,sto", "disk used", |(_, copy)| copy.figures.map(|it| Cell::Bytes(it.disk_bytes)))
-        .column("ip", "host of its node", |(_, copy)| copy.node.as_deref().map(host))
+        .column("ip", "host of its node", |(_, copy)| copy.node.as_ref().map(|node| node.host()))
         .extra("id", "id of its node", |(_, copy)| copy.node.as_ref().map(|node| node.id.as_str()))
         .column("node,n", "name of its node", |(_, copy)| place(copy))
         .extra("epoch,primary_term", "rises with each new primary", |(index, it)| index.copies[it.shard as usize].epoch)

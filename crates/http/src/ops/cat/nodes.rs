@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use axum::extract::State;
-use shardfold_ops::{HostReport, NodeReport, Reply, Survey, host, roles};
+use shardfold_ops::{HostReport, NodeReport, Reply, Survey, roles};
 
 use super::table::{Cell, Page, Table};
 use crate::answer::Answer;
@@ -23,7 +23,7 @@ pub(super) async fn nodes(State(ops): Operations, Page(view, mut params): Page) 
     Table::new(&rows)
         .extra("id,nodeId", "id of the node", |row| row.node.id.as_str().chars().take(id_len).collect::<String>())
         .extra("pid,p", "id of the process", |row| machine(row).map(|it| it.pid))
-        .column("ip,i", "host of the node", |row| host(&row.node))
+        .column("ip,i", "host of the node", |row| row.node.host())
         .extra("port,po", "gRPC port", |row| row.node.addresses.grpc.rsplit(':').next())
         .extra("http_address,http", "address of the API", |row| &row.node.addresses.http)
         .extra("version,v", "version of the API", |_| API_VERSION)
@@ -88,8 +88,8 @@ pub(super) async fn allocation(State(ops): Operations, Page(view, mut params): P
         .column("disk.avail,da", "disk available", |(_, row)| disk(row).map(|disk| Cell::Bytes(disk.available)))
         .column("disk.total,dt", "size of the disk", |(_, row)| disk(row).map(|disk| Cell::Bytes(disk.total)))
         .column("disk.percent,dp", "share of the disk in use", |(_, row)| disk(row).map(|disk| disk.used_percent()))
-        .column("host,h", "host of the node", |(_, row)| row.map(|row| host(&row.node)))
-        .column("ip", "host of the node", |(_, row)| row.map(|row| host(&row.node)))
+        .column("host,h", "host of the node", |(_, row)| row.map(|row| row.node.host()))
+        .column("ip", "host of the node", |(_, row)| row.map(|row| row.node.host()))
         .column("node,n", "name of the node", |(_, row)| row.map_or("UNASSIGNED", |row| &row.node.name))
         .errors(|(_, row)| (*row)?.answer.as_ref().err())
         .show(&view)
@@ -99,8 +99,8 @@ pub(super) async fn cluster_manager(State(ops): Operations, Page(view, params): 
     params.finish_administrative()?;
     Table::new(&[ops.controller()])
         .column("id", "id of the controller", |node| node.as_ref().map_or("-", |node| node.id.as_str()))
-        .column("host,h", "its host", |node| node.as_deref().map_or("-", host))
-        .column("ip", "its host", |node| node.as_deref().map_or("-", host))
+        .column("host,h", "its host", |node| node.as_ref().map_or("-", |node| node.host()))
+        .column("ip", "its host", |node| node.as_ref().map_or("-", |node| node.host()))
         .column("node,n", "its name", |node| node.as_ref().map_or("-", |node| &node.name))
         .show(&view)
 }
