@@ -7,7 +7,7 @@ use std::time::Duration;
 use backon::BackoffBuilder;
 use shardfold_cluster::{CopyEvent, NodeId, Presence};
 use shardfold_model::{Error, Result};
-use shardfold_wire::{CommitFile, CopyTask, Maintenance, Order, Receipt};
+use shardfold_wire::{CommitFile, CopyTask, Maintenance, Order, Progress, Receipt};
 use tokio::time::{Instant, sleep};
 
 use super::followers::{Followers, Link};
@@ -30,7 +30,6 @@ struct Recovery<'a> {
     copy: &'a Arc<ShardCopy>,
     followers: &'a Followers,
     hosted: Arc<Hosted>,
-    log: LogHold,
     link: Link,
 }
 
@@ -82,8 +81,7 @@ impl ShardCopy {
         // An earlier attempt may have got as far as asking etcd, and the copy must then keep its tail.
         self.settled(Purpose::Upkeep).await?;
         if !followers.nodes().contains(&node) {
-            let log = hosted.on_disk(|shard| Ok(shard.hold_log())).await?;
-            Recovery { copy: self, followers, hosted: hosted.clone(), log, link }.run(assignment).await?;
+            Recovery { copy: self, followers, hosted: hosted.clone(), link }.run(assignment).await?;
         }
         let link = followers.links().into_iter().find(|link| link.node == node);
         let link = link.ok_or_else(|| self.unavailable("lost the copy again"))?;
@@ -99,43 +97,43 @@ impl ShardCopy {
 
 impl Recovery<'_> {
     async fn run(self, assignment: u64) -> Result<()> {
-        let mut next_seq_no = match self.resume_point().await? {
-            Some(next_seq_no) => next_seq_no,
+        let (mut next_seq_no, log) = match self.resume_point().await? {
+            Some(point) => point,
             None => {
-                self.send_files().await?;
-                self.resume_point()
-                    .await?
-                    .ok_or_else(|| Error::internal("the copy cannot use the files it was sent"))?
+                let _log = self.send_files().await?;
+                self.resume_point().await?.ok_or_else(|| Error::internal("the copy cannot use its new files"))?
             }
         };
         for _ in 0..MAX_STRETCHES {
             let started = Instant::now();
-            next_seq_no = self.send_log(next_seq_no).await?;
+            next_seq_no = self.send_log(next_seq_no, &log).await?;
             if started.elapsed() < SHORT_STRETCH {
                 break;
             }
         }
         let turn = self.copy.turn.lock().await;
         self.copy.settle(&turn, Purpose::Upkeep).await?;
-        self.send_log(next_seq_no).await?;
+        self.send_log(next_seq_no, &log).await?;
         self.followers.admit(self.link, assignment);
         Ok(())
     }
 
     /// Where the log can take over, once the copy has dropped what it does not know to be committed.
-    async fn resume_point(&self) -> Result<Option<u64>> {
-        let Some(progress) = self.copy.attach(&self.link, 0).await? else { return Ok(None) };
-        let (position, log) = (progress.committed, self.log.clone());
-        let can_resume =
-            self.on_disk(move |shard| Ok(shard.has_history(position) && shard.has_log(position.next_seq_no, &log)));
-        Ok(can_resume.await?.then_some(position.next_seq_no))
+    async fn resume_point(&self) -> Result<Option<(u64, LogHold)>> {
+        let Some(Progress { committed, .. }) = self.copy.attach(&self.link, 0).await? else { return Ok(None) };
+        self.on_disk(move |shard| {
+            let log = shard.hold_log();
+            let can_resume = shard.has_history(committed) && shard.has_log(committed.next_seq_no, &log);
+            Ok(can_resume.then_some((committed.next_seq_no, log)))
+        })
+        .await
     }
 
     /// Sends at least what is committed now, and returns where that ends.
-    async fn send_log(&self, mut next_seq_no: u64) -> Result<u64> {
+    async fn send_log(&self, mut next_seq_no: u64, log: &LogHold) -> Result<u64> {
         let end = self.hosted.shard.progress().committed.next_seq_no;
         while next_seq_no < end {
-            let log = self.log.clone();
+            let log = log.clone();
             let runs = self.on_disk(move |shard| shard.read_log(next_seq_no, &log)).await?;
             next_seq_no = runs.last().ok_or_else(|| Error::internal("the log has a gap"))?.seq_nos.end;
             self.copy.order(&self.link, Order::Append { runs, is_committed: true }).await?;
@@ -143,11 +141,13 @@ impl Recovery<'_> {
         Ok(next_seq_no)
     }
 
-    async fn send_files(&self) -> Result<()> {
+    /// Returns a hold on the log that follows them.
+    async fn send_files(&self) -> Result<LogHold> {
         let is_large = self.hosted.shard.stats().disk_bytes > SMALL_BYTES;
         let _turn = if is_large { self.copy.workers.transfers.acquire().await.ok() } else { None };
-        let log = self.log.clone();
-        let pinned = self.on_disk(move |shard| shard.pin(Some(&log))).await?;
+        let log = self.on_disk(|shard| Ok(shard.hold_log())).await?;
+        let held = log.clone();
+        let pinned = self.on_disk(move |shard| shard.pin(Some(&held))).await?;
         let lacking = match self.copy.order(&self.link, Order::Offer(pinned.files.clone())).await? {
             Receipt::Lacks(files) => files,
             other => return Err(unexpected(&other)),
@@ -166,7 +166,7 @@ impl Recovery<'_> {
             );
         }
         let install = Order::Install { manifest: pinned.manifest.clone(), files: pinned.files.clone() };
-        self.copy.order(&self.link, install).await.map(drop)
+        self.copy.order(&self.link, install).await.map(|_| log)
     }
 
     async fn send_file(&self, pinned: &PinnedCommit, file: &CommitFile) -> Result<()> {

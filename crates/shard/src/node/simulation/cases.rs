@@ -132,24 +132,38 @@ async fn without_etcd_healthy_copies_go_on_and_others_refuse() {
 }
 
 #[tokio::test]
-async fn a_damaged_copy_reports_itself_and_takes_only_the_files_it_lacks() {
+async fn a_damaged_copy_reports_itself_and_is_rebuilt() {
     let world = started().await;
+    let expected = world.agreed().await;
+    // Meanwhile the primary cannot learn that the node was away, and so be the first to notice.
+    world.faults.lock().is_etcd_down = true;
     world.kill(2).await;
-    fs::remove_dir_all(world.folder(2)).unwrap();
+    fs::write(world.folder(2).join("manifest"), "damaged").unwrap();
+    world.restart(2);
+    world.reconnect();
+    let failure = eventually("it reports", async || world.copies().failures.get(&id(2)).cloned()).await;
+    assert!(failure.reason.contains("manifest"), "{}", failure.reason);
+    assert_eq!(world.agreed().await, expected);
+}
+
+#[tokio::test]
+async fn a_copy_takes_only_the_files_that_it_lacks() {
+    let world = started().await;
     let large = json!({"noise": (0..20_000).map(|_| world.below(1 << 30)).collect::<Vec<_>>()});
     world.write(&stamped([index("large", large)]), RefreshPolicy::None).await;
     world.maintain(Maintenance::ForceMerge { max_segments: 1 }).await;
-    world.restart(2);
-    let expected = world.agreed().await;
-    let whole = std::mem::take(&mut *world.transferred.lock());
-
-    world.kill(2).await;
-    fs::write(world.folder(2).join("manifest"), "damaged").unwrap();
-    let segment = fs::metadata(&files_in(&world.folder(2), "segment").unwrap()[0]).unwrap().len() as usize;
-    world.restart(2);
-    eventually("it reports", async || world.copies().failures.get(&id(2)).cloned()).await;
-    assert_eq!(world.agreed().await, expected);
-    assert!(*world.transferred.lock() <= whole - segment);
+    let rebuild = async |missed: &str| {
+        world.kill(2).await;
+        world.put(missed).await;
+        fs::remove_file(world.folder(2).join("manifest")).unwrap();
+        *world.transferred.lock() = 0;
+        world.restart(2);
+        world.agreed().await;
+        *world.transferred.lock()
+    };
+    let (whole, later) = (rebuild("second").await, rebuild("third").await);
+    let sizes = files_in(&world.folder(2), "segment").unwrap().into_iter().map(|file| file.metadata().unwrap().len());
+    assert!(whole - later > sizes.max().unwrap() as usize / 2, "{whole} bytes, then {later}");
 }
 
 #[tokio::test]
