@@ -17,6 +17,7 @@ mod operations;
 mod persisted;
 mod remote_shards;
 mod routing;
+mod replication;
 mod scenarios;
 mod security;
 mod serve;

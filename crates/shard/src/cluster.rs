@@ -17,7 +17,7 @@ pub trait Cluster: Send + Sync {
 
     fn watch(&self) -> watch::Receiver<Arc<Metadata>>;
 
-    /// Whether this node is live, and its metadata has every change that is older than [`Self::lease`].
+    /// Whether the metadata has every change that is older than [`Self::lease`], and any that has this node leave.
     fn is_current(&self) -> bool;
 
     fn lease(&self) -> Duration;

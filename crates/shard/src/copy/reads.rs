@@ -75,8 +75,10 @@ impl ShardCopy {
     /// A primary that drops a copy waits for that copy's lease. Without a lease, all who could drop it are asked.
     async fn prove_current(self: &Arc<Self>) -> Result<Arc<Hosted>> {
         // In this order, the metadata is at least as new as the lease says.
-        if self.cluster.is_current() {
-            self.check_in_sync(&self.place()?)?;
+        let (is_current, place) = (self.cluster.is_current(), self.place()?);
+        // No primary waits for the lease of a node that the metadata takes to have left.
+        if is_current && place.is_live(self.node()) {
+            self.check_in_sync(&place)?;
         } else {
             let (place, circle) = self.circle()?;
             self.check_in_sync(&place)?;
