@@ -52,11 +52,11 @@ impl ShardCopy {
             if task.is_none() && followers.has_announced(next_seq_no) {
                 return Ok(links.len() as u32 + 1);
             }
-            followers.note_announced(next_seq_no);
             let others = self.order_all(&followers, &links, Order::Confirm { next_seq_no, task }, is_last_chance);
             let (own, is_everywhere) = join(hosted.perform(task), others).await;
             own.map_err(|error| self.blame(&hosted, error))?;
             if is_everywhere {
+                followers.note_announced(next_seq_no);
                 return Ok(links.len() as u32 + 1);
             }
             is_last_chance = true;
