@@ -152,16 +152,19 @@ async fn a_copy_takes_only_the_files_that_it_lacks() {
     let large = json!({"noise": (0..20_000).map(|_| world.below(1 << 30)).collect::<Vec<_>>()});
     world.write(&stamped([index("large", large)]), RefreshPolicy::None).await;
     world.maintain(Maintenance::ForceMerge { max_segments: 1 }).await;
-    let rebuild = async |missed: &str| {
+    let rebuild = async |missed: &str, keeps_segments: bool| {
         world.kill(2).await;
         world.put(missed).await;
         fs::remove_file(world.folder(2).join("manifest")).unwrap();
+        if !keeps_segments {
+            fs::remove_dir_all(world.folder(2)).unwrap();
+        }
         *world.transferred.lock() = 0;
         world.restart(2);
         world.agreed().await;
         *world.transferred.lock()
     };
-    let (whole, later) = (rebuild("second").await, rebuild("third").await);
+    let (whole, later) = (rebuild("second", false).await, rebuild("third", true).await);
     let sizes = files_in(&world.folder(2), "segment").unwrap().into_iter().map(|file| file.metadata().unwrap().len());
     assert!(whole - later > sizes.max().unwrap() as usize / 2, "{whole} bytes, then {later}");
 }
