@@ -38,6 +38,11 @@ fn assert_copies_hold(cluster: &Cluster, count: u64) {
         (&json!(count), &json!((0..count).sum::<u64>() as f64))
     );
     assert!(copies.iter().all(|copy| *copy == copies[0]), "{copies:?}");
+    wait_for("equal checksums", || {
+        let rows = cluster.client().try_get("/_cat/shards/events?format=json&h=checksum")?;
+        let is_whole = rows[0]["checksum"].as_str().is_some_and(|it| it.starts_with(&format!("{count}:{count}:")));
+        (is_whole && rows == json!([rows[0], rows[0], rows[0]])).then_some(()).ok_or(rows.to_string())
+    });
 }
 
 /// Adds documents with generated ids through `client` before, during and after `event`. Returns their number.

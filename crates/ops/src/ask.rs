@@ -1,5 +1,6 @@
 //! Asks several nodes one question, and answers theirs.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +26,8 @@ pub struct Reply<T> {
 pub(crate) enum Question {
     Report,
     Holdings,
+    /// Of the indices with these uuids.
+    Checksums(BTreeSet<String>),
     ListTasks(TaskFilter),
     CancelTasks(TaskFilter),
 }
@@ -88,6 +91,7 @@ impl Ops {
         match question {
             Question::Report => encode(&self.own_report().await?),
             Question::Holdings => encode(&self.own_holdings()),
+            Question::Checksums(uuids) => encode(&self.shards.checksums(uuids).await),
             Question::ListTasks(filter) => encode(&self.tasks.list(filter)),
             Question::CancelTasks(filter) => encode(&self.tasks.cancel(filter)),
         }

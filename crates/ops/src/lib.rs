@@ -1,6 +1,7 @@
 //! What operators ask of a cluster: its health, its figures and its running tasks.
 
 mod ask;
+mod checksums;
 mod health;
 mod host;
 mod prometheus;

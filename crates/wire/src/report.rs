@@ -1,19 +1,26 @@
 //! What a node's shards say of themselves, for operators.
 
+use std::collections::BTreeSet;
 use std::ops::AddAssign;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_metrics::{Meter, Reading};
 use shardfold_model::{Error, ErrorKind, Result};
 
-use crate::{Outcome, Written};
+use crate::{Checksum, Outcome, Written};
 
 /// Knows the copies of shards in this process.
+#[async_trait]
 pub trait ReportsShards: Send + Sync {
     /// Neither blocks nor opens a shard.
     fn report(&self) -> ShardsReport;
+
+    /// For each open copy of the indices with these uuids: the uuid, the shard, and a checksum of what it has
+    /// committed. Reads a few columns of every document.
+    async fn checksums(&self, uuids: &BTreeSet<String>) -> Vec<(String, u32, Checksum)>;
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -56,6 +63,8 @@ pub struct Figures {
     /// Segments and log.
     pub disk_bytes: u64,
     pub log_bytes: u64,
+    /// Operations, since the shard was created.
+    pub committed: u64,
     /// Operations in this copy's log that it does not know every in-sync copy to hold.
     pub lag: u64,
     pub activity: Activity,
@@ -135,6 +144,7 @@ impl AddAssign for Figures {
         self.segments += other.segments;
         self.disk_bytes += other.disk_bytes;
         self.log_bytes += other.log_bytes;
+        self.committed += other.committed;
         self.lag += other.lag;
         self.activity += other.activity;
     }

@@ -9,6 +9,7 @@ mod tests;
 mod timer;
 mod transfer;
 
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
@@ -65,13 +66,6 @@ impl LocalNode {
         let metadata = cluster.metadata();
         self.reconcile(&Metadata::default(), &metadata, &stored);
         tokio::spawn(reconcile::run(Arc::downgrade(self), cluster, metadata, stored));
-    }
-
-    /// Of the committed documents of a copy, whether or not it is in sync. Reads a few columns of every document.
-    pub async fn checksum(&self, uuid: &str, number: u32) -> Result<Checksum> {
-        let hosted = self.catalog.find(uuid, number).and_then(|copy| copy.hosted());
-        let hosted = hosted.ok_or_else(|| Error::new(ErrorKind::ShardUnavailable, "the node has no open copy"))?;
-        hosted.on_disk(|shard| shard.checksum()).await
     }
 
     /// Flushes every shard and refuses later calls.
@@ -211,7 +205,18 @@ impl Replication for LocalNode {
     }
 }
 
+#[async_trait]
 impl ReportsShards for LocalNode {
+    async fn checksums(&self, uuids: &BTreeSet<String>) -> Vec<(String, u32, Checksum)> {
+        let wanted =
+            |copy: &Arc<ShardCopy>| Some((uuids.get(&copy.key.uuid)?.clone(), copy.key.number, copy.hosted()?));
+        let mut found = Vec::new();
+        for (uuid, number, hosted) in self.catalog.collect(wanted) {
+            found.extend(hosted.on_disk(|shard| shard.checksum()).await.map(|checksum| (uuid, number, checksum)));
+        }
+        found
+    }
+
     fn report(&self) -> ShardsReport {
         let copies = self.catalog.collect(|copy| copy.report());
         ShardsReport { copies, indexing_memory: self.workers.memory.usage(), ..self.searches.report() }

@@ -7,7 +7,7 @@ use shardfold_cluster::{ControlPlane, IndexSpec, MetadataStore, Profile, ShardCo
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::Object;
 use shardfold_model::{ErrorKind, Result};
-use shardfold_wire::{Maintenance, Operation, RefreshPolicy, ShardId, ShardNode, WriteBatch};
+use shardfold_wire::{Checksum, Maintenance, Operation, RefreshPolicy, ReportsShards, ShardId, ShardNode, WriteBatch};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
 
@@ -33,6 +33,10 @@ async fn create(metadata: &MetadataStore, name: &str, refresh_interval: &str) ->
 
 async fn searchable_docs(node: &LocalNode, id: &ShardId) -> Result<u64> {
     Ok(node.serving(id).await?.shard.stats().docs)
+}
+
+async fn checksum(node: &LocalNode, id: &ShardId) -> Checksum {
+    node.checksums(&[id.index.uuid.clone()].into()).await[0].2
 }
 
 fn batch(operations: Vec<Operation>, refresh: RefreshPolicy) -> WriteBatch {
@@ -111,7 +115,7 @@ async fn a_pinned_commit_outlives_a_merge_and_installs_as_another_index() {
     for operations in [vec![index("1", json!({})), index("2", json!({}))], vec![delete("1"), index("3", json!({}))]] {
         node.write(id.clone(), batch(operations, RefreshPolicy::Immediate)).await.unwrap();
     }
-    let (pinned, expected) = (node.pin(id.clone()).await.unwrap(), node.checksum(&id.index.uuid, 0).await.unwrap());
+    let (pinned, expected) = (node.pin(id.clone()).await.unwrap(), checksum(&node, &id).await);
     node.write(id.clone(), batch(vec![delete("2")], RefreshPolicy::None)).await.unwrap();
     node.maintain(id.clone(), Maintenance::ForceMerge { max_segments: 1 }).await.unwrap();
 
@@ -131,7 +135,8 @@ async fn a_pinned_commit_outlives_a_merge_and_installs_as_another_index() {
     };
     metadata.update(name).await.unwrap();
     assert_eq!(searchable_docs(&node, &restored).await.unwrap(), 2);
-    assert_eq!(node.checksum("b", 0).await.unwrap(), expected);
+    assert_eq!(checksum(&node, &restored).await, expected);
+    assert_ne!(checksum(&node, &id).await.hash, expected.hash);
 }
 
 #[tokio::test]

@@ -181,8 +181,9 @@ impl Shard {
     /// Does not block.
     pub fn stats(&self) -> Figures {
         let (log_bytes, Progress { committed, logged }) = (self.log_bytes.load(SeqCst), self.progress());
-        let (lag, activity) = (logged.next_seq_no - committed.next_seq_no, self.meters.read());
-        let mut stats = Figures { disk_bytes: log_bytes, log_bytes, lag, activity, ..Figures::default() };
+        let (committed, activity) = (committed.next_seq_no, self.meters.read());
+        let lag = logged.next_seq_no - committed;
+        let mut stats = Figures { disk_bytes: log_bytes, log_bytes, committed, lag, activity, ..Figures::default() };
         for view in &self.snapshot().segments {
             stats.docs += u64::from(view.live_docs());
             stats.deleted_docs += u64::from(view.deleted);

@@ -67,6 +67,11 @@ pub(super) async fn shards(State(ops): Operations, Page(view, mut params): Page)
     params.finish_administrative()?;
     let survey = ops.survey(timeout).await?;
     let indices = selection.resolve(&survey.metadata)?;
+    let checksums = if view.names("checksum") { ops.checksums(&indices, timeout).await? } else { Default::default() };
+    let checksum = |index: &IndexMetadata, copy: &ShardCopy| {
+        let found = checksums.get(&(copy.node.as_ref()?.id.clone(), index.definition.uuid.clone(), copy.shard))?;
+        Some(format!("{}:{}:{:016x}", found.next_seq_no, found.docs, found.hash))
+    };
     let rows_of = |copy: ShardCopy| vec![copy.clone(); copy.count.min(MAX_MISSING_ROWS) as usize];
     let copies = |index| survey.copies(index).into_iter().flatten().flat_map(rows_of).map(move |copy| (index, copy));
     let rows: Vec<_> = indices.iter().flat_map(|index| copies(index)).collect();
@@ -85,6 +90,13 @@ pub(super) async fn shards(State(ops): Operations, Page(view, mut params): Page)
         .extra("id", "id of its node", |(_, copy)| copy.node.as_ref().map(|node| node.id.as_str()))
         .column("node,n", "name of its node", |(_, copy)| place(copy))
         .extra("epoch,primary_term", "rises with each new primary", |(index, it)| index.copies[it.shard as usize].epoch)
+        .extra("seq_no.max,sqm,maxSeqNo", "last logged operation", |(_, copy)| {
+            copy.figures.and_then(|it| (it.committed + it.lag).checked_sub(1))
+        })
+        .extra("seq_no.global_checkpoint,sqg,globalCheckpoint", "last committed operation", |(_, copy)| {
+            copy.figures.and_then(|it| it.committed.checked_sub(1))
+        })
+        .extra("checksum", "operations, documents and their hash; only if named", |(index, it)| checksum(index, it))
         .extra("unassigned.reason,ur,unassigned.details,ud", "why it is not active", |(_, copy)| {
             copy.problem.as_ref().map(|problem| &problem.reason)
         })

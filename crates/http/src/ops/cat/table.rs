@@ -94,6 +94,11 @@ impl<S: Send + Sync> FromRequestParts<S> for Page {
 }
 
 impl View {
+    /// Whether `h` spells out this column.
+    pub(super) fn names(&self, column: &str) -> bool {
+        self.columns.iter().flatten().any(|name| name == column)
+    }
+
     /// Follows each column that `h` names with the one of this prefix, where there is one.
     pub(super) fn with_siblings(self, prefix: &'static str) -> Self {
         Self { sibling_prefix: Some(prefix), ..self }

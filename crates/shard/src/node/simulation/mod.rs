@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use shardfold_model::Result;
-use shardfold_wire::{Checksum, Operation, RefreshPolicy, ShardNode, WriteAnswer, WriteBatch, Written};
+use shardfold_wire::{Checksum, Operation, RefreshPolicy, ReportsShards, ShardNode, WriteAnswer, WriteBatch, Written};
 use tokio::time::sleep;
 
 use crate::LocalNode;
@@ -85,7 +85,7 @@ impl World {
             for node in 0..NODES {
                 let node = self.node(node)?;
                 node.get(self.shard.clone(), Vec::new()).await.ok()?;
-                checksums.push(node.checksum(&self.shard.index.uuid, 0).await.ok()?);
+                checksums.push(node.checksums(&[self.shard.index.uuid.clone()].into()).await.pop()?.2);
             }
             let is_level = checksums.iter().all(|checksum| checksum.next_seq_no == checksums[0].next_seq_no);
             (is_level && self.copies().in_sync.len() == NODES).then_some(checksums)
