@@ -88,10 +88,6 @@ impl ShardNode for Probe {
         self.node.maintain(shard, task).await
     }
 
-    async fn stats(&self, shard: ShardId) -> Result<ShardStats> {
-        self.node.stats(shard).await
-    }
-
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {
         self.searches.fetch_add(1, SeqCst);
         self.unreleased.lock().unwrap().insert(search.context);

@@ -52,8 +52,6 @@ pub trait ShardNode: Send + Sync + 'static {
     /// On the primary, which has every in-sync copy do it. Returns their number.
     async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32>;
 
-    async fn stats(&self, shard: ShardId) -> Result<ShardStats>;
-
     /// The first round. The shard keeps its view and its collected state until `release`.
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted>;
 

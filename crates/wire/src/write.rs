@@ -99,11 +99,3 @@ pub enum Maintenance {
     Flush,
     ForceMerge { max_segments: u32 },
 }
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Default)]
-pub struct ShardStats {
-    pub docs: u64,
-    pub deleted_docs: u64,
-    pub segments: u64,
-    pub disk_bytes: u64,
-}

@@ -20,7 +20,7 @@ use shardfold_cluster::Metadata;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{
     Checksum, ContextId, Envelope, Maintenance, Message, Receipt, Replication, ReportsShards, SearchStarted, ShardId,
-    ShardKey, ShardNode, ShardStats, ShardsReport, StartSearch, StoredDocument, WriteAnswer, WriteBatch,
+    ShardKey, ShardNode, ShardsReport, StartSearch, StoredDocument, WriteAnswer, WriteBatch,
 };
 use tokio::runtime::Handle;
 use tokio::task::JoinSet;
@@ -149,16 +149,6 @@ impl ShardNode for LocalNode {
 
     async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
         self.copy(&shard).await?.maintain(&shard, task).await
-    }
-
-    async fn stats(&self, shard: ShardId) -> Result<ShardStats> {
-        let stats = self.serving(&shard).await?.shard.stats();
-        Ok(ShardStats {
-            docs: stats.docs,
-            deleted_docs: stats.deleted_docs,
-            segments: stats.segments,
-            disk_bytes: stats.disk_bytes,
-        })
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {

@@ -16,8 +16,8 @@ use super::definitions::Definitions;
 use super::proto::{self, shard_node_client::ShardNodeClient, write_request::Refresh};
 use super::{MAX_MESSAGE_BYTES, PeerChannel, rounds};
 use crate::{
-    Answers, ContextId, Maintenance, SearchStarted, ShardId, ShardNode, ShardStats, StartSearch, StoredDocument,
-    WriteAnswer, WriteBatch, Written,
+    Answers, ContextId, Maintenance, SearchStarted, ShardId, ShardNode, StartSearch, StoredDocument, WriteAnswer,
+    WriteBatch, Written,
 };
 
 /// A node behind a socket, from [`Peers`](super::Peers).
@@ -83,10 +83,6 @@ impl ShardNode for RemoteNode {
     async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
         let request = proto::MaintainRequest { shard: Some(self.definitions.encode(shard)?), task: Some(task.into()) };
         Ok(self.message(self.client().maintain(request).await)?.copies)
-    }
-
-    async fn stats(&self, shard: ShardId) -> Result<ShardStats> {
-        self.message(self.client().stats(self.definitions.encode(shard)?).await).map(Into::into)
     }
 
     async fn search(&self, shard: ShardId, search: StartSearch) -> Result<SearchStarted> {

@@ -3,10 +3,7 @@
 use shardfold_model::{Error, Result};
 
 use super::proto::{self, Empty, maintain_request::Task, operation, write_request, write_response::item, written};
-use crate::{
-    Action, ContextId, Maintenance, Operation, Outcome, Precondition, RefreshPolicy, ShardStats, StoredDocument,
-    Written,
-};
+use crate::{Action, ContextId, Maintenance, Operation, Outcome, Precondition, RefreshPolicy, StoredDocument, Written};
 
 pub fn required<T>(part: Option<T>, name: &str) -> Result<T> {
     part.ok_or_else(|| Error::internal(format!("a message from another node lacks a valid [{name}]")))
@@ -137,18 +134,6 @@ impl From<Task> for Maintenance {
             Task::Flush(_) => Self::Flush,
             Task::MergeToSegments(max_segments) => Self::ForceMerge { max_segments },
         }
-    }
-}
-
-impl From<ShardStats> for proto::ShardStats {
-    fn from(ShardStats { docs, deleted_docs, segments, disk_bytes }: ShardStats) -> Self {
-        Self { docs, deleted_docs, segments, disk_bytes }
-    }
-}
-
-impl From<proto::ShardStats> for ShardStats {
-    fn from(proto::ShardStats { docs, deleted_docs, segments, disk_bytes }: proto::ShardStats) -> Self {
-        Self { docs, deleted_docs, segments, disk_bytes }
     }
 }
 

@@ -81,10 +81,6 @@ impl shard_node_server::ShardNode for Service {
         .await
     }
 
-    async fn stats(&self, request: Request<proto::Shard>) -> Reply<proto::ShardStats> {
-        reply(async { Ok(self.node.stats(self.definitions.decode(Some(request.into_inner()))?).await?.into()) }).await
-    }
-
     async fn search(&self, request: Request<proto::SearchRequest>) -> Reply<Self::SearchStream> {
         reply(async {
             let answers = rounds::search(self.node.clone(), &self.definitions, request.into_inner())?;
