@@ -35,7 +35,7 @@ pub struct World {
     /// The bytes of files that have been sent.
     pub transferred: Mutex<usize>,
     etcd: Mutex<Arc<Metadata>>,
-    processes: Mutex<[Option<(Arc<Process>, Arc<LocalNode>)>; NODES]>,
+    processes: Mutex<[Option<Running>; NODES]>,
     random: Mutex<StdRng>,
 }
 
@@ -49,6 +49,8 @@ pub struct Faults {
     /// How likely a message is to be lost, or to arrive after its sender has given up.
     pub loss: f64,
 }
+
+type Running = (Arc<Process>, Arc<LocalNode>);
 
 /// One run of a node, until it is killed.
 struct Process {
