@@ -4,7 +4,7 @@ use std::thread;
 
 use serde_json::json;
 
-use super::{Vault, add_numbers, assert_numbers, renamed, restore, snapshot, state};
+use super::{Held, Vault, add_numbers, assert_numbers, renamed, restore, snapshot, state};
 use crate::support::{Cluster, assert_matches, wait_until};
 
 fn start(vault: &Vault, nodes: usize) -> Option<Cluster> {
@@ -29,7 +29,7 @@ fn snapshots_move_between_clusters_of_other_sizes() {
     cluster.wait_until_green();
     assert_eq!(cluster.copies("logs").iter().filter(|copy| copy.is_started).count(), 8);
 
-    // Replicas take over in the middle of this snapshot.
+    // This snapshot has to wait for replicas to take over.
     let victim = cluster.primary("logs", 0);
     cluster.nodes[victim].kill();
     assert_eq!(snapshot(cluster.client(), "cluster", &json!({}))["state"], "SUCCESS");
@@ -82,6 +82,25 @@ fn a_lost_shard_fails_a_snapshot_unless_it_may_be_partial() {
     let restored = restore(&single, "partial", &json!({"partial": true}));
     assert_eq!(restored["shards"], json!({"total": 2, "failed": 1, "successful": 1}));
     assert!((1..100).contains(&single.get("/logs/_count")["count"].as_u64().unwrap()));
+}
+
+#[test]
+fn the_others_give_up_a_restore_whose_coordinator_dies() {
+    let vault = Vault::new();
+    let Some(mut cluster) = start(&vault, 2) else { return };
+    add_numbers(cluster.client(), "logs", 0..2_000);
+    snapshot(cluster.client(), "s", &json!({}));
+    cluster.client().delete("/logs");
+    let held = Held::new(vault.files("data").remove(0));
+    cluster.nodes[0].client.post("/_snapshot/vault/s/_restore", &json!({}));
+    cluster.nodes[0].kill();
+    drop(held);
+
+    let client = cluster.client();
+    wait_until("the restore to fail", || client.get("/_snapshot/_restore")["restores"][0]["state"] == "FAILED");
+    assert_eq!(client.request("GET", "/logs", "").status, 404);
+    restore(client, "s", &json!({}));
+    assert_numbers(client, "logs", 2_000);
 }
 
 #[test]
