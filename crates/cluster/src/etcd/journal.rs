@@ -151,9 +151,14 @@ impl Journal {
 
     /// Commits nothing, so that no change which another node has prepared before now can follow.
     pub(super) async fn fence(&self) -> Result<()> {
-        self.read().await?;
-        let base = self.current.borrow().clone();
-        self.clone().replace(base.clone(), Some(successor(&base))).await
+        loop {
+            self.read().await?;
+            let base = self.current.borrow().clone();
+            match self.clone().replace(base.clone(), Some(successor(&base))).await {
+                Err(error) if error.kind == ErrorKind::MetadataConflict => {}
+                outcome => return outcome,
+            }
+        }
     }
 
     /// The metadata as of `head`, if that is newer than `known`.
