@@ -8,7 +8,8 @@ use shardfold_model::Result;
 pub struct WriteBatch {
     pub operations: Vec<Operation>,
     pub refresh: RefreshPolicy,
-    /// The epoch of the primary that the sender means. A node that has not heard of it yet catches up.
+    /// The epoch of the primary that the sender means. A node that has not heard of it yet catches up, and a later
+    /// primary refuses the batch.
     pub epoch: u64,
     /// These operations were sent before, with the same arrival stamps, and no answer came. Those that were applied
     /// get their first result.
@@ -41,7 +42,7 @@ pub enum Action {
     Delete,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Precondition {
     None,
     /// The coordinator made up the id, so no look-up is needed.

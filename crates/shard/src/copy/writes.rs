@@ -85,11 +85,14 @@ impl ShardCopy {
 
     fn take_group(&self, epoch: u64) -> (Vec<Batch>, Vec<oneshot::Sender<Result<WriteAnswer>>>) {
         let (mut waiting, mut bytes, mut group) = (self.waiting.lock(), 0, (Vec::new(), Vec::new()));
-        while let Some((mut batch, reply, meant_epoch)) = waiting.pop_front_if(|_| bytes < GROUP_BYTES) {
-            bytes += batch.heap_bytes();
-            // A batch for an earlier primary may have been overtaken by its retry on one in between.
-            batch.is_retried |= meant_epoch < epoch;
-            group.extend((!reply.is_closed()).then_some((batch, reply)));
+        while let Some((batch, reply, meant_epoch)) = waiting.pop_front_if(|_| bytes < GROUP_BYTES) {
+            if meant_epoch < epoch {
+                // Its retry may have been answered in between, and this primary cannot know how.
+                let _ = reply.send(Err(self.unavailable("has become the primary since the write was sent")));
+            } else if !reply.is_closed() {
+                bytes += batch.heap_bytes();
+                group.extend([(batch, reply)]);
+            }
         }
         group
     }

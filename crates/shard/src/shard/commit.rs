@@ -19,8 +19,7 @@ impl Shard {
         let decided = self.decide(epoch, batches)?;
         let mut log = self.log.lock();
         self.append(&mut log, decided.runs.clone(), true)?;
-        self.apply(&decided.runs, decided.accepted);
-        Ok(decided.answers)
+        Ok(self.apply_decided(decided))
     }
 
     /// Logs operations that are not committed yet, as the tail.
@@ -36,8 +35,8 @@ impl Shard {
     /// Commits the tail, which is `decided`.
     pub fn confirm_decided(&self, decided: Decided) -> Answers {
         let mut log = self.log.lock();
-        self.apply(&log.take_tail(), decided.accepted);
-        decided.answers
+        log.take_tail();
+        self.apply_decided(decided)
     }
 
     /// Commits the tail, if there is one.
@@ -120,6 +119,12 @@ impl Shard {
         }
         self.meters.count_applied(operations - deletes, deletes);
         if is_over_budget { self.seal() } else { Ok(()) }
+    }
+
+    fn apply_decided(&self, Decided { runs, accepted, answers, refused }: Decided) -> Answers {
+        self.apply(&runs, accepted);
+        self.state.lock().refusals.add(refused);
+        answers
     }
 
     fn apply(&self, runs: &[Run], accepted: Vec<Accepted>) {

@@ -1,6 +1,6 @@
 //! What a primary makes of operations: their versions and sequence numbers, or why they are refused.
 
-use hashbrown::HashMap;
+use hashbrown::{HashMap, HashSet};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, Result};
 use shardfold_wire::{Precondition, Run, Written};
@@ -19,6 +19,7 @@ pub(crate) struct Decided {
     pub runs: Vec<Run>,
     pub(super) accepted: Vec<Accepted>,
     pub(super) answers: Answers,
+    pub(super) refused: HashSet<u64>,
 }
 
 /// The operations of the group so far.
@@ -44,13 +45,17 @@ impl Shard {
             let (first, mut records) = same.unwrap_or((batch, Vec::new()));
             records.reserve(batch.operations.len());
             let mut operations = Vec::with_capacity(batch.operations.len());
-            let mut earlier = repeats.as_ref().map_or(Vec::new(), |repeats| repeats.answers(batch)).into_iter();
+            let mut earlier =
+                repeats.as_ref().map_or(Vec::new(), |repeats| repeats.answers(batch, &state.refusals)).into_iter();
             let answer = batch.operations.iter().enumerate().map(|(place, operation)| {
                 if let Some(answer) = earlier.next().flatten() {
                     return answer;
                 }
-                let record = draft.decide(&state, &newest, batch, operation.as_ref().map_err(Clone::clone)?);
-                let record = record.map_err(|error| error.in_index(&newest.name))?;
+                let operation = operation.as_ref().map_err(Clone::clone)?;
+                let record = draft.decide(&state, &newest, batch, operation).map_err(|error| {
+                    repeats.iter_mut().for_each(|repeats| repeats.note_refusal(batch, operation, &error));
+                    error.in_index(&newest.name)
+                })?;
                 repeats.iter_mut().for_each(|repeats| repeats.note(&record));
                 operations.push((place, record.stamp, record.replaces));
                 records.push(record);
@@ -60,13 +65,14 @@ impl Shard {
             logged.push(operations);
             stretches.push((first, records));
         }
-        drop((state, draft, repeats));
+        drop((state, draft));
+        let refused = repeats.map(|repeats| repeats.refused).unwrap_or_default();
         let mut runs = Vec::new();
         for (first, records) in stretches {
             runs.extend(Record::encode(&records, self.codec.lock().encode(&first.definition)?)?);
         }
         let accepted = batches.into_iter().zip(logged).map(|(batch, operations)| Accepted { batch, operations });
-        Ok(Decided { runs, accepted: accepted.collect(), answers })
+        Ok(Decided { runs, accepted: accepted.collect(), answers, refused })
     }
 }
 

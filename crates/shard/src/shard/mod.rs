@@ -78,6 +78,7 @@ struct State {
     frozen: Option<(Arc<Buffer>, u64)>,
     sealed: Checkpoint,
     tombstones: Tombstones,
+    refusals: repeats::Refusals,
     schedule: schedule::Schedule,
 }
 
@@ -112,6 +113,7 @@ impl Shard {
             frozen: None,
             sealed: Checkpoint { snapshot, next_seq_no },
             tombstones: Tombstones::default(),
+            refusals: repeats::Refusals::default(),
             schedule: schedule::Schedule::new(Instant::now(), next_seq_no),
         };
         adopt(&mut newest, &definition);

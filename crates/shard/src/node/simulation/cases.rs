@@ -78,6 +78,20 @@ async fn a_retry_gets_its_first_result_from_a_new_primary_after_a_flush_and_an_o
 }
 
 #[tokio::test]
+async fn a_late_attempt_cannot_apply_what_its_retry_was_refused() {
+    let world = started().await;
+    let create = stamped([Operation { precondition: Precondition::Absent, ..index("first", json!({})) }]);
+    let (late, retry) = (world.batch(&create, false), world.batch(&create, true));
+    assert_eq!(world.send(0, retry).await.unwrap().results[0].as_ref().unwrap_err().kind, ErrorKind::VersionConflict);
+    world.write(&stamped([delete("first")]), RefreshPolicy::None).await;
+    assert!(world.send(0, late.clone()).await.unwrap().results[0].is_err());
+    world.promote(1);
+    world.put("second").await;
+    world.send(1, late).await.unwrap_err();
+    assert_eq!(world.agreed().await.docs, 1);
+}
+
+#[tokio::test]
 async fn a_deposed_primary_cannot_acknowledge() {
     let world = started().await;
     let unacknowledged = world.batch(&stamped([index("unacknowledged", json!({}))]), false);

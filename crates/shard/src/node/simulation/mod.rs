@@ -53,14 +53,15 @@ impl World {
 
     /// Retries until there is an answer. Now and then it asks a node that may only think it is the primary.
     async fn write(&self, operations: &[Operation], refresh: RefreshPolicy) -> Vec<Result<Written>> {
-        let (mut retried, started) = (false, Instant::now());
+        let (mut retried, mut known_epoch, started) = (false, 0, Instant::now());
         loop {
             let mut batch = WriteBatch { refresh, ..self.batch(operations, retried) };
             let node = self.primary().filter(|_| self.below(4) > 0).unwrap_or_else(|| {
                 batch.epoch -= self.below(2) as u64;
                 self.below(NODES)
             });
-            match self.send(node, batch).await {
+            known_epoch = batch.epoch.max(known_epoch);
+            match self.send(node, WriteBatch { epoch: known_epoch, ..batch }).await {
                 Ok(answer) => return answer.results,
                 Err(error) => {
                     assert!(error.kind.http_status() == 503, "{error}");

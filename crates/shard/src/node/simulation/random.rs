@@ -60,7 +60,9 @@ async fn run(seed: u64) {
     clients.join_all().await;
 
     let (checksum, history) = (world.agreed().await, std::mem::take(&mut *run.history.lock()));
-    assert!(history.applied.keys().copied().eq(0..checksum.next_seq_no), "a write was lost, or applied twice");
+    let unknown: Vec<_> = (0..checksum.next_seq_no).filter(|seq_no| !history.applied.contains_key(seq_no)).collect();
+    assert!(unknown.is_empty(), "no client was told of the operations {unknown:?}: {:?}", history.applied);
+    assert_eq!(history.applied.len() as u64, checksum.next_seq_no, "a write was lost");
     let latest: BTreeMap<_, _> = history.applied.into_values().collect();
     let node = world.node(0).unwrap();
     let found = super::eventually("a copy serves", async || {
