@@ -12,6 +12,7 @@ mod faults;
 mod import;
 mod lifecycle;
 mod loadtest;
+mod local_cluster;
 mod memory;
 mod operations;
 mod persisted;

@@ -1,4 +1,5 @@
-//! The faults. Each is inflicted, held for a while, and undone. None destroys a disk, so none excuses a lost write.
+//! The faults. Each is inflicted, held for a while, and undone. None destroys a shard's last in-sync copy, so none
+//! excuses a lost write.
 
 use std::thread::sleep;
 use std::time::Duration;
@@ -6,10 +7,11 @@ use std::time::Duration;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
+use serde_json::json;
 use shardfold_cluster::LEASE;
 
 use super::journal::Journal;
-use crate::support::{Cluster, Cut, Daemon, Host, wait_for};
+use crate::support::{Cluster, Cut, Daemon, Host, wait_for, wait_until};
 
 #[derive(Debug, Clone, Copy)]
 pub enum Fault {
@@ -22,6 +24,10 @@ pub enum Fault {
     KillEtcd,
     PauseEtcd,
     RollingRestart,
+    /// The node comes back with an empty data directory.
+    ReplaceDisk(Victim),
+    /// The node's copies move away, and it is killed in the middle of that.
+    KillDraining(Victim),
     Partition(Victim, Apart, Sides),
 }
 
@@ -59,6 +65,8 @@ impl Fault {
         Self::KillEtcd,
         Self::PauseEtcd,
         Self::RollingRestart,
+        Self::ReplaceDisk(Victim::Primary),
+        Self::KillDraining(Victim::Primary),
     ];
 
     pub const OF_THE_NETWORK: &[Self] = &[
@@ -124,6 +132,28 @@ impl Fault {
                     cluster.nodes[node].restart();
                 }
             }
+            Self::ReplaceDisk(victim) => {
+                cluster.wait_until_green();
+                let node = aim(cluster, victim);
+                cluster.nodes[node].kill();
+                let health = wait_for("the node to leave", || {
+                    let health = cluster.client().try_get("/_cluster/health")?;
+                    if health["number_of_nodes"] == cluster.nodes.len() { Err(health.to_string()) } else { Ok(health) }
+                });
+                if health["status"] == "red" {
+                    journal.note("the disk is spared, since it has a shard's only in-sync copy");
+                } else {
+                    std::fs::remove_dir_all(&cluster.nodes[node].data).unwrap();
+                }
+                cluster.nodes[node].restart();
+            }
+            Self::KillDraining(victim) => {
+                let node = aim(cluster, victim);
+                drain(cluster, Some(&cluster.nodes[node].name));
+                sleep(hold / 4);
+                kill(vec![&mut cluster.nodes[node]], Duration::ZERO);
+                drain(cluster, None);
+            }
             Self::Partition(victim, apart, sides) => {
                 let node = aim(cluster, victim);
                 let (cut, is_outward) =
@@ -162,6 +192,11 @@ impl Victim {
             }),
         }
     }
+}
+
+fn drain(cluster: &Cluster, node: Option<&str>) {
+    let settings = json!({"persistent": {"cluster.routing.allocation.exclude._name": node}}).to_string();
+    wait_until("the setting", || cluster.client().request("PUT", "/_cluster/settings", &settings).is_success());
 }
 
 fn kill(mut daemons: Vec<&mut Daemon>, hold: Duration) {

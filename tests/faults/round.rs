@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Scope};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
@@ -65,6 +65,7 @@ impl<'a> Round<'a> {
                 start(80, |round, client, rng| round.any_index(rng).registers.operate(client, rng));
                 start(300, |round, client, rng| round.any_index(rng).appends.search(client, rng));
                 start(1500, |round, client, rng| round.snapshots.run_or_read(client, rng, || round.bounds()));
+                start(8000, Self::maintain);
             }
             for fault in faults {
                 let index = self.any_index(rng);
@@ -117,9 +118,18 @@ impl<'a> Round<'a> {
         scope.spawn(move || {
             while !stop.load(SeqCst) {
                 step(self, &client, &mut rng);
-                thread::sleep(Duration::from_millis(rng.random_range(0..2 * pause_millis)));
+                let wake = Instant::now() + Duration::from_millis(rng.random_range(0..2 * pause_millis));
+                while !stop.load(SeqCst) && Instant::now() < wake {
+                    thread::sleep(wake.saturating_duration_since(Instant::now()).min(Duration::from_millis(200)));
+                }
             }
         });
+    }
+
+    /// Recovery takes other paths once a shard has flushed or merged.
+    fn maintain(&self, client: &Client, rng: &mut StdRng) {
+        let (index, task) = (&self.any_index(rng).name, ["_flush", "_forcemerge"].choose(rng).unwrap());
+        self.journal.ask(client, "POST", &format!("/{index}/{task}"), "");
     }
 
     fn any_index(&self, rng: &mut StdRng) -> &Index<'a> {

@@ -7,8 +7,7 @@ use std::thread;
 use serde_json::Value;
 use tempfile::TempDir;
 
-use super::process::SHARDFOLD;
-use super::{Client, Daemon, Etcd, Host, isolated, require, wait_for};
+use super::{Client, Daemon, Etcd, Host, SHARDFOLD, isolated, require, wait_for};
 
 /// Its processes are killed when it is dropped. A test that fails keeps their logs and data.
 pub struct Cluster {
@@ -82,7 +81,7 @@ impl Cluster {
         ];
         args.extend((!host.is_loopback()).then(|| "--insecure".to_owned()));
         args.extend(flags.iter().map(|&flag| flag.to_owned()));
-        let daemon = Daemon::spawn(host, SHARDFOLD, args, "grpc=", self.folder().join(format!("{name}.log")));
+        let daemon = Daemon::spawn(host, &SHARDFOLD, args, "grpc=", self.folder().join(format!("{name}.log")));
         self.nodes.push(Node { name, data: data.to_owned(), client: Client::new(&http.to_string()), daemon });
         place
     }

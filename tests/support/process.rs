@@ -3,18 +3,19 @@
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 use std::thread;
 
 use tempfile::{NamedTempFile, TempPath};
 
 use super::wait_for;
 
-/// The binary under test.
-pub const SHARDFOLD: &str = env!("CARGO_BIN_EXE_shardfold");
+/// The binary under test: this build's, or the one that `SHARDFOLD_TEST_BINARY` names.
+pub static SHARDFOLD: LazyLock<String> =
+    LazyLock::new(|| std::env::var("SHARDFOLD_TEST_BINARY").unwrap_or(env!("CARGO_BIN_EXE_shardfold").to_owned()));
 
 pub fn shardfold() -> Command {
-    command(SHARDFOLD)
+    command(&SHARDFOLD)
 }
 
 /// A command that is free of the settings in the developer's environment.
@@ -26,10 +27,7 @@ pub fn command(program: &str) -> Command {
             command.env_remove(name);
         }
     }
-    match std::env::var_os("SHARDFOLD_TEST_LOG") {
-        Some(filter) => command.env("RUST_LOG", filter),
-        None => command.env_remove("RUST_LOG"),
-    };
+    command.envs(std::env::var_os("SHARDFOLD_TEST_LOG").map(|filter| ("SHARDFOLD_LOG", filter)));
     command.env("NO_COLOR", "1").stdin(Stdio::null());
     command
 }
