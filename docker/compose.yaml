@@ -18,8 +18,7 @@ x-node: &node
   restart: unless-stopped
   # Time to hand over primaries and to flush.
   stop_grace_period: 1m
-  depends_on:
-    etcd: {condition: service_healthy}
+  depends_on: [etcd]
   environment:
     SHARDFOLD_ETCD: https://etcd:2379
     SHARDFOLD_GRPC: 0.0.0.0:9300
@@ -55,9 +54,6 @@ services:
       - --key-file=/certs/tls.key
       - --trusted-ca-file=/certs/ca.crt
       - --client-cert-auth
-    healthcheck:
-      test: [CMD, bash, -c, ": </dev/tcp/127.0.0.1/2379"]
-      interval: 5s
     volumes: [etcd-data:/data, etcd-certs:/certs:ro]
 
   n1:
