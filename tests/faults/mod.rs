@@ -4,6 +4,7 @@
 
 mod appends;
 mod contents;
+mod deletions;
 mod failover;
 mod journal;
 mod nemesis;
@@ -18,6 +19,7 @@ use rand::rngs::StdRng;
 use rand::seq::SliceRandom;
 
 use crate::support::{Cluster, announce, test_name};
+use deletions::Deletions;
 use journal::Journal;
 use nemesis::Fault;
 use round::Round;
@@ -49,14 +51,15 @@ fn run(mut cluster: Cluster, kinds: &[Fault]) {
     cluster.add(&["--roles=coordinator"]);
     let (mut rng, journal) = (StdRng::seed_from_u64(run.seed), Journal::create(cluster.folder()));
     let snapshots = Snapshots::define(cluster.client(), &journal);
+    let deletions = Deletions::define(cluster.client(), &journal);
     for (number, dealt) in (0..run.faults).step_by(kinds.len()).enumerate() {
         let mut faults = kinds.to_vec();
         faults.shuffle(&mut rng);
         faults.truncate(run.faults - dealt);
-        let round = Round::begin(&cluster, number, &snapshots, &journal);
+        let round = Round::begin(&cluster, number, &snapshots, &deletions, &journal);
         round.suffer(&mut cluster, &faults, &mut rng);
         let summary = round.check(&cluster);
-        announce(&format!("{} of {} faults passed; {summary}", dealt + faults.len(), run.faults));
+        announce(&format!("{} of {} faults passed; this round checked {summary}", dealt + faults.len(), run.faults));
     }
 }
 

@@ -85,7 +85,7 @@ impl Fault {
     /// Aims at a shard of `index`. Draws the same numbers whatever state the cluster is in.
     pub fn inflict(self, cluster: &mut Cluster, index: &str, shard: u32, rng: &mut StdRng, journal: &Journal) {
         // Too short for a lease to run out, just about as long, or long enough for a successor to take writes.
-        let leases = [0.05..0.3, 0.7..1.1, 1.3..1.7, 1.3..1.7].choose(rng).unwrap().clone();
+        let leases = [0.05..0.3, 0.7..1.1, 1.25..1.5, 1.25..1.5].choose(rng).unwrap().clone();
         let hold = LEASE.mul_f64(rng.random_range(leases));
         let aim = |cluster: &Cluster, victim: Victim| {
             let node = victim.find(cluster, index, shard);

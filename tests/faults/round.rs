@@ -1,5 +1,6 @@
 //! Some faults on a fresh set of indices, and the check of all that clients saw meanwhile.
 
+use std::ops::Range;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread::{self, Scope};
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ use serde_json::{Value, json};
 
 use super::appends::Appends;
 use super::contents::contents;
+use super::deletions::Deletions;
 use super::journal::Journal;
 use super::nemesis::Fault;
 use super::registers::Registers;
@@ -19,11 +21,13 @@ use crate::support::{Client, Cluster, StopOnDrop};
 
 /// Shards and replicas. With one replica a node holds no copy of some shards; with two it can be outvoted.
 const SHAPES: [(u32, u32); 2] = [(3, 1), (2, 2)];
-const DAY_MILLIS: i64 = 86_400_000;
+/// The first day of 2024. A number of four digits would be read as a year.
+const TIMES: Range<i64> = 1_704_067_200_000..1_704_153_600_000;
 
 pub struct Round<'a> {
     indices: Vec<Index<'a>>,
     snapshots: &'a Snapshots<'a>,
+    deletions: &'a Deletions<'a>,
     journal: &'a Journal,
 }
 
@@ -36,11 +40,17 @@ struct Index<'a> {
 
 /// A document whose time lies anywhere in one past day, so that nearly every write is late.
 pub fn document(token: usize, rng: &mut StdRng) -> Value {
-    json!({"token": token, "at": rng.random_range(0..DAY_MILLIS), "color": (["red", "green", "blue"].choose(rng))})
+    json!({"token": token, "at": rng.random_range(TIMES), "color": (["red", "green", "blue"].choose(rng))})
 }
 
 impl<'a> Round<'a> {
-    pub fn begin(cluster: &Cluster, number: usize, snapshots: &'a Snapshots, journal: &'a Journal) -> Self {
+    pub fn begin(
+        cluster: &Cluster,
+        number: usize,
+        snapshots: &'a Snapshots,
+        deletions: &'a Deletions,
+        journal: &'a Journal,
+    ) -> Self {
         let create = |(shards, replicas): (u32, u32)| {
             let name = format!("faults-{number}-{replicas}");
             let settings =
@@ -50,7 +60,7 @@ impl<'a> Round<'a> {
             cluster.client().put(&format!("/{name}"), &json!({"settings": settings, "mappings": mappings}));
             Index { shards, appends: Appends::new(&name, journal), registers: Registers::new(&name, journal), name }
         };
-        let round = Self { indices: SHAPES.map(create).into(), snapshots, journal };
+        let round = Self { indices: SHAPES.map(create).into(), snapshots, deletions, journal };
         cluster.wait_until_green();
         round
     }
@@ -66,6 +76,8 @@ impl<'a> Round<'a> {
                 start(300, |round, client, rng| round.any_index(rng).appends.search(client, rng));
                 start(1500, |round, client, rng| round.snapshots.run_or_read(client, rng, || round.bounds()));
                 start(8000, Self::maintain);
+                start(400, |round, client, rng| round.deletions.write(client, rng));
+                start(10_000, |round, client, _| round.deletions.delete(client));
             }
             for fault in faults {
                 let index = self.any_index(rng);
@@ -74,7 +86,7 @@ impl<'a> Round<'a> {
                 if rng.random_bool(0.6) {
                     cluster.wait_until_green();
                 }
-                thread::sleep(Duration::from_millis(rng.random_range(100..500)));
+                thread::sleep(Duration::from_millis(rng.random_range(50..300)));
                 self.check_processes(cluster);
                 fault.inflict(cluster, &index.name, shard, rng, self.journal);
             }
@@ -100,8 +112,9 @@ impl<'a> Round<'a> {
         );
         self.indices.iter().for_each(|index| _ = cluster.client().delete(&format!("/{}", index.name)));
         self.snapshots.check(cluster.client(), "after the deletion");
+        let deletions = self.deletions.check(cluster.client());
         self.journal.assert_clean();
-        format!("this round checked {documents} new documents, {operations} operations by id and {searches} searches")
+        format!("{documents} new documents, {operations} operations by id, {searches} searches, {deletions} deletions")
     }
 
     /// Repeats `step` with pauses of about `pause_millis`, which keep the suite light.

@@ -70,8 +70,9 @@ impl<'a> Snapshots<'a> {
     pub fn check(&self, client: &Client, when: &str) {
         let read = wait_for("a read of the snapshots", || self.read(client).ok_or("see faults.log"));
         let expected = self.totals.lock().unwrap();
-        if read != *expected {
-            self.journal.violation(format!("{when}, the snapshots hold {read:?}, but the documents {expected:?}"));
+        if let Some(key) = read.keys().chain(expected.keys()).find(|key| read.get(key) != expected.get(key)) {
+            let (read, expected) = (read.get(key), expected.get(key));
+            self.journal.violation(format!("{when}, {key:?} is {read:?} in the snapshots, but should be {expected:?}"));
         }
     }
 
