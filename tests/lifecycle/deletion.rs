@@ -1,7 +1,8 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::{fs, thread};
 
-use serde_json::json;
+use serde_json::{Value, json};
+use shardfold_cluster::{Deletion, Metadata, Motive};
 
 use super::{exists, persist_events, persisted_count, wait_until_deleted};
 use crate::support::{Client, Cluster, Server, StopOnDrop, assert_matches, wait_until};
@@ -43,6 +44,21 @@ fn race_deletions(clients: &[&Client]) {
 }
 
 #[test]
+fn deletions_that_overlap_all_succeed() {
+    let server = Server::start();
+    persist_events(&server);
+    (0..8).for_each(|day| _ = server.bulk(&format!("events-{day}"), [json!({"at": 1})]));
+    thread::scope(|scope| {
+        for pattern in ["events-*", "events-*", "events-5*", "events-6*", "events-7*"] {
+            let server = &server;
+            scope.spawn(move || server.delete(&format!("/{pattern}")));
+        }
+    });
+    assert_eq!(server.get("/events-*"), json!({}));
+    assert_eq!(persisted_count(&server), 8);
+}
+
+#[test]
 fn an_index_whose_snapshots_cannot_be_finished_needs_force() {
     let mut server = Server::start();
     persist_events(&server);
@@ -72,6 +88,27 @@ fn an_index_whose_snapshots_cannot_be_finished_needs_force() {
     server.post("/_aliases?force=true", &swap);
     assert!(!exists(&server, "events-red") && exists(&server, "current"));
     assert!(server.get("/_persisted/events/hourly").to_string().contains("events-red"), "the gap is not shown");
+}
+
+#[test]
+fn a_single_node_finishes_a_deletion_after_a_crash() {
+    let mut server = Server::start();
+    persist_events(&server);
+    server.post("/events/_doc", &json!({"at": 1}));
+    server.kill();
+
+    // What the first step of a deletion leaves.
+    let path = server.data().join("metadata.json");
+    let mut file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
+    let mut metadata: Metadata = serde_json::from_value(file["content"].take()).unwrap();
+    let deletion = Deletion::new(&[metadata.indices["events"].clone()], Motive::Request { force: false });
+    metadata.begin_deletion(&deletion).unwrap();
+    file["content"] = json!(metadata);
+    fs::write(&path, file.to_string()).unwrap();
+
+    server.restart();
+    wait_until_deleted(&server, "events");
+    assert_eq!(persisted_count(&server), 1);
 }
 
 #[test]

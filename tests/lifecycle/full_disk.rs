@@ -59,15 +59,19 @@ fn a_node_that_fills_its_own_disk_loses_nothing_and_can_be_emptied() {
         server.delete("/spare");
         assert!(!exists(&server, "spare"));
 
-        run("mount -o remount,size=200m /run");
+        resize_disk("200m");
         wait_until("room for writes", || server.request("POST", "/noise/_doc?refresh=true", EVENT).is_success());
         assert_eq!(server.get("/noise/_count")["count"], acknowledged + 1);
     });
 }
 
-/// An isolated test has a `/run` of its own.
+/// An isolated test has a `/run` of its own. Its present options name a user that the namespace does not know.
+fn resize_disk(size: &str) {
+    run(&format!("mount --options-mode ignore -o remount,size={size} /run"));
+}
+
 fn start_on_small_disk() -> Server {
-    run("mount -o remount,size=8m /run");
+    resize_disk("8m");
     Server::start_in(TempDir::new_in("/run").unwrap(), &[])
 }
 

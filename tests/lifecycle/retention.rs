@@ -2,11 +2,11 @@ use serde_json::{Value, json};
 use shardfold_model::date::now_millis;
 
 use super::{exists, persist_events, persisted_count, wait_until_deleted};
-use crate::support::Server;
+use crate::support::{Client, Cluster, Server};
 
 const HOUR: i64 = 3_600_000;
 
-fn create(server: &Server, index: &str, settings: Value) {
+fn create(server: &Client, index: &str, settings: Value) {
     let mappings = json!({"properties": {"at": {"type": "date"}}});
     server.put(&format!("/{index}"), &json!({"settings": settings, "mappings": mappings}));
 }
@@ -81,4 +81,20 @@ fn snapshots_outlive_an_expired_index() {
     server.bulk("events", [hours_from_now(-48), hours_from_now(-72)]);
     wait_until_deleted(&server, "events");
     assert_eq!(persisted_count(&server), 2);
+}
+
+#[test]
+fn indices_expire_although_the_node_that_had_their_jobs_has_died() {
+    let Some(mut cluster) = Cluster::start(3) else { return };
+    let client = cluster.nodes[2].client.clone();
+    persist_events(&client);
+    let indices: Vec<String> = (0..6).map(|day| format!("events-{day}")).collect();
+    for index in &indices {
+        create(&client, index, json!({"retention": "1d"}));
+    }
+    cluster.wait_until_green();
+    cluster.nodes[0].kill();
+    indices.iter().for_each(|index| _ = client.bulk(index, [hours_from_now(-48)]));
+    indices.iter().for_each(|index| wait_until_deleted(&client, index));
+    assert_eq!(persisted_count(&client), 6);
 }

@@ -125,7 +125,10 @@ impl Coordinator {
                 tracing::info!(index = index.name(), "deleting an index that has passed its retention");
             }
             for hook in hooks {
-                call_hook(&*hook, index, refreshed.clone(), deletion.is_forced()).await?;
+                let saved = if refreshed.is_ok() { hook.before_delete(index).await } else { refreshed.clone() };
+                if let Err(error) = saved {
+                    self.excuse(&*hook, index, error, deletion.is_forced()).await?;
+                }
             }
         }
         let retentions = |indices: &[Arc<IndexMetadata>]| {
@@ -140,14 +143,37 @@ impl Coordinator {
         self.metadata.update(finish).await
     }
 
+    /// Whether the deletion may go on although `hook` could not save what it needs of `index`.
+    async fn excuse(&self, hook: &dyn IndexHook, index: &Arc<IndexMetadata>, error: Error, force: bool) -> Result<()> {
+        let (name, latest) = (index.name(), self.metadata.catch_up().await?);
+        // Another deletion has saved and removed it.
+        if latest.indices.get(name).is_none_or(|now| now.definition.uuid != index.definition.uuid) {
+            return Ok(());
+        }
+        if !force {
+            let reason = format!(
+                "index [{name}] was not deleted, because what outlives it could not be brought up to date: {error}; \
+                 retry, or add [force=true] to delete it and leave a gap"
+            );
+            return Err(Error::new(error.kind, reason).in_index(name));
+        }
+        tracing::warn!(index = name, %error, "deleting an index by force, which leaves a gap");
+        if let Err(error) = hook.record_gap(index, &error).await {
+            tracing::error!(index = name, %error, "cannot record the gap");
+        }
+        Ok(())
+    }
+
     /// Gives the deletion up if it failed, and removes the shards if it did not.
     async fn settle(self: &Arc<Self>, deletion: &Deletion, outcome: Result<()>) -> Result<()> {
         if let Err(error) = outcome {
-            let abandoned = self.metadata.update(|metadata| metadata.abandon_deletion(deletion)).await;
-            let warn =
-                |error: &Error| tracing::warn!(%error, "cannot give up a failed deletion, so it will be resumed");
-            if !abandoned.inspect_err(warn).unwrap_or(false) {
-                return Err(error);
+            match self.metadata.update(|metadata| metadata.abandon_deletion(deletion)).await {
+                Ok(true) => {}
+                Ok(false) => return Err(error),
+                Err(stuck) => {
+                    let reason = format!("the deletion was interrupted, and may be finished later: {stuck}");
+                    return Err(Error::new(stuck.kind, reason));
+                }
             }
         }
         self.clear_tombstones().await;
@@ -178,23 +204,6 @@ impl JobSource for Resumer {
         });
         resume.await.map(|()| None)
     }
-}
-
-async fn call_hook(hook: &dyn IndexHook, index: &Arc<IndexMetadata>, refreshed: Result<()>, force: bool) -> Result<()> {
-    let saved = if refreshed.is_ok() { hook.before_delete(index).await } else { refreshed };
-    let (name, Err(error)) = (index.name(), saved) else { return Ok(()) };
-    if !force {
-        let reason = format!(
-            "index [{name}] was not deleted, because what outlives it could not be brought up to date: {error}; \
-             retry, or add [force=true] to delete it and leave a gap"
-        );
-        return Err(Error::new(error.kind, reason).in_index(name));
-    }
-    tracing::warn!(index = name, %error, "deleting an index by force, which leaves a gap");
-    if let Err(error) = hook.record_gap(index, &error).await {
-        tracing::error!(index = name, %error, "cannot record the gap");
-    }
-    Ok(())
 }
 
 /// Goes on even if the caller's client does not.
