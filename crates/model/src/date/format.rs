@@ -76,7 +76,11 @@ impl DateFormat {
 
     /// With `round_up`, the parts of the time of day that the text leaves out are as late as can be.
     pub(super) fn read_rounded(&self, text: &str, zone: &Zone, round_up: bool) -> Result<i64> {
-        self.alternatives.iter().find_map(|alternative| alternative.read(text, zone, round_up)).ok_or_else(|| {
+        let read = |alternative: &Alternative| alternative.read(text, zone, round_up);
+        // ISO 8601 allows a long year after a sign, but on its own such a number is meant as a count.
+        let is_count = text.len() > "-2024".len() && text.starts_with('-') && text.parse::<i64>().is_ok();
+        let counts = self.alternatives.iter().filter(|one| is_count && matches!(one, Alternative::Epoch { .. }));
+        counts.chain(&*self.alternatives).find_map(read).ok_or_else(|| {
             let text = &text[..text.floor_char_boundary(100)];
             Error::illegal_argument(format!("failed to parse date field [{text}] with format [{}]", self.pattern))
         })

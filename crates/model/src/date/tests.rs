@@ -114,6 +114,8 @@ fn the_default_format_tells_years_from_milliseconds() {
     assert_eq!(at("2024"), 1_704_067_200_000);
     assert_eq!(at("12345"), 12_345);
     assert_eq!(at("-1.5"), -2);
+    assert_eq!(at("-136800000"), -136_800_000);
+    assert_eq!(at("-12345-01-01"), -451_737_734_400_000);
     for text in ["", "2024-1-1", "2024-02-30", "2024-01-01T24:00", "2024-01-01Z", "1.6e12"] {
         assert!(DateFormat::default().read(text, &Zone::UTC).is_err(), "{text}");
     }
