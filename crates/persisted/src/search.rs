@@ -18,6 +18,7 @@ use shardfold_model::query::Query;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::run_blocking;
 
+use crate::catalog::Definitions;
 use crate::definition::{Definition, Name};
 use crate::reading::{Question, Reading};
 use crate::survey::{Extent, check_tiling};
@@ -51,8 +52,7 @@ impl Shortcut for Persisted {
     async fn search(&self, search: &Search) -> Result<Option<(SearchResponse, u64)>> {
         let (start, metadata) = (Instant::now(), self.coordinator.metadata.snapshot());
         let definitions = self.catalog.all(&metadata)?;
-        if let Some(definition) = definitions.get(&*search.scope.indices) {
-            search.scope.options.rights.check(Right::Read, &search.scope.indices)?;
+        if let Some(definition) = readable(&definitions, &search.scope.indices, &search.scope.options.rights) {
             let merged = self.persistently(|| self.search_history(&definition.name, search, start)).await?;
             return merged.answer(search, start).await.map(Some);
         }
@@ -86,13 +86,13 @@ impl Shortcut for Persisted {
 
     async fn index(&self, name: &str, rights: &Rights) -> Result<Option<Arc<IndexMetadata>>> {
         let metadata = self.coordinator.metadata.snapshot();
-        let Some(definition) = self.catalog.all(&metadata)?.get(name).cloned() else { return Ok(None) };
-        rights.check(Right::Read, name)?;
+        let definitions = self.catalog.all(&metadata)?;
+        let Some(definition) = readable(&definitions, name, rights) else { return Ok(None) };
         let mappings =
             Reading::of_history(&self.coordinator, &metadata, definition.clone()).await?.mappings(&CELL_TIMES)?;
         let mut shown = Mapping::default();
         for mapping in &mappings {
-            let used = source::used_fields(&definition, mapping)?;
+            let used = source::used_fields(definition, mapping)?;
             shown = shown
                 .with_settings(used.settings().clone())
                 .and_then(|shown| shown.overlaid(&used.to_json()))
@@ -219,6 +219,11 @@ impl Merged {
             total,
         ))
     }
+}
+
+/// To a caller who may not read it, a definition's index is like any other name, so the refusal does not reveal it.
+fn readable<'a>(definitions: &'a Definitions, name: &str, rights: &Rights) -> Option<&'a Arc<Definition>> {
+    definitions.get(name).filter(|_| rights.allows(Right::Read, name))
 }
 
 /// Whether the definition stores each of the targets, as the request sees it.
