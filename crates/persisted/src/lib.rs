@@ -52,22 +52,24 @@ impl Persisted {
     /// Starts `work` again if a view that it pinned was lost, or its indices changed under it.
     async fn persistently<T, F: Future<Output = Result<T>>>(&self, work: impl Fn() -> F) -> Result<T> {
         const RETRIES: usize = 4;
-        for _ in 0..RETRIES {
+        let mut failures = 0;
+        loop {
             let version = self.coordinator.metadata.snapshot().version;
             let error = match work().await {
                 Err(error) if error.kind.http_status() != 400 && error.kind != ErrorKind::TooManyBuckets => error,
                 outcome => return outcome,
             };
-            if error.kind == ErrorKind::MappingOutdated {
-                self.coordinator.metadata.catch_up().await?;
+            // Not a failure: each repeat has a newer mapping, and a mapping grows only so far.
+            if error.kind == ErrorKind::MappingOutdated && self.coordinator.metadata.catch_up().await?.version > version
+            {
                 continue;
             }
             let has_changed = self.coordinator.metadata.snapshot().version != version;
             let is_lost = matches!(error.kind, ErrorKind::SearchContextMissing | ErrorKind::VersionConflict);
-            if !has_changed && !is_lost && !error.kind.is_transient() {
+            failures += 1;
+            if failures > RETRIES || !(has_changed || is_lost || error.kind.is_transient()) {
                 return Err(error);
             }
         }
-        work().await
     }
 }

@@ -62,7 +62,7 @@ impl Persisted {
             inside.push(json!({"bool": {"filter": [{"term": {"width": width}}, whole]}}));
         }
         let query = json!({"bool": {"filter": [{"terms": {"index": indices}}, {"bool": {"should": inside}}]}});
-        let purged = writer.delete(query).await?;
+        let purged = writer.delete(query, false).await?;
         writer.refresh().await.map(|()| PurgeReport { purged, live_indices })
     }
 }

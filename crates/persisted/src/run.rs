@@ -48,7 +48,9 @@ pub enum Goal {
 
 /// Keeps two runs on this node from doing the same work, by store and index.
 #[derive(Default)]
-pub struct Turns(Mutex<HashMap<(String, String), Weak<tokio::sync::Mutex<()>>>>);
+pub struct Turns(Mutex<HashMap<(String, String), Weak<Turn>>>);
+
+type Turn = tokio::sync::Mutex<()>;
 
 /// A run on one shard.
 struct ShardRun<'a> {
@@ -172,7 +174,8 @@ impl Persisted {
         let horizon = definition.retained(definition.widest()).start;
         if horizon > CELL_TIMES.start {
             let writer = Store { coordinator: &self.coordinator, store: &definition.store };
-            writer.delete(json!({"range": {"start": {"lt": horizon}}})).await?;
+            // Runs may overlap, and the next one deletes what this one leaves.
+            writer.delete(json!({"range": {"start": {"lt": horizon}}}), true).await?;
         }
         Ok(())
     }
@@ -278,7 +281,7 @@ impl ShardRun<'_> {
 }
 
 impl Turns {
-    fn of(&self, name: &Name, uuid: &str) -> Arc<tokio::sync::Mutex<()>> {
+    fn of(&self, name: &Name, uuid: &str) -> Arc<Turn> {
         let mut turns = self.0.lock();
         turns.retain(|_, turn| turn.strong_count() > 0);
         let known = turns.entry((name.index(), uuid.to_owned())).or_default();

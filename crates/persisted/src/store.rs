@@ -196,15 +196,15 @@ impl Store<'_> {
         self.write(vec![request], RefreshPolicy::Immediate).await
     }
 
-    /// Returns how many documents it deleted.
-    pub async fn delete(self, query: Value) -> Result<u64> {
+    /// Returns how many documents it deleted. One that was written or deleted meanwhile is a conflict.
+    pub async fn delete(self, query: Value, proceed_on_conflicts: bool) -> Result<u64> {
         let deletion = DeleteByQuery {
             scope: self.scope(),
             query,
             sort: None,
             batch_size: None,
             max_docs: None,
-            proceed_on_conflicts: false,
+            proceed_on_conflicts,
             refresh: true,
             wait: Default::default(),
         };
