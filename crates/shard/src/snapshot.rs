@@ -5,8 +5,7 @@ use std::sync::Arc;
 use shardfold_model::{Error, Result};
 use shardfold_wire::StoredDocument;
 
-use crate::schema;
-use crate::segment::Segment;
+use crate::segment::{IdHash, Segment};
 
 /// Never changes. A shard hands out the same `Arc<Snapshot>` until a refresh or a merge replaces it.
 #[derive(Debug, Clone, Default)]
@@ -34,9 +33,9 @@ impl Snapshot {
 
     /// The segment and the document of the live top-level document `id`.
     pub(crate) fn find(&self, id: &str) -> Result<Option<(usize, u32)>> {
-        let term = schema::term(schema::KEYWORDS, schema::ID, id);
+        let hash = IdHash::of(id.as_bytes());
         for (place, view) in self.segments.iter().enumerate().rev() {
-            if let Some(doc) = view.segment.find(&term)?.filter(|&doc| view.is_live(doc)) {
+            if let Some(doc) = view.segment.find(id, hash)?.filter(|&doc| view.is_live(doc)) {
                 return Ok(Some((place, doc)));
             }
         }

@@ -33,7 +33,7 @@ use catalog::Catalog;
 
 #[derive(Debug, Clone)]
 pub struct NodeOptions {
-    /// What indexing buffers and caches share.
+    /// What indexing buffers and caches share. The buffers may take a quarter, and the caches what they leave.
     pub memory_bytes: usize,
     pub request_memory: Arc<MemoryPool>,
 }
@@ -53,7 +53,7 @@ impl LocalNode {
         let node = Arc::new(Self {
             catalog: Arc::new(Catalog::open(dir)?),
             workers: Arc::new(Workers::new(indexing_bytes)),
-            searches: Searches::new(options.memory_bytes - indexing_bytes, options.request_memory),
+            searches: Searches::new(options.memory_bytes, options.request_memory),
             cluster: OnceLock::new(),
         });
         runtime.spawn(timer::run(Arc::downgrade(&node), node.workers.clone()));

@@ -3,21 +3,29 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use shardfold_wire::Usage;
+
 use super::LocalNode;
 use crate::shard::Chore;
 use crate::workers::Workers;
 
 const TICK: Duration = Duration::from_millis(100);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+/// With each tick, the room that is kept for indexing shrinks by one part in this many, unless it is needed.
+const ROOM_DECAY: u64 = 64;
 
 /// Runs until the node is dropped.
 pub(super) async fn run(node: Weak<LocalNode>, workers: Arc<Workers>) {
-    let mut expired_at = Instant::now();
+    let (mut expired_at, mut indexing_room) = (Instant::now(), 0);
     loop {
         // Running out of time is the usual way to wake.
         let _ = tokio::time::timeout(TICK, workers.memory.pressure.notified()).await;
         let Some(node) = node.upgrade() else { return };
         start_chores(&node);
+        // Twice what is in use leaves room to grow until the next tick.
+        let Usage { bytes, limit } = workers.memory.usage();
+        indexing_room = (2 * bytes).max(indexing_room - u64::div_ceil(indexing_room, ROOM_DECAY)).min(limit);
+        node.searches.withhold(indexing_room as usize);
         if expired_at.elapsed() >= EXPIRY_INTERVAL {
             expired_at = Instant::now();
             tokio::task::spawn_blocking(move || node.expire_searches());

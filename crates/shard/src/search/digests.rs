@@ -9,14 +9,12 @@ use parking_lot::Mutex;
 use rayon::prelude::*;
 use shardfold_agg_core::data::{CELL_TIMES, Digest, DigestQuery, Digests, DocSet, ShardData};
 use shardfold_agg_core::limits::Limits;
+use shardfold_model::Result;
 use shardfold_model::query::Query;
-use shardfold_model::{Error, Result};
-use tantivy::columnar::Column;
-use tantivy::u64_to_i64;
 
 use super::view::ShardView;
 use crate::schema;
-use crate::segment::{Nesting, Segment, SegmentId};
+use crate::segment::{Column, ColumnReader, Cursor, Nesting, Segment, SegmentId};
 use crate::snapshot::SegmentView;
 
 /// A segment's table is kept if its cells are at most this many, or hold [`DOCS_PER_CELL`] on average.
@@ -47,8 +45,9 @@ struct Table {
 }
 
 struct Scanner<'a> {
-    times: Option<Column<u64>>,
-    arrivals: Column<u64>,
+    column: Option<Column<'a>>,
+    times: Option<ColumnReader<'a>>,
+    arrivals: Cursor<'a>,
     nesting: Option<&'a Nesting>,
     width: i64,
 }
@@ -71,7 +70,7 @@ impl DigestCache {
             let table = match kept {
                 Kept::Table(table) => table,
                 Kept::TooFine => {
-                    let scanner = Scanner::new(&shard.segments()[segment].segment, &column, query.width)?;
+                    let mut scanner = Scanner::new(&shard.segments()[segment].segment, &column, query.width)?;
                     let _room = shard.reserve(matches[segment].len().min(cells_in(query)) * BYTES_PER_CELL)?;
                     let mut table = scanner.scan(&matches[segment], usize::MAX, shard.limits())?.unwrap_or_default();
                     table.untimed.docs = scanner.may_have_untimed().into();
@@ -124,14 +123,13 @@ impl Table {
 
 impl<'a> Scanner<'a> {
     fn new(segment: &'a Segment, column: &str, width: i64) -> Result<Self> {
-        let arrivals = segment.raw_column(schema::ARRIVAL)?;
-        let arrivals = arrivals.ok_or_else(|| Error::internal("a segment has no arrival stamps"))?;
-        Ok(Self { times: segment.raw_column(column)?, arrivals, nesting: segment.nesting()?, width })
+        let (column, arrivals) = (segment.column(column), segment.required(schema::ARRIVAL)?.values().cursor());
+        Ok(Self { column, times: column.map(Column::reader), arrivals, nesting: segment.nesting()?, width })
     }
 
     /// `None` if the documents lie in more than `most_cells`.
-    fn scan(&self, docs: &DocSet, most_cells: usize, limits: &Limits) -> Result<Option<Table>> {
-        let has_several_times = self.times.as_ref().is_some_and(|times| times.get_cardinality().is_multivalue());
+    fn scan(&mut self, docs: &DocSet, most_cells: usize, limits: &Limits) -> Result<Option<Table>> {
+        let has_several_times = self.column.is_some_and(Column::is_multivalued);
         let mut table = Table { has_several_times, ..Table::default() };
         // Documents mostly come in the order of their times.
         let (mut cell, mut run) = (0..0, Digest::default());
@@ -139,7 +137,8 @@ impl<'a> Scanner<'a> {
             if table.cells.len() > most_cells {
                 return Ok(());
             }
-            for (time, digest) in docs.iter().filter_map(|doc| self.read(doc)) {
+            for doc in docs.iter() {
+                let Some((time, digest)) = self.read(doc) else { continue };
                 match time {
                     Some(time) if cell.contains(&time) => run += digest,
                     Some(time) => {
@@ -156,7 +155,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The view may be older than the table, so documents may come back as well as go.
-    fn follow_deletes(&self, mut table: Table, view: &SegmentView) -> Table {
+    fn follow_deletes(&mut self, mut table: Table, view: &SegmentView) -> Table {
         let (before, docs) = (std::mem::replace(&mut table.live, view.live.clone()), view.segment.max_doc());
         let word =
             |live: &Option<Arc<Vec<u64>>>, first: u32| live.as_ref().map_or(u64::MAX, |live| live[first as usize / 64]);
@@ -175,12 +174,12 @@ impl<'a> Scanner<'a> {
 
     /// The earliest time and the digest of `doc`, unless it is a nested object.
     #[inline]
-    fn read(&self, doc: u32) -> Option<(Option<i64>, Digest)> {
-        if self.nesting.is_some_and(|nesting| nesting.block(doc).end != doc + 1) {
+    fn read(&mut self, doc: u32) -> Option<(Option<i64>, Digest)> {
+        if self.nesting.is_some_and(|nesting| !nesting.is_top_level(doc)) {
             return None;
         }
-        let time = self.times.as_ref().and_then(|times| times.values_for_doc(doc).min()).map(u64_to_i64);
-        Some((time, Digest::of_document(self.arrivals.values.get_val(doc))))
+        let time = self.times.as_mut().and_then(|times| times.first(doc));
+        Some((time, Digest::of_document(self.arrivals.get(doc as usize).cast_unsigned())))
     }
 
     fn cell_of(&self, time: i64) -> Range<i64> {
@@ -189,7 +188,7 @@ impl<'a> Scanner<'a> {
     }
 
     fn may_have_untimed(&self) -> bool {
-        !self.times.as_ref().is_some_and(|times| times.get_cardinality().is_full())
+        self.column.is_none_or(|times| times.owners().is_some())
     }
 }
 

@@ -132,6 +132,11 @@ impl Searches {
         self.digests.drop_dead();
     }
 
+    /// Has the cache of columns leave `bytes` of its memory to others.
+    pub fn withhold(&self, bytes: usize) {
+        self.cache.withhold(bytes);
+    }
+
     /// The part of the node's report that concerns searches.
     pub fn report(&self) -> ShardsReport {
         let open = self.contexts.lock().values().filter(|entry| matches!(entry, Entry::Open(_))).count();

@@ -5,25 +5,24 @@ use std::sync::Arc;
 
 use hashbrown::HashMap;
 use shardfold_model::Result;
-use shardfold_model::mapping::Analyzer;
-use tantivy::columnar::ColumnarWriter;
-use tantivy::directory::TerminatingWrite;
-use tantivy::index::SegmentComponent;
-use tantivy::postings::FieldSerializer;
 
 use super::Segment;
-use super::postings::{Occurrence, write_token};
-use super::sources::SourcesWriter;
+use super::column::{Kind, to_bits};
+use super::draft::Draft;
+use super::sources::{Cut, SourcesWriter};
 use super::writer::{NO_TIME, SegmentWriter, SortKey};
 use crate::schema;
-use crate::write::{Batch, Buffer, Entry, Value};
+use crate::write::{Batch, Buffer, Entry, Span, Value};
 
-/// The columns and the tokens of the documents so far.
-#[derive(Default)]
+/// The mapped fields of the documents so far.
 struct Fields<'a> {
-    columns: ColumnarWriter,
-    /// By column name.
-    tokens: HashMap<&'a str, HashMap<String, Vec<Occurrence>>>,
+    batches: &'a [Batch],
+    drafts: Vec<Draft<'a>>,
+    by_name: HashMap<(&'a str, Kind), usize>,
+    /// The place in `drafts` of each column of each batch.
+    by_batch: Vec<Vec<Option<usize>>>,
+    /// The keywords that the last object's source need not hold.
+    cuts: Vec<Cut<'a>>,
 }
 
 /// `None` if the buffer holds only deletes.
@@ -34,41 +33,36 @@ pub(crate) fn build(folder: &Path, buffer: &Buffer, time_field: Option<&str>) ->
     }
     let operations = || documents.iter().map(|&(_, entry)| (entry, buffer.operation(entry)));
     let max_doc = operations().map(|(_, (batch, operation))| batch.objects(operation).len() as u32).sum();
-    let segment = SegmentWriter::create(folder, max_doc)?;
-    let mut sources = SourcesWriter::new(&segment)?;
-    let mut fields = Fields::default();
-    let mut rows = Vec::with_capacity(max_doc as usize);
-    for (entry, (batch, operation)) in operations() {
-        let row = sources.push(operation.source.map_or("", |source| batch.text(source)).as_bytes())?;
-        let stamps = [
-            (schema::VERSION, entry.stamp.version),
-            (schema::SEQ_NO, entry.stamp.seq_no),
-            (schema::PRIMARY_TERM, entry.stamp.primary_term),
-            (schema::ARRIVAL, operation.arrival),
-        ];
-        for object in batch.objects(operation) {
-            let doc = rows.len() as u32;
-            rows.push(row);
-            let names: &[_] = match object.nested_path {
-                None => &[(schema::ID, Some(operation.id)), (schema::ROUTING, operation.routing)],
-                path => &[(schema::NESTED_PATH, path)],
+    let mut segment = SegmentWriter::create(folder, max_doc)?;
+    let (mut sources, mut fields) = (SourcesWriter::new(&segment)?, Fields::new(buffer.batches()));
+    let mut names = [schema::ID, schema::ROUTING, schema::NESTED_PATH].map(|name| Draft::new(name, Kind::Keywords));
+    names[0].reserve_keywords(documents.len());
+    let mut stamps = [schema::VERSION, schema::SEQ_NO, schema::PRIMARY_TERM, schema::ARRIVAL, schema::SOURCE_ROW]
+        .map(|name| Draft::new(name, Kind::Ints));
+    let mut docs = 0..;
+    for (row, (entry, (batch, operation))) in (0..).zip(operations()) {
+        let Some(source) = operation.source else { continue };
+        let numbers = [entry.stamp.version, entry.stamp.seq_no, entry.stamp.primary_term, operation.arrival, row];
+        for (object, doc) in batch.objects(operation).iter().zip(&mut docs) {
+            let own_names = match object.nested_path {
+                None => [Some(operation.id), operation.routing, None],
+                path => [None, None, path],
             };
-            for (column, name) in names.iter().filter_map(|&(column, name)| Some((column, name?))) {
-                fields.columns.record_str(doc, column, batch.text(name));
+            for (draft, name) in names.iter_mut().zip(own_names).filter_map(|(draft, name)| Some((draft, name?))) {
+                draft.add_keyword(doc, batch.text(name));
             }
-            for (column, number) in stamps {
-                fields.columns.record_numerical(doc, column, number.cast_signed());
-            }
-            fields.add(doc, batch, batch.values(object));
+            stamps.iter_mut().zip(numbers).for_each(|(draft, number)| draft.rows.push(doc, number.cast_signed()));
+            fields.add(doc, entry.batch, batch.values(object), source);
         }
+        sources.push(batch.text(source).as_bytes(), &mut fields.cuts)?;
     }
-    sources.finish(&segment, rows)?;
-    let Fields { mut columns, tokens } = fields;
-    let mut part = segment.part(SegmentComponent::FastFields)?;
-    columns.serialize(max_doc, None, &mut part)?;
-    part.terminate()?;
-    drop(columns);
-    segment.finish(time_field, |output| write_text(output, &tokens)).map(Some)
+    sources.finish()?;
+
+    let mut drafts: Vec<_> = names.into_iter().chain(stamps).chain(fields.drafts).collect();
+    drafts.sort_by_key(|draft| draft.name);
+    let tokens: Vec<_> =
+        segment.write_columns(|output| drafts.into_iter().map(|draft| draft.write_column(output)).collect())?;
+    segment.finish(time_field, |output| tokens.iter().try_for_each(|tokens| tokens.write(output))).map(Some)
 }
 
 fn sorted_documents<'a>(buffer: &'a Buffer, time_field: Option<&str>) -> Vec<(SortKey, &'a Entry)> {
@@ -89,15 +83,26 @@ fn sorted_documents<'a>(buffer: &'a Buffer, time_field: Option<&str>) -> Vec<(So
 }
 
 impl<'a> Fields<'a> {
-    fn add(&mut self, doc: u32, batch: &'a Batch, values: &[Value]) {
-        let name = |column: u32| batch.columns[column as usize].name.as_str();
-        let mut values = values.iter().peekable();
+    fn new(batches: &'a [Batch]) -> Self {
+        let by_batch = batches.iter().map(|batch| vec![None; batch.columns.len()]).collect();
+        Self { batches, drafts: Vec::new(), by_name: HashMap::new(), by_batch, cuts: Vec::new() }
+    }
+
+    fn add(&mut self, doc: u32, batch: usize, values: &[Value], source: Span) {
+        self.cuts.clear();
+        let (texts, mut values) = (&self.batches[batch], values.iter().peekable());
         while let Some(value) = values.next() {
             match *value {
-                Value::Int { column, value } => self.columns.record_numerical(doc, name(column), value),
-                Value::Float { column, value } => self.columns.record_numerical(doc, name(column), value),
-                Value::Text { column, value } => match batch.columns[column as usize].analyzer {
-                    None => self.columns.record_str(doc, name(column), batch.text(value)),
+                Value::Int { column, value } => self.draft(batch, column, Kind::Ints).rows.push(doc, value),
+                Value::Float { column, value } => {
+                    self.draft(batch, column, Kind::Floats).rows.push(doc, to_bits(value))
+                }
+                Value::Text { column, value } => match texts.columns[column as usize].analyzer {
+                    None => {
+                        let draft = self.draft(batch, column, Kind::Keywords);
+                        let (nth, column) = (draft.add_keyword(doc, texts.text(value)), draft.name);
+                        self.cuts.extend(nth.zip(value.within(source)).map(|(nth, bytes)| Cut { bytes, column, nth }));
+                    }
                     Some(analyzer) => {
                         let more = std::iter::from_fn(|| {
                             values.next_if_map(|next| match *next {
@@ -105,44 +110,23 @@ impl<'a> Fields<'a> {
                                 _ => Err(next),
                             })
                         });
-                        let texts = [value].into_iter().chain(more).map(|text| batch.text(text));
-                        self.add_text(doc, name(column), analyzer, texts);
+                        let all = [value].into_iter().chain(more).map(|text| texts.text(text));
+                        self.draft(batch, column, Kind::Ints).add_text(doc, analyzer, all);
                     }
                 },
             }
         }
     }
 
-    fn add_text(&mut self, doc: u32, column: &'a str, analyzer: Analyzer, texts: impl Iterator<Item = &'a str>) {
-        let tokens = self.tokens.entry(column).or_default();
-        let (mut position, mut count) = (0u32, 0i64);
-        for text in texts {
-            analyzer.tokenize(text, |token| {
-                tokens.entry_ref(token).or_default().push((doc, position));
-                position = position.saturating_add(1);
-                count += 1;
-            });
-            position = position.saturating_add(schema::POSITION_GAP);
-        }
-        self.columns.record_numerical(doc, column, count);
+    #[inline]
+    fn draft(&mut self, batch: usize, column: u32, kind: Kind) -> &mut Draft<'a> {
+        let place = *self.by_batch[batch][column as usize].get_or_insert_with(|| {
+            let name = self.batches[batch].columns[column as usize].name.as_str();
+            *self.by_name.entry((name, kind)).or_insert_with(|| {
+                self.drafts.push(Draft::new(name, kind));
+                self.drafts.len() - 1
+            })
+        });
+        &mut self.drafts[place]
     }
-}
-
-fn write_text(output: &mut FieldSerializer, tokens: &HashMap<&str, HashMap<String, Vec<Occurrence>>>) -> Result<()> {
-    for (column, tokens) in sorted(tokens) {
-        let mut key = schema::column_term_prefix(column);
-        let prefix_len = key.len();
-        for (token, occurrences) in sorted(tokens) {
-            key.truncate(prefix_len);
-            key.extend_from_slice(token.as_bytes());
-            write_token(output, &key, occurrences)?;
-        }
-    }
-    Ok(())
-}
-
-fn sorted<K: Ord, V>(map: &HashMap<K, V>) -> Vec<(&K, &V)> {
-    let mut entries: Vec<_> = map.iter().collect();
-    entries.sort_unstable_by_key(|&(key, _)| key);
-    entries
 }

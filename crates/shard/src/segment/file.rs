@@ -1,4 +1,4 @@
-//! One file for a whole segment: tantivy's parts end to end, then a footer that locates them.
+//! One file for a whole segment: its parts end to end, then a footer that locates them.
 //!
 //! A segment thus costs one sync and one memory map.
 
@@ -23,7 +23,7 @@ use tempfile::SpooledTempFile;
 use crate::disk::{Format, corrupt, storage_error};
 use crate::schema::tantivy_schema;
 
-const FORMAT: Format = Format { magic: *b"SFSG", version: 1 };
+const FORMAT: Format = Format { magic: *b"SFSG", version: 2 };
 
 /// A part that outgrows this waits in a temporary file for its turn to be appended.
 const SPOOL_BYTES: usize = 16 << 20;

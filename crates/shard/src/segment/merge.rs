@@ -1,29 +1,24 @@
 //! Rewrites the live documents of several segments as one.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
+use itertools::Itertools;
 use shardfold_model::Result;
-use tantivy::columnar::{MergeRowOrder, RowAddr, ShuffleMergeOrder, StackMergeOrder, merge_columnar};
-use tantivy::directory::{OwnedBytes, TerminatingWrite};
-use tantivy::fastfield::{AliveBitSet, write_alive_bitset};
-use tantivy::index::SegmentComponent;
 use tantivy::postings::{FieldSerializer, Postings};
 use tantivy::schema::IndexRecordOption;
 use tantivy::termdict::TermMerger;
-use tantivy::{BitSet, DocSet, TERMINATED};
+use tantivy::{DocSet, TERMINATED};
 
 use super::Segment;
+use super::column::{Column, Rows};
+use super::merge_column::{GONE, Input, gather, merge_column};
 use super::postings::write_token;
-use super::sources::{BLOCK_BYTES, Sources, SourcesWriter};
-use super::writer::{NO_TIME, SegmentWriter, SortKey, time_column};
-use crate::disk::storage_error;
+use super::sources::{BLOCK_BYTES, SourcesWriter};
+use super::writer::{NO_TIME, SegmentWriter, SortKey};
 use crate::schema;
 use crate::snapshot::SegmentView;
-
-/// Stands for a document or a row that the merge dropped.
-const GONE: u32 = u32::MAX;
 
 pub(crate) struct Merged {
     pub segment: Arc<Segment>,
@@ -42,94 +37,81 @@ pub(crate) fn merge(
         // Damage would otherwise be copied under a fresh checksum.
         input.segment.file.verify(input.segment.reader.index())?;
     }
-    let order = sorted_docs(inputs, time_field)?;
-    let mut new_docs: Vec<_> = inputs.iter().map(|input| vec![GONE; input.segment.max_doc() as usize]).collect();
-    for (new_doc, old) in (0..).zip(&order) {
-        new_docs[old.segment_ord as usize][old.row_id as usize] = new_doc;
+    let new_docs = renumber(inputs, time_field)?;
+    let max_doc = inputs.iter().map(SegmentView::live_docs).sum();
+    let mut segment = SegmentWriter::create(folder, max_doc)?;
+    let source_rows = merge_sources(&segment, inputs, &new_docs, max_doc)?;
+    let mut columns: BTreeMap<_, Vec<Input>> = BTreeMap::new();
+    for (input, new_docs) in inputs.iter().zip(&new_docs) {
+        for layout in input.segment.summary.columns.iter().filter(|layout| layout.name != schema::SOURCE_ROW) {
+            let column = layout.open(&input.segment.columns);
+            columns.entry((&layout.name, layout.kind())).or_default().push(Input { column, new_docs });
+        }
     }
-    let segment = SegmentWriter::create(folder, order.len() as u32)?;
-    merge_sources(&segment, inputs, &order)?;
-    keep_going()?;
-    merge_columns(&segment, inputs, order)?;
-    keep_going()?;
+    segment.write_columns(|output| {
+        output.add_ints(schema::SOURCE_ROW, source_rows)?;
+        columns.iter().try_for_each(|(&(name, kind), inputs)| {
+            keep_going()?;
+            merge_column(output, name, kind, inputs, max_doc)
+        })
+    })?;
     let segment = segment.finish(time_field, |output| merge_text(output, inputs, &new_docs))?;
     Ok(Merged { segment, new_docs })
 }
 
-/// Orders top-level documents, each with its nested objects before it.
-fn sorted_docs(inputs: &[SegmentView], time_field: Option<&str>) -> Result<Vec<RowAddr>> {
-    let mut blocks: Vec<(SortKey, u32, Range<u32>)> = Vec::new();
-    for (segment_ord, input) in (0..).zip(inputs) {
-        let times = time_column(&input.segment.columns, time_field)?;
-        let arrivals = input.segment.required_ints(schema::ARRIVAL)?;
-        let mut next = 0;
-        while next < input.segment.max_doc() {
-            let block = input.segment.block(next)?;
-            next = block.end;
-            let doc = next - 1;
-            if input.is_live(doc) {
-                let time = times.as_ref().and_then(|times| times.first(doc)).unwrap_or(NO_TIME);
-                blocks.push(((time, arrivals.values.get_val(doc).cast_unsigned()), segment_ord, block));
-            }
-        }
+/// Orders the live top-level documents, each with its nested objects before it.
+fn renumber(inputs: &[SegmentView], time_field: Option<&str>) -> Result<Vec<Vec<u32>>> {
+    let mut sorted_inputs = Vec::new();
+    for (place, input) in inputs.iter().enumerate() {
+        let (segment, nesting) = (&input.segment, input.segment.nesting()?);
+        let mut times = time_field.and_then(|path| segment.column(&schema::column_name(path))).map(Column::reader);
+        let mut arrivals = segment.required(schema::ARRIVAL)?.values().cursor();
+        let top_level =
+            (0..segment.max_doc()).filter(move |&doc| nesting.is_none_or(|nesting| nesting.is_top_level(doc)));
+        // Boxed, because the heap moves its iterators.
+        sorted_inputs.push(Box::new(top_level.filter(|&doc| input.is_live(doc)).map(move |doc| {
+            let time = times.as_mut().and_then(|times| times.first(doc)).unwrap_or(NO_TIME);
+            let key: SortKey = (time, arrivals.get(doc as usize).cast_unsigned());
+            (key, place, nesting.map_or(doc..doc + 1, |nesting| nesting.block(doc)))
+        })));
     }
-    // The stable sort finds the inputs' runs and merges them.
-    blocks.sort_by_key(|&(key, ..)| key);
-    let docs = |(_, segment_ord, block): (_, _, Range<u32>)| block.map(move |row_id| RowAddr { segment_ord, row_id });
-    Ok(blocks.into_iter().flat_map(docs).collect())
+    let mut new_docs: Vec<_> = inputs.iter().map(|input| vec![GONE; input.segment.max_doc() as usize]).collect();
+    let mut unused = 0..;
+    for (_, place, block) in sorted_inputs.into_iter().kmerge_by(|left, right| (left.0, left.1) < (right.0, right.1)) {
+        block.zip(&mut unused).for_each(|(doc, new_doc)| new_docs[place][doc as usize] = new_doc);
+    }
+    Ok(new_docs)
 }
 
-fn merge_sources(segment: &SegmentWriter, inputs: &[SegmentView], order: &[RowAddr]) -> Result<()> {
+/// Returns the column of the sources' rows.
+fn merge_sources(segment: &SegmentWriter, inputs: &[SegmentView], new_docs: &[Vec<u32>], max_doc: u32) -> Result<Rows> {
     let mut output = SourcesWriter::new(segment)?;
-    let mut rows_by_doc = Vec::new();
-    for input in inputs {
-        let sources = Sources::open(&input.segment.reader)?;
-        let old_rows: Vec<u32> = (0..input.segment.max_doc()).map(|doc| sources.row(doc)).collect();
+    let (mut columns, mut new_rows) = (Vec::new(), Vec::<Vec<u32>>::new());
+    for (input, new_docs) in inputs.iter().zip(new_docs) {
+        let column = input.segment.required(schema::SOURCE_ROW)?;
+        let len = column.values().max() as u32 + 1;
         // Copying small inputs would leave blocks too short to compress well.
-        let new_rows = if input.deleted == 0 && input.segment.disk_bytes > 4 * BLOCK_BYTES as u64 {
-            output.stack(sources)?
+        new_rows.push(if input.deleted == 0 && input.segment.disk_bytes > 4 * BLOCK_BYTES as u64 {
+            output.stack(input.segment.reader.get_store_reader(0)?, len)?.collect()
         } else {
-            let mut is_live = vec![false; sources.len() as usize];
-            for (doc, &row) in (0..).zip(&old_rows) {
+            let mut is_live = vec![false; len as usize];
+            for (doc, row) in (0..).zip(column.values().to_vec(|row| row as u32)) {
                 is_live[row as usize] = input.is_live(doc);
             }
-            let copy = |(row, is_live)| if is_live { output.push(&sources.at_row(row)?) } else { Ok(GONE) };
+            let copy = |(row, is_live)| match is_live {
+                true => output.push(&input.segment.stored_source(row)?, &mut []),
+                false => Ok(GONE),
+            };
             (0..).zip(is_live).map(copy).collect::<Result<_>>()?
-        };
-        rows_by_doc.push(old_rows.into_iter().map(|row| new_rows[row as usize]).collect::<Vec<_>>());
+        });
+        columns.push(Input { column, new_docs });
     }
-    output.finish(segment, order.iter().map(|old| rows_by_doc[old.segment_ord as usize][old.row_id as usize]))
-}
-
-fn merge_columns(segment: &SegmentWriter, inputs: &[SegmentView], order: Vec<RowAddr>) -> Result<()> {
-    let columns: Vec<_> = inputs.iter().map(|input| &input.segment.columns).collect();
-    let is_stacked =
-        inputs.iter().all(|input| input.deleted == 0) && order.is_sorted_by_key(|old| (old.segment_ord, old.row_id));
-    let order = if is_stacked {
-        MergeRowOrder::from(StackMergeOrder::stack(&columns))
-    } else {
-        let live = inputs.iter().map(|input| Ok(alive_bitset(input)?.map(|live| live.bitset().clone())));
-        ShuffleMergeOrder { new_row_id_to_old_row_id: order, alive_bitsets: live.collect::<Result<_>>()? }.into()
-    };
-    let mut part = segment.part(SegmentComponent::FastFields)?;
-    merge_columnar(&columns, &[], order, &mut part)?;
-    Ok(part.terminate()?)
-}
-
-fn alive_bitset(input: &SegmentView) -> Result<Option<AliveBitSet>> {
-    if input.deleted == 0 {
-        return Ok(None);
-    }
-    let mut live = BitSet::with_max_value_and_full(input.segment.max_doc());
-    input.deleted_docs().for_each(|doc| live.remove(doc));
-    let mut bytes = Vec::new();
-    write_alive_bitset(&live, &mut bytes)?;
-    Ok(Some(AliveBitSet::open(OwnedBytes::new(bytes))))
+    output.finish()?;
+    Ok(gather(&columns, max_doc, |input, row| new_rows[input][row as usize].into()))
 }
 
 fn merge_text(output: &mut FieldSerializer, inputs: &[SegmentView], new_docs: &[Vec<u32>]) -> Result<()> {
-    let readers = inputs.iter().map(|input| input.segment.reader.inverted_index(schema::TEXT).map_err(storage_error));
-    let readers = readers.collect::<Result<Vec<_>>>()?;
+    let readers: Vec<_> = inputs.iter().map(|input| &input.segment.text).collect();
     let mut terms = TermMerger::new(readers.iter().map(|reader| reader.terms().stream()).collect::<Result<_, _>>()?);
     let (mut occurrences, mut positions) = (Vec::new(), Vec::new());
     while terms.advance() {

@@ -3,8 +3,12 @@
 //! Documents without a time come first. A document's nested objects lie directly before it.
 
 mod build;
+mod column;
+mod draft;
 mod file;
+mod id_filter;
 mod merge;
+mod merge_column;
 mod nesting;
 mod postings;
 mod sources;
@@ -18,51 +22,50 @@ use std::sync::{Arc, OnceLock};
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
 use shardfold_wire::{CommitFile, StoredDocument};
-use tantivy::columnar::{Column, ColumnarReader, DynamicColumn, StrColumn};
-use tantivy::index::SegmentComponent;
+use tantivy::directory::OwnedBytes;
 pub use tantivy::index::SegmentId;
-use tantivy::schema::IndexRecordOption;
-use tantivy::{HasLen, InvertedIndexReader, SegmentReader, Term};
+use tantivy::store::StoreReader;
+use tantivy::{HasLen, InvertedIndexReader, SegmentReader};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::disk::{corrupt, storage_error};
 use crate::schema;
 use crate::write::Stamp;
 pub(crate) use build::build;
+use column::Layout;
+pub use column::{Column, ColumnReader, Cursor, Floats, Keywords, Numbers};
 use file::SegmentFile;
 pub(crate) use file::file_name;
+pub(crate) use id_filter::IdHash;
 pub(crate) use merge::{Merged, merge};
 pub use nesting::Nesting;
-use sources::Sources;
+pub use postings::{DocList, DocSeeker, Postings};
+
+const COLUMNS_PART: &str = "columns";
+const ID_FILTER_PART: &str = "ids";
+/// The columns of a [`Stamp`], in the order of its fields.
+const STAMP_COLUMNS: [&str; 3] = [schema::VERSION, schema::PRIMARY_TERM, schema::SEQ_NO];
 
 pub struct Segment {
     file: SegmentFile,
     summary: Summary,
     reader: SegmentReader,
-    columns: ColumnarReader,
-    keywords: Arc<InvertedIndexReader>,
+    text: Arc<InvertedIndexReader>,
+    columns: OwnedBytes,
+    id_filter: OwnedBytes,
     disk_bytes: u64,
     synced: OnceLock<Result<()>>,
     description: OnceLock<CommitFile>,
-    // Opening a column reads a header for every few hundred rows, so these wait until they are needed.
     nesting: OnceLock<Result<Option<Nesting>>>,
-    identities: OnceLock<Result<Identities>>,
+    sources: OnceLock<Result<StoreReader>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 struct Summary {
     max_doc: u32,
     times: Option<RangeInclusive<i64>>,
-}
-
-/// The columns that every hit needs.
-struct Identities {
-    id: StrColumn,
-    routing: Option<StrColumn>,
-    version: Column<i64>,
-    seq_no: Column<i64>,
-    primary_term: Column<i64>,
-    sources: Sources,
+    /// In the order of their names.
+    columns: Vec<Layout>,
 }
 
 impl Segment {
@@ -81,25 +84,19 @@ impl Segment {
         self.summary.times.clone()
     }
 
-    /// For postings. It knows nothing of deletes, columns or sources.
-    pub fn reader(&self) -> &SegmentReader {
-        &self.reader
-    }
-
     /// `name` is from [`schema::column_name`] or a constant of that module. `None` if no document has a value.
-    pub fn column(&self, name: &str) -> Result<Option<DynamicColumn>> {
-        open_column(&self.columns, name)
+    pub fn column(&self, name: &str) -> Option<Column<'_>> {
+        self.summary.column(name, &self.columns)
     }
 
-    /// [`Self::column`] as tantivy stores it, which is the fastest to read in bulk: term ordinals, or numbers for
-    /// `tantivy::u64_to_i64` and `u64_to_f64`.
-    pub fn raw_column(&self, name: &str) -> Result<Option<Column<u64>>> {
-        Ok(self.columns.read_columns(name)?.first().map_or(Ok(None), |column| column.open_u64_lenient())?)
+    /// One of the columns that every segment has.
+    pub fn required(&self, name: &str) -> Result<Column<'_>> {
+        self.column(name).ok_or_else(|| corrupt(&self.file.path(), format!("it has no {name:?}")))
     }
 
     /// `None` if every document is a top-level one.
     pub fn nesting(&self) -> Result<Option<&Nesting>> {
-        let read = || self.strings(schema::NESTED_PATH)?.map(|paths| Nesting::read(&paths, self.max_doc())).transpose();
+        let read = || Nesting::read(&Postings::of_keywords(self, schema::NESTED_PATH)?, self.max_doc());
         self.nesting.get_or_init(read).as_ref().map(Option::as_ref).map_err(Clone::clone)
     }
 
@@ -107,15 +104,17 @@ impl Segment {
     pub fn document(&self, doc: u32) -> Result<StoredDocument> {
         let nested = self.nesting()?.map_or(Vec::new(), |nesting| nesting.lineage(doc));
         let doc = self.block(doc)?.end - 1;
-        let identities = self.identities()?;
+        let name = |column| -> Result<_> {
+            self.keyword(column, doc, 0)?.map(String::from_utf8).transpose().map_err(storage_error)
+        };
         let Stamp { version, primary_term, seq_no } = self.stamp(doc)?;
         Ok(StoredDocument {
-            id: first_string(&identities.id, doc)?.unwrap_or_default(),
-            routing: identities.routing.as_ref().map_or(Ok(None), |routing| first_string(routing, doc))?,
+            id: name(schema::ID)?.unwrap_or_default(),
+            routing: name(schema::ROUTING)?,
             version,
             seq_no,
             primary_term,
-            source: String::from_utf8_lossy(&identities.sources.get(doc)?).into(),
+            source: self.source(doc)?,
             nested,
         })
     }
@@ -129,17 +128,21 @@ impl Segment {
         self.disk_bytes
     }
 
-    /// The document of `id`, a term of [`schema::ID`]. It may be deleted.
-    pub(crate) fn find(&self, id: &Term) -> Result<Option<u32>> {
-        let postings = self.keywords.read_block_postings(id, IndexRecordOption::Basic)?;
-        Ok(postings.and_then(|postings| postings.docs().first().copied()))
+    /// The document of `id`, which has `hash`. It may be deleted.
+    pub(crate) fn find(&self, id: &str, hash: IdHash) -> Result<Option<u32>> {
+        let mut found = None;
+        if hash.may_be_in(&self.id_filter)
+            && let Some(docs) = Postings::of_keywords(self, schema::ID)?.find(id)?
+        {
+            docs.read(&(0..self.max_doc()), |docs| found = docs.first().copied())?;
+        }
+        Ok(found)
     }
 
     pub(crate) fn stamp(&self, doc: u32) -> Result<Stamp> {
-        let Identities { version, primary_term, seq_no, .. } = self.identities()?;
-        let [version, primary_term, seq_no] =
-            [version, primary_term, seq_no].map(|column| column.values.get_val(doc).cast_unsigned());
-        Ok(Stamp { version, primary_term, seq_no })
+        let [version, primary_term, seq_no] = STAMP_COLUMNS
+            .map(|name| self.required(name).map(|column| column.values().cursor().get(doc as usize).cast_unsigned()));
+        Ok(Stamp { version: version?, primary_term: primary_term?, seq_no: seq_no? })
     }
 
     /// The top-level document that is or holds `doc`, preceded by all of its nested objects.
@@ -168,17 +171,24 @@ impl Segment {
 
     /// The sum of a hash of the id, the stamp and the arrival of each document that `is_live`.
     pub(crate) fn checksum(&self, is_live: impl Fn(u32) -> bool) -> Result<u64> {
-        let (ids, arrivals) = (&self.identities()?.id, self.required_ints(schema::ARRIVAL)?);
-        let (mut terms, mut id_hashes) = (ids.dictionary().stream()?, Vec::new());
-        while terms.advance() {
-            id_hashes.push(xxh3_64(terms.key()));
+        let mut id_hashes = Vec::new();
+        if let Some(ids) = self.keywords(schema::ID)? {
+            let mut terms = ids.dictionary.stream()?;
+            while terms.advance() {
+                id_hashes.push(xxh3_64(terms.key()));
+            }
         }
-        (0..self.max_doc()).filter(|&doc| is_live(doc)).try_fold(0u64, |sum, doc| {
-            let id = ids.ords().first(doc).and_then(|ordinal| id_hashes.get(ordinal as usize)).copied();
-            let Stamp { version, primary_term, seq_no } = self.stamp(doc)?;
-            let facts = [id.unwrap_or(0), version, primary_term, seq_no, arrivals.values.get_val(doc).cast_unsigned()];
-            Ok(sum.wrapping_add(xxh3_64(facts.map(u64::to_le_bytes).as_flattened())))
-        })
+        let mut ids = self.required(schema::ID)?.reader();
+        let stamps = STAMP_COLUMNS.into_iter().chain([schema::ARRIVAL]);
+        let mut stamps = stamps.map(|name| Ok(self.required(name)?.values().cursor())).collect::<Result<Vec<_>>>()?;
+        let mut facts = Vec::new();
+        Ok((0..self.max_doc()).filter(|&doc| is_live(doc)).fold(0u64, |sum, doc| {
+            let id = ids.first(doc).and_then(|ordinal| id_hashes.get(ordinal as usize)).copied();
+            facts.clear();
+            facts.push(id.unwrap_or(0).to_le_bytes());
+            facts.extend(stamps.iter_mut().map(|column| column.get(doc as usize).to_le_bytes()));
+            sum.wrapping_add(xxh3_64(facts.as_flattened()))
+        }))
     }
 
     /// Has the file removed once nothing reads it.
@@ -189,9 +199,12 @@ impl Segment {
     fn read(file: SegmentFile, summary: Summary) -> Result<Arc<Self>> {
         let reader =
             SegmentReader::open(&file.as_segment(summary.max_doc)?).map_err(|error| corrupt(&file.path(), error))?;
+        let part =
+            |name| -> Result<_> { Ok(reader.open_read(writer::custom(name)).map_err(storage_error)?.read_bytes()?) };
         Ok(Arc::new(Self {
-            columns: ColumnarReader::open(reader.open_read(SegmentComponent::FastFields).map_err(storage_error)?)?,
-            keywords: reader.inverted_index(schema::KEYWORDS).map_err(storage_error)?,
+            text: reader.inverted_index(schema::TEXT).map_err(storage_error)?,
+            columns: part(COLUMNS_PART)?,
+            id_filter: part(ID_FILTER_PART)?,
             disk_bytes: file.map()?.len() as u64,
             file,
             summary,
@@ -199,46 +212,32 @@ impl Segment {
             synced: OnceLock::new(),
             description: OnceLock::new(),
             nesting: OnceLock::new(),
-            identities: OnceLock::new(),
+            sources: OnceLock::new(),
         }))
     }
 
-    fn identities(&self) -> Result<&Identities> {
-        let read = || {
-            Ok(Identities {
-                id: self.strings(schema::ID)?.ok_or_else(|| corrupt(&self.file.path(), "it has no ids"))?,
-                routing: self.strings(schema::ROUTING)?,
-                version: self.required_ints(schema::VERSION)?,
-                seq_no: self.required_ints(schema::SEQ_NO)?,
-                primary_term: self.required_ints(schema::PRIMARY_TERM)?,
-                sources: Sources::open(&self.reader)?,
-            })
+    fn keywords(&self, column: &str) -> Result<Option<Keywords<'_>>> {
+        self.column(column).map_or(Ok(None), Column::keywords)
+    }
+
+    /// The `nth` value of `doc` in a column of keywords.
+    fn keyword(&self, column: &str, doc: u32, nth: usize) -> Result<Option<Vec<u8>>> {
+        let Some(ordinal) = self.column(column).and_then(|column| column.reader().nth(doc, nth)) else {
+            return Ok(None);
         };
-        self.identities.get_or_init(read).as_ref().map_err(Clone::clone)
+        self.keywords(column)?.map(|keywords| keywords.term(ordinal)).transpose()
     }
+}
 
-    fn strings(&self, name: &str) -> Result<Option<StrColumn>> {
-        Ok(self.column(name)?.and_then(Into::into))
-    }
-
-    fn required_ints(&self, name: &str) -> Result<Column<i64>> {
-        self.column(name)?.and_then(Into::into).ok_or_else(|| corrupt(&self.file.path(), format!("it has no {name:?}")))
+impl Summary {
+    fn column<'a>(&'a self, name: &str, part: &'a OwnedBytes) -> Option<Column<'a>> {
+        let place = self.columns.binary_search_by(|layout| layout.name.as_str().cmp(name)).ok()?;
+        Some(self.columns[place].open(part))
     }
 }
 
 impl std::fmt::Debug for Segment {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(formatter, "{:?} {:?}", self.id(), self.summary)
+        write!(formatter, "{:?} with {} documents at {:?}", self.id(), self.max_doc(), self.times())
     }
-}
-
-fn first_string(column: &StrColumn, doc: u32) -> Result<Option<String>> {
-    let Some(ordinal) = column.ords().first(doc) else { return Ok(None) };
-    let mut text = String::new();
-    column.ord_to_str(ordinal, &mut text)?;
-    Ok(Some(text))
-}
-
-fn open_column(columns: &ColumnarReader, name: &str) -> Result<Option<DynamicColumn>> {
-    Ok(columns.read_columns(name)?.first().map(|column| column.open()).transpose()?)
 }

@@ -1,11 +1,11 @@
 //! Which documents of a segment are nested objects, and of what.
 
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use shardfold_model::Result;
-use tantivy::columnar::StrColumn;
 
+use super::Postings;
 use crate::snapshot::{all_bits, flip_bit, has_bit};
 
 /// The levels of a segment that has nested objects, as bitsets like [`crate::snapshot::SegmentView::live`].
@@ -18,20 +18,28 @@ pub struct Nesting {
 }
 
 impl Nesting {
-    pub(super) fn read(paths: &StrColumn, max_doc: u32) -> Result<Self> {
-        let mut top_level = all_bits(max_doc);
-        let mut levels = vec![(String::new(), vec![0; top_level.len()]); paths.num_terms()];
-        for (ordinal, (path, _)) in (0..).zip(&mut levels) {
-            paths.ord_to_str(ordinal, path)?;
+    /// `None` if no document has one of the `paths`.
+    pub(super) fn read(paths: &Postings, max_doc: u32) -> Result<Option<Self>> {
+        if let Postings::Absent = paths {
+            return Ok(None);
         }
-        for doc in 0..max_doc {
-            if let Some(ordinal) = paths.ords().first(doc) {
-                flip_bit(&mut top_level, doc);
-                flip_bit(&mut levels[ordinal as usize].1, doc);
-            }
-        }
-        let levels = levels.into_iter().map(|(path, docs)| (path, Arc::new(docs))).collect();
-        Ok(Self { top_level: Arc::new(top_level), levels })
+        let (mut top_level, mut levels) = (all_bits(max_doc), Vec::new());
+        let _ = paths.for_each_term("", "", |path, objects| {
+            let mut level = vec![0; top_level.len()];
+            objects.read(&(0..max_doc), |docs| {
+                for &doc in docs {
+                    flip_bit(&mut top_level, doc);
+                    flip_bit(&mut level, doc);
+                }
+            })?;
+            levels.push((path.into(), Arc::new(level)));
+            Ok(ControlFlow::Continue(()))
+        })?;
+        Ok(Some(Self { top_level: Arc::new(top_level), levels }))
+    }
+
+    pub fn is_top_level(&self, doc: u32) -> bool {
+        has_bit(&self.top_level, doc)
     }
 
     /// The top-level documents, or the objects of `nested_path`. `None` if the segment has no such object.

@@ -1,40 +1,179 @@
-//! Writes postings in tantivy's format.
+//! The documents that have a term: for keywords beside their column, and for text in tantivy's inverted index.
 
 use std::io;
+use std::ops::{ControlFlow, Range};
 
 use shardfold_model::Result;
-use tantivy::columnar::{Column, ColumnType, ColumnarReader, StrColumn};
-use tantivy::postings::FieldSerializer;
+use shardfold_model::mapping::{Field, FieldType};
+use tantivy::InvertedIndexReader;
+use tantivy::postings::{BlockSegmentPostings, FieldSerializer, SegmentPostings, TermInfo};
+use tantivy::schema::IndexRecordOption;
 
+use super::Segment;
+use super::column::{Cursor, Keywords, Numbers};
+use crate::disk::storage_error;
 use crate::schema;
+
+/// How many of a keyword's documents are visited at once.
+const VISITED_DOCS: usize = 512;
 
 /// A document, and a position in it.
 pub(super) type Occurrence = (u32, u32);
 
-/// The postings of keywords are their columns turned around, which needs no hashing and no comparison of terms.
-pub(super) fn write_keywords(output: &mut FieldSerializer, columns: &ColumnarReader) -> Result<()> {
-    for (name, column) in columns.iter_columns()? {
-        if column.column_type() != ColumnType::Str || name == schema::NESTED_PATH {
-            continue;
-        }
-        let Some::<StrColumn>(column) = column.open()?.into() else { continue };
-        let (ends, docs) = docs_by_ordinal(column.ords(), column.num_terms());
-        let mut key = schema::column_term_prefix(&name);
-        let (prefix_len, mut start) = (key.len(), 0);
-        let mut terms = column.dictionary().stream()?;
-        for end in ends {
-            terms.advance();
-            key.truncate(prefix_len);
-            key.extend_from_slice(terms.key());
-            if end > start {
-                output.new_term(&key, end - start, false)?;
-                docs[start as usize..end as usize].iter().for_each(|&doc| output.write_doc(doc, 0, &[]));
-                output.close_term()?;
-            }
-            start = end;
+/// The terms of one field in one segment.
+pub enum Postings<'a> {
+    Absent,
+    Keywords(Box<Keywords<'a>>),
+    Text { reader: &'a InvertedIndexReader, prefix: Vec<u8> },
+}
+
+/// The ascending documents of one term.
+pub enum DocList<'a> {
+    Keyword { docs: Numbers<'a>, places: Range<usize> },
+    Token { reader: &'a InvertedIndexReader, info: TermInfo },
+}
+
+/// Tests ascending documents against a [`DocList`].
+pub enum DocSeeker<'a> {
+    Keyword { docs: Box<Cursor<'a>>, places: Range<usize> },
+    Token(Box<BlockSegmentPostings>),
+}
+
+impl<'a> Postings<'a> {
+    pub fn open(segment: &'a Segment, field: &Field) -> Result<Self> {
+        let name = schema::column_name(&field.path);
+        match field.field_type {
+            FieldType::Text => Ok(Self::Text { reader: &segment.text, prefix: schema::token_prefix(&name) }),
+            _ => Self::of_keywords(segment, &name),
         }
     }
-    Ok(())
+
+    pub(super) fn of_keywords(segment: &'a Segment, column: &str) -> Result<Self> {
+        Ok(segment.keywords(column)?.map_or(Self::Absent, |keywords| Self::Keywords(keywords.into())))
+    }
+
+    pub fn find(&self, term: &str) -> Result<Option<DocList<'a>>> {
+        Ok(match self {
+            Self::Absent => None,
+            Self::Keywords(keywords) => (keywords.dictionary.term_ord(term)?)
+                .map(|ordinal| DocList::of_keyword(keywords, &mut keywords.starts.cursor(), ordinal)),
+            Self::Text { reader, prefix } => {
+                reader.terms().get([prefix, term.as_bytes()].concat())?.map(|info| DocList::Token { reader, info })
+            }
+        })
+    }
+
+    /// The documents of a token of a text, for reading one by one with `detail`.
+    pub fn cursor(&self, token: &str, detail: IndexRecordOption) -> Result<SegmentPostings> {
+        let Some(DocList::Token { reader, info }) = self.find(token)? else { return Ok(SegmentPostings::empty()) };
+        Ok(reader.read_postings_from_terminfo(&info, detail)?)
+    }
+
+    /// Visits in order the terms from `first` to the last that starts with `last_prefix`.
+    pub fn for_each_term(
+        &self,
+        first: &str,
+        last_prefix: &str,
+        mut visit: impl FnMut(&str, DocList<'a>) -> Result<ControlFlow<()>>,
+    ) -> Result<ControlFlow<()>> {
+        // No UTF-8 holds the byte 255.
+        let (first, beyond) = (first.as_bytes(), [last_prefix.as_bytes(), &[u8::MAX]].concat());
+        let mut stops = |term: &[u8], docs| visit(str::from_utf8(term).map_err(storage_error)?, docs);
+        match self {
+            Self::Keywords(keywords) if first < &beyond[..] => {
+                let mut stream = keywords.dictionary.range().ge(first).lt(beyond).into_stream()?;
+                let mut starts = keywords.starts.cursor();
+                while stream.advance() {
+                    if stops(stream.key(), DocList::of_keyword(keywords, &mut starts, stream.term_ord()))?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+            }
+            Self::Text { reader, prefix } => {
+                let [first, beyond] = [first, &beyond].map(|term| [prefix, term].concat());
+                let mut stream = reader.terms().range().ge(first).lt(beyond).into_stream()?;
+                while let Some((key, info)) = stream.next() {
+                    if stops(&key[prefix.len()..], DocList::Token { reader, info: info.clone() })?.is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
+                }
+            }
+            _ => {}
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+}
+
+impl<'a> DocList<'a> {
+    fn of_keyword(keywords: &Keywords<'a>, starts: &mut Cursor, ordinal: u64) -> Self {
+        let [start, end] = [ordinal, ordinal + 1].map(|ordinal| starts.get(ordinal as usize) as usize);
+        Self::Keyword { docs: keywords.docs, places: start..end }
+    }
+
+    /// How many documents it has, deleted ones included.
+    pub fn doc_freq(&self) -> u32 {
+        match self {
+            Self::Keyword { places, .. } => places.len() as u32,
+            Self::Token { info, .. } => info.doc_freq,
+        }
+    }
+
+    /// Visits the documents inside `span`, in ascending blocks.
+    pub fn read(&self, span: &Range<u32>, mut visit: impl FnMut(&[u32])) -> Result<()> {
+        // Tells whether the span goes on after `block`.
+        let mut visit_inside = |block: &[u32]| {
+            let inside = block.partition_point(|&doc| doc < span.end);
+            if inside > 0 {
+                visit(&block[..inside]);
+            }
+            inside > 0 && inside == block.len()
+        };
+        match self {
+            Self::Keyword { docs, places } => {
+                let (mut docs, mut block) = (docs.cursor(), Vec::new());
+                for start in (docs.seek(places.clone(), span.start.into())..places.end).step_by(VISITED_DOCS) {
+                    block.clear();
+                    docs.read(start..places.end.min(start + VISITED_DOCS), &mut block, |doc| doc as u32);
+                    if !visit_inside(&block) {
+                        break;
+                    }
+                }
+            }
+            Self::Token { reader, info } => {
+                let mut blocks = reader.read_block_postings_from_terminfo(info, IndexRecordOption::Basic)?;
+                let mut first = blocks.seek(span.start);
+                while blocks.docs().get(first..).is_some_and(&mut visit_inside) {
+                    blocks.advance();
+                    first = 0;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    pub fn seeker(&self) -> Result<DocSeeker<'a>> {
+        Ok(match self {
+            Self::Keyword { docs, places } => DocSeeker::Keyword { docs: docs.cursor().into(), places: places.clone() },
+            Self::Token { reader, info } => {
+                DocSeeker::Token(reader.read_block_postings_from_terminfo(info, IndexRecordOption::Basic)?.into())
+            }
+        })
+    }
+}
+
+impl DocSeeker<'_> {
+    pub fn contains(&mut self, doc: u32) -> bool {
+        match self {
+            Self::Keyword { docs, places } => {
+                places.start = docs.seek(places.clone(), doc.into());
+                places.start < places.end && docs.get(places.start) == i64::from(doc)
+            }
+            Self::Token(blocks) => {
+                let place = blocks.seek(doc);
+                blocks.docs().get(place) == Some(&doc)
+            }
+        }
+    }
 }
 
 /// Terms must come in the order of their keys, and `occurrences` must ascend.
@@ -49,30 +188,4 @@ pub(super) fn write_token(output: &mut FieldSerializer, key: &[u8], occurrences:
         output.write_doc(in_doc[0].0, steps.len() as u32, &steps);
     }
     output.close_term()
-}
-
-/// A counting sort: where each ordinal's documents end, and the documents.
-fn docs_by_ordinal(column: &Column<u64>, terms: usize) -> (Vec<u32>, Vec<u32>) {
-    let mut ordinals = vec![0; column.values.num_vals() as usize];
-    column.values.get_range(0, &mut ordinals);
-    let mut next = vec![0; terms];
-    for &ordinal in &ordinals {
-        next[ordinal as usize] += 1;
-    }
-    let mut total = 0;
-    for count in &mut next {
-        total += std::mem::replace(count, total);
-    }
-
-    let mut owners: Vec<u32> = (0..total).collect();
-    column.index.select_batch_in_place(0, &mut owners);
-    let mut docs = vec![0; ordinals.len()];
-    for doc in owners {
-        for row in column.index.value_row_ids(doc) {
-            let slot = &mut next[ordinals[row as usize] as usize];
-            docs[*slot as usize] = doc;
-            *slot += 1;
-        }
-    }
-    (next, docs)
 }

@@ -1,93 +1,105 @@
 //! Documents' JSON, compressed in blocks.
 //!
+//! A keyword that its column holds byte for byte is cut out of the JSON, and put back when the document is read.
+//!
 //! A column gives each document's row among the sources. A merge can thus reorder documents and still copy whole
 //! blocks without compressing them again.
 
+use std::ops::Range;
+
 use shardfold_model::Result;
-use tantivy::SegmentReader;
-use tantivy::columnar::{Column, ColumnarReader, ColumnarWriter};
-use tantivy::directory::{OwnedBytes, TerminatingWrite};
+use tantivy::directory::OwnedBytes;
 use tantivy::index::SegmentComponent;
 use tantivy::store::{Compressor, StoreReader, StoreWriter, ZstdCompressor};
 
-use super::open_column;
+use super::Segment;
 use super::writer::SegmentWriter;
-use crate::disk::storage_error;
+use crate::disk::{corrupt, storage_error};
+use crate::schema;
 
 const COMPRESSOR: Compressor = Compressor::Zstd(ZstdCompressor { compression_level: Some(1) });
 /// Larger blocks compress little better, and a hit decompresses a whole one.
 pub(super) const BLOCK_BYTES: usize = 32 << 10;
-const ROWS: &str = "rows";
+/// No UTF-8 has this byte. In place of a keyword stand it, the column's name, it again, and [`Cut::nth`].
+const MARK: u8 = u8::MAX;
 
-pub(super) struct Sources {
-    store: StoreReader,
-    rows: Column<i64>,
+/// A keyword in a source, which is the `nth` value of the document in `column`.
+pub(super) struct Cut<'a> {
+    pub bytes: Range<usize>,
+    pub column: &'a str,
+    pub nth: u8,
 }
 
 pub(super) struct SourcesWriter {
     store: StoreWriter,
     len: u32,
+    stored: Vec<u8>,
 }
 
-impl Sources {
-    pub fn open(reader: &SegmentReader) -> Result<Self> {
-        let rows = reader.open_read(SegmentComponent::Custom(ROWS.into())).map_err(storage_error)?;
-        let rows = open_column(&ColumnarReader::open(rows)?, ROWS)?.and_then(Into::into);
-        let rows = rows.ok_or_else(|| storage_error("a segment does not say where its sources are"))?;
-        Ok(Self { store: reader.get_store_reader(1)?, rows })
+impl Segment {
+    /// The JSON of a top-level document, as it was sent.
+    pub(super) fn source(&self, doc: u32) -> Result<String> {
+        let damaged = || corrupt(&self.file.path(), "a source does not fit the columns");
+        let stored =
+            self.stored_source(self.required(schema::SOURCE_ROW)?.values().cursor().get(doc as usize) as u32)?;
+        let (mut source, mut rest) = (Vec::with_capacity(2 * stored.len()), &stored[..]);
+        while let Some((text, marked)) = split_at_mark(rest) {
+            let Some((name, [nth, after @ ..])) = split_at_mark(marked) else { return Err(damaged()) };
+            let name = str::from_utf8(name).map_err(|_| damaged())?;
+            source.extend_from_slice(text);
+            source.extend(self.keyword(name, doc, usize::from(*nth))?.ok_or_else(damaged)?);
+            rest = after;
+        }
+        source.extend_from_slice(rest);
+        String::from_utf8(source).map_err(|_| damaged())
     }
 
-    /// A nested object has the row of its top-level document.
-    pub fn row(&self, doc: u32) -> u32 {
-        self.rows.values.get_val(doc) as u32
+    /// With its keywords cut out.
+    pub(super) fn stored_source(&self, row: u32) -> Result<OwnedBytes> {
+        let store = self.sources.get_or_init(|| Ok(self.reader.get_store_reader(1)?)).as_ref().map_err(Clone::clone)?;
+        store.get_document_bytes(row).map_err(storage_error)
     }
+}
 
-    pub fn get(&self, doc: u32) -> Result<OwnedBytes> {
-        self.at_row(self.row(doc))
-    }
-
-    pub fn at_row(&self, row: u32) -> Result<OwnedBytes> {
-        self.store.get_document_bytes(row).map_err(storage_error)
-    }
-
-    /// The number of rows.
-    pub fn len(&self) -> u32 {
-        self.rows.values.iter().max().map_or(0, |last| last as u32 + 1)
-    }
+fn split_at_mark(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    memchr::memchr(MARK, bytes).map(|place| (&bytes[..place], &bytes[place + 1..]))
 }
 
 impl SourcesWriter {
     pub fn new(segment: &SegmentWriter) -> Result<Self> {
-        Ok(Self {
-            store: StoreWriter::new(segment.part(SegmentComponent::Store)?, COMPRESSOR, BLOCK_BYTES, false)?,
-            len: 0,
-        })
+        let store = StoreWriter::new(segment.part(SegmentComponent::Store)?, COMPRESSOR, BLOCK_BYTES, false)?;
+        Ok(Self { store, len: 0, stored: Vec::new() })
     }
 
     /// Returns the source's row.
-    pub fn push(&mut self, source: &[u8]) -> Result<u32> {
-        self.store.store_bytes(source)?;
+    pub fn push(&mut self, source: &[u8], cuts: &mut [Cut]) -> Result<u32> {
+        cuts.sort_unstable_by_key(|cut| cut.bytes.start);
+        self.stored.clear();
+        let mut copied = 0;
+        for Cut { bytes, column, nth } in cuts {
+            // Several fields may index the same text.
+            if let Some(text) = source.get(copied..bytes.start) {
+                self.stored.extend_from_slice(text);
+                self.stored.push(MARK);
+                self.stored.extend_from_slice(column.as_bytes());
+                self.stored.extend_from_slice(&[MARK, *nth]);
+                copied = bytes.end;
+            }
+        }
+        self.stored.extend_from_slice(&source[copied..]);
+        self.store.store_bytes(&self.stored)?;
         self.len += 1;
         Ok(self.len - 1)
     }
 
-    /// Copies every block of `sources`, and returns the rows that they now have.
-    pub fn stack(&mut self, sources: Sources) -> Result<Vec<u32>> {
-        let first = self.len;
-        self.len += sources.len();
-        self.store.stack(sources.store)?;
-        Ok((first..self.len).collect())
+    /// Copies every block of `store`, which has `rows`, and returns the rows that they now have.
+    pub fn stack(&mut self, store: StoreReader, rows: u32) -> Result<Range<u32>> {
+        self.store.stack(store)?;
+        self.len += rows;
+        Ok(self.len - rows..self.len)
     }
 
-    /// `rows` has the row of each document.
-    pub fn finish(self, segment: &SegmentWriter, rows: impl IntoIterator<Item = u32>) -> Result<()> {
-        self.store.close()?;
-        let mut column = ColumnarWriter::default();
-        for (doc, row) in (0..).zip(rows) {
-            column.record_numerical(doc, ROWS, i64::from(row));
-        }
-        let mut part = segment.part(SegmentComponent::Custom(ROWS.into()))?;
-        column.serialize(segment.max_doc(), None, &mut part)?;
-        Ok(part.terminate()?)
+    pub fn finish(self) -> Result<()> {
+        Ok(self.store.close()?)
     }
 }

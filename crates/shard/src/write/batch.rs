@@ -192,6 +192,14 @@ impl Batch {
     }
 }
 
+impl Span {
+    /// Its bytes within `outer`, if it lies there.
+    pub fn within(self, outer: Self) -> Option<Range<usize>> {
+        (outer.start <= self.start && self.end <= outer.end)
+            .then(|| (self.start - outer.start) as usize..(self.end - outer.start) as usize)
+    }
+}
+
 /// Where `text` is in the batch's copy of a source, if it was borrowed from the original.
 fn span_within((source, copy): (&str, Span), text: &str) -> Option<Span> {
     let offset = text.as_ptr().addr().checked_sub(source.as_ptr().addr())?;

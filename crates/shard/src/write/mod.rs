@@ -7,7 +7,7 @@ mod memory;
 mod record;
 mod versions;
 
-pub(crate) use batch::{Batch, Prepared, Value};
+pub(crate) use batch::{Batch, Prepared, Span, Value};
 pub(crate) use buffer::{Buffer, Entry};
 pub(crate) use log::{Log, LogFile, Section};
 pub(crate) use memory::{IndexingMemory, Reserved};

@@ -2,7 +2,12 @@
 //!
 //! Every column carries the reservation that pays for it, so its memory is counted for exactly as long as the cache
 //! or a search holds it. No lock here is held across a call into rayon.
+//!
+//! Eviction follows GreedyDual-Size. A column's rank is the work of decoding it for each byte that it holds, on top of
+//! the rank of the last column that was evicted before its last use. So unused columns age out, but searches that
+//! cycle through more than fits lose only the cheapest ones, where evicting the least recent would lose them all.
 
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock, Weak};
 use std::time::Instant;
 
@@ -23,10 +28,17 @@ const MIN_REBUILT_TERMS: usize = 1 << 12;
 const SPARE_ROOM_RATIO: usize = 32;
 /// What a dictionary needs for a term besides its text, with room in its hash table.
 const BYTES_PER_TERM: usize = 24;
+/// About how many rows are decoded in the time that it takes to look up a term in a dictionary.
+const ROWS_PER_TERM: usize = 64;
+/// The rank of a column that has a byte for each row.
+const RANK_UNIT: u64 = 1 << 10;
 
 pub(in crate::search) struct ColumnCache {
     pool: Arc<MemoryPool>,
     budget: Limits,
+    /// The part of the pool that is left to others.
+    withheld: Mutex<Reservation>,
+    evicted_rank: AtomicU64,
     fields: Mutex<HashMap<FieldKey, Arc<CachedField>>>,
 }
 
@@ -50,9 +62,15 @@ pub(super) struct CachedField {
 /// One field of one segment.
 pub(super) struct Slot {
     segment: Weak<Segment>,
-    last_used: Mutex<Instant>,
+    last_use: Mutex<Use>,
     decoding: Mutex<()>,
     decoded: OnceLock<Option<Decoded>>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Use {
+    evicted_rank: u64,
+    time: Instant,
 }
 
 pub(super) struct Decoded {
@@ -65,11 +83,27 @@ pub(super) struct Decoded {
 impl ColumnCache {
     pub fn new(capacity: usize) -> Self {
         let pool = MemoryPool::new(capacity);
-        Self { budget: Limits::new(pool.clone(), None), pool, fields: Mutex::default() }
+        let budget = Limits::new(pool.clone(), None);
+        let withheld = Mutex::new(budget.reservation());
+        Self { pool, budget, withheld, evicted_rank: AtomicU64::new(0), fields: Mutex::default() }
     }
 
     pub fn usage(&self) -> Usage {
-        Usage::of(&self.pool)
+        let withheld = self.withheld.lock();
+        let Usage { bytes, limit } = Usage::of(&self.pool);
+        Usage { bytes: bytes - withheld.bytes() as u64, limit: limit - withheld.bytes() as u64 }
+    }
+
+    /// Keeps `bytes` of its capacity free from now on, unless searches hold too much of it.
+    pub fn withhold(&self, bytes: usize) {
+        let mut withheld = self.withheld.lock();
+        if withheld.set(bytes).is_err() {
+            self.evict_until(|| withheld.set(bytes).is_ok());
+        }
+    }
+
+    pub(super) fn now(&self) -> Use {
+        Use { evicted_rank: self.evicted_rank.load(Relaxed), time: Instant::now() }
     }
 
     /// Drops the columns of segments that are gone, and dictionaries in which most terms were theirs alone.
@@ -150,19 +184,22 @@ impl ColumnCache {
         Ok(memory)
     }
 
-    /// Drops the columns that no search holds, the least recently used first.
+    /// Drops the columns that no search holds, the lowest in rank first.
     fn evict_until(&self, mut has_room: impl FnMut() -> bool) {
         let mut candidates = Vec::new();
         for field in self.fields.lock().values() {
             let slots = field.slots.lock();
-            candidates.extend(slots.iter().map(|(id, slot)| (*slot.last_used.lock(), Arc::downgrade(field), *id)));
+            candidates.extend(slots.iter().map(|(id, slot)| (slot.rank(), Arc::downgrade(field), *id)));
         }
-        candidates.sort_unstable_by_key(|(last_used, ..)| *last_used);
-        for (_, field, id) in candidates {
+        candidates.sort_unstable_by_key(|(rank, ..)| *rank);
+        for ((rank, _), field, id) in candidates {
+            let Some(field) = field.upgrade().filter(|field| field.evict(id)) else { continue };
+            self.evicted_rank.fetch_max(rank, Relaxed);
             // Besides the cache, only this loop holds a field that no search uses.
-            if let Some(field) = field.upgrade().filter(|field| field.evict(id) && Arc::strong_count(field) == 2) {
+            if Arc::strong_count(&field) == 2 && field.slots.lock().is_empty() {
                 self.forget(&field);
             }
+            drop(field);
             if has_room() {
                 break;
             }
@@ -186,27 +223,24 @@ impl FieldKey {
 }
 
 impl CachedField {
-    pub fn find(&self, segment: &Segment) -> Option<Arc<Slot>> {
-        self.slots.lock().get(&segment.id()).map(Slot::touch)
+    pub fn find(&self, segment: &Segment, now: Use) -> Option<Arc<Slot>> {
+        self.slots.lock().get(&segment.id()).map(|slot| slot.touch(now))
     }
 
-    pub fn slot(&self, segment: &Arc<Segment>) -> Arc<Slot> {
+    pub fn slot(&self, segment: &Arc<Segment>, now: Use) -> Arc<Slot> {
         let empty = || Slot {
             segment: Arc::downgrade(segment),
-            last_used: Mutex::new(Instant::now()),
+            last_use: Mutex::new(now),
             decoding: Mutex::new(()),
             decoded: OnceLock::new(),
         };
-        Slot::touch(self.slots.lock().entry(segment.id()).or_insert_with(|| Arc::new(empty())))
+        self.slots.lock().entry(segment.id()).or_insert_with(|| Arc::new(empty())).touch(now)
     }
 
-    /// Tells whether that was the field's last column.
+    /// Tells whether the column went, which it does unless a search holds it.
     fn evict(&self, segment: SegmentId) -> bool {
         let mut slots = self.slots.lock();
-        if slots.get(&segment).is_some_and(|slot| Arc::strong_count(slot) == 1) {
-            slots.remove(&segment);
-        }
-        slots.is_empty()
+        slots.get(&segment).is_some_and(|slot| Arc::strong_count(slot) == 1) && slots.remove(&segment).is_some()
     }
 
     fn is_mostly_dead(&self) -> bool {
@@ -232,8 +266,17 @@ impl Slot {
         Ok(self.column().flatten())
     }
 
-    fn touch(self: &Arc<Self>) -> Arc<Self> {
-        *self.last_used.lock() = Instant::now();
+    fn touch(self: &Arc<Self>, now: Use) -> Arc<Self> {
+        *self.last_use.lock() = now;
         self.clone()
+    }
+
+    /// Of equal ranks, the least recently used is the lower.
+    fn rank(&self) -> (u64, Instant) {
+        let worth = self.decoded.get().and_then(Option::as_ref).map_or(0, |Decoded { column, terms, .. }| {
+            (column.values.len() + terms * ROWS_PER_TERM) as u64 * RANK_UNIT / column.heap_bytes().max(1) as u64
+        });
+        let Use { evicted_rank, time } = *self.last_use.lock();
+        (evicted_rank + worth, time)
     }
 }

@@ -60,18 +60,19 @@ impl Columns {
     /// A keyword column and its terms, if that takes no decoding.
     pub fn if_cached(&self, field: &Field, segment: usize) -> Option<(Arc<Column>, Terms)> {
         let cached = self.cache.find(&FieldKey::new(&self.shard, field))?;
-        let column = cached.find(&self.snapshot.segments[segment].segment)?.column()??;
+        let column = cached.find(&self.snapshot.segments[segment].segment, self.cache.now())?.column()??;
         Some((column, cached.dictionary.terms()))
     }
 
     fn pin(&self, field: &Field, wanted: &[usize]) -> (Arc<CachedField>, Vec<Arc<Slot>>) {
-        let segments = &self.snapshot.segments;
+        let (segments, now) = (&self.snapshot.segments, self.cache.now());
         let mut pinned = self.pinned.lock();
         let Pinned { field, slots } = pinned
             .entry(FieldKey::new(&self.shard, field))
             .or_insert_with_key(|key| Pinned { field: self.cache.field(key), slots: vec![None; segments.len()] });
-        let slot =
-            |&segment: &usize| slots[segment].get_or_insert_with(|| field.slot(&segments[segment].segment)).clone();
+        let slot = |&segment: &usize| {
+            slots[segment].get_or_insert_with(|| field.slot(&segments[segment].segment, now)).clone()
+        };
         (field.clone(), wanted.iter().map(slot).collect())
     }
 

@@ -8,10 +8,9 @@ use tantivy::DocSet as _;
 use tantivy::postings::{Postings as _, SegmentPostings};
 use tantivy::schema::IndexRecordOption;
 
-use super::postings::Postings;
 use super::{SegmentRun, sets};
 use crate::search::plan::Phrase;
-use crate::segment::Segment;
+use crate::segment::{Postings, Segment};
 
 pub(super) struct PhraseCursor {
     words: Vec<Word>,

@@ -1,20 +1,16 @@
 //! Finds the documents that have certain terms: from the inverted index, or from a cached column where that is faster.
 
-use std::ops::{Bound, Range};
+use std::ops::{Bound, ControlFlow};
 use std::sync::Arc;
 
 use shardfold_agg_core::data::{Column, DocSet, Terms};
 use shardfold_model::Result;
 use shardfold_model::mapping::{Field, FieldType};
-use tantivy::InvertedIndexReader;
-use tantivy::postings::{SegmentPostings, TermInfo};
-use tantivy::schema::IndexRecordOption;
 
 use super::sets::{self, Gather};
 use super::{SegmentRun, scan};
 use crate::search::plan::TermSet;
-use crate::segment::Segment;
-use crate::{schema, storage_error};
+use crate::segment::{Postings, Segment};
 
 /// About how many values of a column are scanned in the time that it takes to read one posting.
 const VALUES_PER_POSTING: usize = 12;
@@ -26,28 +22,22 @@ const DOCS_PER_TERM: usize = 64;
 const LIST_RATIO: usize = 12;
 const TERMS_PER_CHECK: usize = 1024;
 
-/// The terms of one field in one segment.
-pub(super) struct Postings {
-    reader: Arc<InvertedIndexReader>,
-    prefix: Vec<u8>,
-}
-
 pub(super) fn doc_freq(segment: &Segment, field: &Field, term: &str) -> Result<u32> {
-    Ok(Postings::open(segment, field)?.find(term)?.map_or(0, |info| info.doc_freq))
+    Ok(Postings::open(segment, field)?.find(term)?.map_or(0, |docs| docs.doc_freq()))
 }
 
 impl SegmentRun<'_> {
     pub(super) fn listed_terms(self, field: &Field, terms: &[String], within: DocSet) -> Result<DocSet> {
         let postings = Postings::open(self.segment, field)?;
-        let mut infos = Vec::new();
+        let mut lists = Vec::new();
         for batch in terms.chunks(TERMS_PER_CHECK) {
             self.view.limits().check()?;
             for term in batch {
-                infos.extend(postings.find(term)?);
+                lists.extend(postings.find(term)?);
             }
         }
         let span = sets::span(&within);
-        let total: u64 = infos.iter().map(|info| u64::from(info.doc_freq)).sum();
+        let total: u64 = lists.iter().map(|list| u64::from(list.doc_freq())).sum();
         let expected = (total.saturating_mul(span.len() as u64) / u64::from(self.segment.max_doc())) as usize;
         let scan_cost = match &within {
             DocSet::List(docs) => docs.len(),
@@ -61,24 +51,21 @@ impl SegmentRun<'_> {
             let ranges: Vec<_> = ordinals.into_iter().map(|ordinal| ordinal..=ordinal).collect();
             return scan::ints(&column, &ranges, within, self.view.limits());
         }
-        let found = match (&infos[..], &within) {
-            ([info], DocSet::List(docs)) if docs.len() * POSTINGS_PER_SEEK < expected => {
-                let mut blocks = postings.reader.read_block_postings_from_terminfo(info, IndexRecordOption::Basic)?;
-                return sets::retain(within, self.view.limits(), |doc| {
-                    let place = blocks.seek(doc);
-                    blocks.docs().get(place) == Some(&doc)
-                });
+        let found = match (&lists[..], &within) {
+            ([list], DocSet::List(docs)) if docs.len() * POSTINGS_PER_SEEK < expected => {
+                let mut seeker = list.seeker()?;
+                return sets::retain(within, self.view.limits(), |doc| seeker.contains(doc));
             }
-            ([info], _) if total as usize * LIST_RATIO < self.segment.max_doc() as usize => {
+            ([list], _) if total as usize * LIST_RATIO < self.segment.max_doc() as usize => {
                 let mut docs = Vec::with_capacity(expected + expected / 8);
-                postings.read(info, &span, |block| docs.extend_from_slice(block))?;
+                list.read(&span, |block| docs.extend_from_slice(block))?;
                 DocSet::List(docs)
             }
             _ => {
                 let mut docs = Gather::new(span.clone());
-                for info in &infos {
+                for list in &lists {
                     self.view.limits().check()?;
-                    postings.read(info, &span, |block| docs.extend(block))?;
+                    list.read(&span, |block| docs.extend(block))?;
                 }
                 docs.finish()
             }
@@ -87,32 +74,32 @@ impl SegmentRun<'_> {
     }
 
     pub(super) fn terms(self, field: &Field, terms: &TermSet, within: DocSet) -> Result<DocSet> {
-        let postings = Postings::open(self.segment, field)?;
-        let keys = match terms {
+        let (first, last) = match terms {
             TermSet::Listed(terms) => return self.listed_terms(field, terms, within),
-            TermSet::Fitting { prefix, .. } => postings.key(prefix)..postings.key_after(prefix),
-            TermSet::Between(lower, upper) => {
-                let first = if let Bound::Included(term) | Bound::Excluded(term) = lower { term } else { "" };
-                let last = if let Bound::Included(term) | Bound::Excluded(term) = upper { term } else { "" };
-                postings.key(first)..postings.key_after(last)
-            }
+            TermSet::Fitting { prefix, .. } => (prefix.as_str(), prefix.as_str()),
+            TermSet::Between(lower, upper) => [lower, upper]
+                .map(|bound| if let Bound::Included(term) | Bound::Excluded(term) = bound { term.as_str() } else { "" })
+                .into(),
         };
         let (span, cached) = (sets::span(&within), self.cached_column(field));
         // Once the index has cost as much as the column would, the column takes over.
         let mut patience = within.len() / DOCS_PER_TERM;
-        let mut stream = postings.reader.terms().range().ge(&keys.start).lt(&keys.end).into_stream()?;
         let mut docs = Gather::new(span.clone());
-        while let Some((key, info)) = stream.next() {
-            if let (0, Some((column, known))) = (patience, &cached) {
-                return self.test_column(column, known, terms, within);
+        let flow = Postings::open(self.segment, field)?.for_each_term(first, last, |term, list| {
+            if patience == 0 && cached.is_some() {
+                return Ok(ControlFlow::Break(()));
             }
             patience = patience.saturating_sub(1);
             self.view.limits().check()?;
-            if terms.contains(str::from_utf8(&key[postings.prefix.len()..]).map_err(storage_error)?) {
-                postings.read(info, &span, |block| docs.extend(block))?;
+            if terms.contains(term) {
+                list.read(&span, |block| docs.extend(block))?;
             }
+            Ok(ControlFlow::Continue(()))
+        })?;
+        match cached.filter(|_| flow.is_break()) {
+            Some((column, known)) => self.test_column(&column, &known, terms, within),
+            None => Ok(sets::intersect(within, docs.finish())),
         }
-        Ok(sets::intersect(within, docs.finish()))
     }
 
     fn test_column(self, column: &Column, known: &Terms, terms: &TermSet, within: DocSet) -> Result<DocSet> {
@@ -125,48 +112,5 @@ impl SegmentRun<'_> {
 
     pub(super) fn cached_column(self, field: &Field) -> Option<(Arc<Column>, Terms)> {
         (field.field_type != FieldType::Text).then(|| self.view.columns.if_cached(field, self.place)).flatten()
-    }
-}
-
-impl Postings {
-    pub fn open(segment: &Segment, field: &Field) -> Result<Self> {
-        let postings = schema::postings_field(field).unwrap_or(schema::KEYWORDS);
-        let reader = segment.reader().inverted_index(postings).map_err(storage_error)?;
-        Ok(Self { reader, prefix: schema::term_prefix(&field.path) })
-    }
-
-    /// The documents of a term, for reading one by one with `detail`.
-    pub fn cursor(&self, term: &str, detail: IndexRecordOption) -> Result<SegmentPostings> {
-        let Some(info) = self.find(term)? else { return Ok(SegmentPostings::empty()) };
-        Ok(self.reader.read_postings_from_terminfo(&info, detail)?)
-    }
-
-    fn find(&self, term: &str) -> Result<Option<TermInfo>> {
-        Ok(self.reader.terms().get(self.key(term))?)
-    }
-
-    fn key(&self, term: &str) -> Vec<u8> {
-        [&self.prefix, term.as_bytes()].concat()
-    }
-
-    /// A key above those of all the terms that start with `prefix`, since no UTF-8 holds the byte 255.
-    fn key_after(&self, prefix: &str) -> Vec<u8> {
-        [&self.prefix, prefix.as_bytes(), &[u8::MAX]].concat()
-    }
-
-    /// Visits a term's documents inside `span`, in ascending blocks.
-    fn read(&self, info: &TermInfo, span: &Range<u32>, mut visit: impl FnMut(&[u32])) -> Result<()> {
-        let mut blocks = self.reader.read_block_postings_from_terminfo(info, IndexRecordOption::Basic)?;
-        let mut first = blocks.seek(span.start);
-        while let Some(block @ [.., last]) = blocks.docs().get(first..) {
-            if *last >= span.end {
-                visit(&block[..block.partition_point(|&doc| doc < span.end)]);
-                break;
-            }
-            visit(block);
-            blocks.advance();
-            first = 0;
-        }
-        Ok(())
     }
 }

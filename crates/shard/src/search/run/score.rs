@@ -11,10 +11,11 @@ use tantivy::schema::IndexRecordOption;
 
 use super::nested::next_bit;
 use super::phrase::PhraseCursor;
-use super::postings::{Postings, doc_freq};
+use super::postings::doc_freq;
 use super::{SegmentRun, to_list, without_terms};
 use crate::search::plan::Plan;
 use crate::search::view::ShardView;
+use crate::segment::Postings;
 
 /// How soon repeats of a term stop adding to its score.
 const K1: f32 = 1.2;

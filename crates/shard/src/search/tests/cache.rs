@@ -34,6 +34,34 @@ fn the_least_recently_used_column_makes_room() {
 }
 
 #[test]
+fn a_cycle_through_more_than_fits_keeps_what_is_dear_and_lets_it_age() {
+    let fixture = Fixture::new(mapping());
+    fixture.add_segment(&users(0..1_000));
+    let cache = Arc::new(ColumnCache::new(100_000));
+    let load = |field| first_column(load(&fixture.view(&cache, MemoryPool::new(0), None), field));
+    let user = load("user");
+    // That leaves room for two of the three columns of numbers.
+    cache.withhold(100_000 - cache.usage().bytes as usize - 20_000);
+    let cycle = |times| (0..times).for_each(|_| drop(["large", "real", "at"].map(load)));
+    cycle(3);
+    assert_eq!(user.strong_count(), 1);
+    cycle(500);
+    assert_eq!(user.strong_count(), 0);
+}
+
+#[test]
+fn the_cache_gives_back_what_indexing_needs() {
+    let fixture = Fixture::new(mapping());
+    fixture.add_segment(&users(0..1_000));
+    let cache = Arc::new(ColumnCache::new(20_000));
+    let columns =
+        ["large", "real"].map(|field| first_column(load(&fixture.view(&cache, MemoryPool::new(0), None), field)));
+    cache.withhold(5_000);
+    assert_eq!(columns.map(|column| column.strong_count()), [0, 1]);
+    assert_eq!((cache.usage().bytes, cache.usage().limit), (8_000, 15_000));
+}
+
+#[test]
 fn the_request_pays_for_what_the_cache_cannot_hold() {
     let fixture = Fixture::new(mapping());
     fixture.add_segment(&users(0..1_000));

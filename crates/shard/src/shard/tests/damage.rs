@@ -143,5 +143,5 @@ fn replay_uses_the_mapping_that_accepted_each_document() {
     shard.write(&[index("strict", json!({"n": 1}))]);
     let recovered = shard.crashed();
     assert_eq!(recovered.stats().docs, 2);
-    assert_eq!(recovered.snapshot().segments[0].segment.column("n").unwrap().unwrap().num_values(), 1);
+    assert_eq!(recovered.snapshot().segments[0].segment.column("n").unwrap().values().len(), 1);
 }

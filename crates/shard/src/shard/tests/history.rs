@@ -10,16 +10,16 @@ use proptest::prelude::*;
 use proptest::strategy::ValueTree;
 use proptest::test_runner::{RngSeed, TestRunner};
 use serde_json::{Value, json};
+use shardfold_model::mapping::{Field, FieldType};
 use shardfold_wire::{Operation, Outcome, StoredDocument};
 use tantivy::DocSet;
-use tantivy::columnar::Column;
-use tantivy::postings::Postings;
-use tantivy::schema::{Field, IndexRecordOption};
+use tantivy::postings::Postings as _;
+use tantivy::schema::IndexRecordOption;
 
 use super::{TestShard, definition, delete, index};
 use crate::disk::files_in;
 use crate::schema;
-use crate::segment::{self, Merged, Segment};
+use crate::segment::{self, Merged, Postings, Segment};
 use crate::snapshot::{SegmentView, Snapshot};
 
 const IDS: u32 = 24;
@@ -257,28 +257,34 @@ impl Doc {
         let gap = [""; schema::POSITION_GAP as usize];
         let spaced: Vec<_> = self.lines.iter().flat_map(|words| words.iter().chain(&gap).copied()).collect();
         for word in WORDS {
-            assert_eq!(positions(segment, schema::KEYWORDS, "tags", word, doc).is_some(), self.tags.contains(word));
+            assert_eq!(docs(segment, "tags", FieldType::Keyword, word).contains(&doc), self.tags.contains(word));
             let expected: Vec<u32> =
                 (0..).zip(&spaced).filter(|(_, other)| **other == word).map(|(at, _)| at).collect();
-            assert_eq!(positions(segment, schema::TEXT, "lines", word, doc).unwrap_or_default(), expected);
+            assert_eq!(positions(segment, "lines", word, doc), expected);
         }
     }
 }
 
 fn ints(segment: &Segment, column: &str, doc: u32) -> Vec<i64> {
-    let column: Option<Column<i64>> = segment.column(column).unwrap().and_then(Into::into);
-    column.iter().flat_map(|column| column.values_for_doc(doc)).collect()
+    let mut reader = segment.column(column).map(|column| column.reader());
+    (0..).map_while(|nth| reader.as_mut()?.nth(doc, nth)).collect()
 }
 
-/// `None` unless `doc` has the term.
-fn positions(segment: &Segment, field: Field, path: &str, word: &str, doc: u32) -> Option<Vec<u32>> {
-    let postings = segment.reader().inverted_index(field).unwrap();
-    let mut postings =
-        postings.read_postings(&schema::term(field, path, word), IndexRecordOption::WithFreqsAndPositions).unwrap()?;
-    postings.seek(doc.max(postings.doc()));
+fn docs(segment: &Segment, path: &str, field_type: FieldType, word: &str) -> Vec<u32> {
+    let mut docs = Vec::new();
+    if let Some(list) = Postings::open(segment, &Field::new(path, field_type)).unwrap().find(word).unwrap() {
+        list.read(&(0..segment.max_doc()), |block| docs.extend(block)).unwrap();
+    }
+    docs
+}
+
+fn positions(segment: &Segment, path: &str, word: &str, doc: u32) -> Vec<u32> {
     let mut positions = Vec::new();
-    (postings.doc() == doc).then(|| {
-        postings.positions(&mut positions);
-        positions
-    })
+    if docs(segment, path, FieldType::Text, word).contains(&doc) {
+        let postings = Postings::open(segment, &Field::new(path, FieldType::Text)).unwrap();
+        let mut cursor = postings.cursor(word, IndexRecordOption::WithFreqsAndPositions).unwrap();
+        cursor.seek(doc);
+        cursor.positions(&mut positions);
+    }
+    positions
 }

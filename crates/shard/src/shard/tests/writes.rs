@@ -4,11 +4,12 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 use shardfold_model::ErrorKind;
-use shardfold_wire::{Operation, Precondition};
-use tantivy::columnar::DynamicColumn;
+use shardfold_model::mapping::{Field, FieldType};
+use shardfold_wire::{Action, Operation, Precondition};
 
 use super::{TestShard, definition, delete, index, unmapped};
 use crate::schema;
+use crate::segment::Postings;
 use crate::shard::Chore;
 use crate::write::Batch;
 
@@ -90,7 +91,7 @@ fn a_child_needs_routing() {
 
 #[test]
 fn odd_paths_and_extreme_numbers_survive_a_merge() {
-    let paths = ["a", "a b", "a\u{1}", "a\u{1}1", "a\\b", schema::NESTED_PATH];
+    let paths = ["a", "a b", "a\u{1}", "a\u{1}1", "a\\b", schema::NESTED_PATH, schema::SOURCE_ROW];
     let mut mapping = json!({"properties": {"whole": {"type": "long"}, "real": {"type": "double"}}});
     let mut source = json!({"whole": [i64::MIN, i64::MAX], "real": 2});
     for (place, path) in paths.into_iter().enumerate() {
@@ -104,14 +105,45 @@ fn odd_paths_and_extreme_numbers_survive_a_merge() {
     }
     shard.force_merge(1).unwrap();
     let segment = &shard.snapshot().segments[0].segment;
-    let postings = segment.reader().inverted_index(schema::KEYWORDS).unwrap();
     for (place, path) in paths.into_iter().enumerate() {
-        assert_eq!(segment.column(&schema::column_name(path)).unwrap().unwrap().num_values(), 2);
-        assert_eq!(postings.doc_freq(&schema::term(schema::KEYWORDS, path, &format!("b\0{place}"))).unwrap(), 2);
+        assert_eq!(segment.column(&schema::column_name(path)).unwrap().values().len(), 2);
+        let postings = Postings::open(segment, &Field::new(path, FieldType::Keyword)).unwrap();
+        assert_eq!(postings.find(&format!("b\0{place}")).unwrap().unwrap().doc_freq(), 2);
     }
-    let Some(DynamicColumn::I64(whole)) = segment.column("whole").unwrap() else { panic!("not whole numbers") };
-    assert!(whole.values_for_doc(1).eq([i64::MIN, i64::MAX]));
-    assert!(matches!(segment.column("real").unwrap(), Some(DynamicColumn::F64(real)) if real.first(1) == Some(2.0)));
+    let [whole, real] = ["whole", "real"].map(|name| segment.column(name).unwrap());
+    assert_eq!([0, 1, 2].map(|nth| whole.reader().nth(1, nth)), [Some(i64::MIN), Some(i64::MAX), None]);
+    assert_eq!(real.floats().unwrap().value(real.reader().first(1).unwrap()), 2.0);
+}
+
+#[test]
+fn sources_come_back_byte_for_byte() {
+    let keyword = json!({"type": "keyword"});
+    let shard = TestShard::new(definition(
+        1,
+        json!({"dynamic": false, "properties": {
+            "k": keyword,
+            "address": {"type": "ip"},
+            "short": {"type": "keyword", "ignore_above": 3},
+            "twice": {"type": "text", "fields": {"a": keyword, "b": keyword}},
+            "items": {"type": "nested", "properties": {"k": keyword}},
+        }}),
+    ));
+    let many: Vec<_> = (0..300).rev().map(|n| format!("v{n}")).collect();
+    let sources = [
+        r#"{ "k" : [ "z", "a", "z", "", null, 1.50, true, "ÿ€", "\u0061b", "q\"" ] , "other": "a" }"#.into(),
+        r#"{"address": ["::FFFF:1.2.3.4", "10.0.0.1"], "short": ["long", "ok"], "twice": ["", "Some words"]}"#.into(),
+        r#"{"k": "outer", "items": [{"k": "inner"}, {"k": ["b", "a"]}]}"#.into(),
+        json!({"k": many}).to_string(),
+    ];
+    let stored = |id: usize| shard.get(&id.to_string()).unwrap().unwrap().source;
+    for (id, source) in sources.iter().enumerate() {
+        let operation = Operation { action: Action::Index(source.clone().into()), ..delete(&id.to_string()) };
+        assert_eq!(kinds(&shard, &[operation, index("gone", json!({"k": ["a", format!("m{id}")]}))]), [None, None]);
+        shard.refresh().unwrap();
+        assert_eq!(stored(id), *source);
+    }
+    shard.force_merge(1).unwrap();
+    assert_eq!([0, 1, 2, 3].map(stored), sources);
 }
 
 #[test]
