@@ -16,6 +16,7 @@ use shardfold_model::value::StoredKind;
 
 use super::plan::{Joined, Plan, TermSet, ValueTest};
 use super::view::ShardView;
+use crate::schema::column_name;
 use crate::segment::Segment;
 pub(super) use score::{Scorer, Tally};
 pub(super) use sets::to_list;
@@ -152,11 +153,16 @@ impl<'a> SegmentRun<'a> {
     }
 
     fn values(self, field: &Field, test: &ValueTest, within: DocSet) -> Result<DocSet> {
-        // Segments at other times are ruled out before their column is decoded.
-        if let (true, ValueTest::Ints(ranges)) = (self.is_time(field), test)
-            && self.segment.times().is_none_or(|times| scan::overlapping(ranges, times).is_empty())
-        {
-            return Ok(DocSet::EMPTY);
+        // The bounds of a column often settle it without decoding, above all for a range of times.
+        if let (ValueTest::Ints(ranges), Some(stored)) = (test, self.segment.column(&column_name(&field.path))) {
+            let (min, max) = (stored.values().min(), stored.values().max());
+            match scan::overlapping(ranges, min..=max) {
+                [] => return Ok(DocSet::EMPTY),
+                [range] if range.contains(&min) && range.contains(&max) && stored.owners().is_none() => {
+                    return Ok(within);
+                }
+                _ => {}
+            }
         }
         let column = self.view.columns.load_one(field, self.place)?;
         column.map_or(Ok(DocSet::EMPTY), |column| scan::test(&column, test, within, self.view.limits()))

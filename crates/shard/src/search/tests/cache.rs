@@ -38,7 +38,7 @@ fn a_cycle_through_more_than_fits_keeps_what_is_dear_and_lets_it_age() {
     let fixture = Fixture::new(mapping());
     fixture.add_segment(&users(0..1_000));
     let cache = Arc::new(ColumnCache::new(100_000));
-    let load = |field| first_column(load(&fixture.view(&cache, MemoryPool::new(0), None), field));
+    let load = |field| first_column(load(&fixture.view(&cache, MemoryPool::new(4_000), None), field));
     let user = load("user");
     // That leaves room for two of the three columns of numbers.
     cache.withhold(100_000 - cache.usage().bytes as usize - 20_000);
