@@ -20,6 +20,6 @@ mod request;
 pub mod rollup;
 pub mod scripted;
 pub mod search;
-mod sketch;
+pub mod sketch;
 mod source;
 mod state;

@@ -6,7 +6,8 @@ use std::ops::Range;
 pub struct Column {
     /// `None` when every document has exactly one value, so that a document's id is its row.
     pub sparse: Option<Sparse>,
-    /// One for each row. A document's numbers ascend; its ordinals are distinct and in the order of their terms.
+    /// One for each row. A document's numbers ascend, unless they are a sketch; its ordinals
+    /// are distinct and in the order of their terms.
     pub values: ColumnValues,
     /// Whether the values ascend through all rows, as those of the time field do.
     pub is_sorted: bool,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use itertools::Itertools;
 use shardfold_model::{Error, Result};
 
-use super::percentiles::sketch_collector;
+use super::sketches::sketch_collector;
 use super::stats::value_body;
 use crate::engine::{Collector, Scope};
 use crate::output::{Body, Renderer};
@@ -21,7 +21,7 @@ struct MedianAbsoluteDeviation {
 
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
-    let source = ValueSource::parse(&mut options, parser, ValueType::NUMBERS)?;
+    let source = ValueSource::parse_for_sketch(&mut options, parser)?;
     // It only trades accuracy for memory, which the sketch does itself.
     if options.or("compression", 1.0)? <= 0.0 {
         return Err(Error::illegal_argument("[compression] must be greater than 0"));
@@ -36,9 +36,9 @@ impl MedianAbsoluteDeviation {
         let (middle, is_whole) = (sketch.count() / 2, self.source.value_type != ValueType::Double);
         let median = sketch.value_at(middle, is_whole);
         let distances = sketch.values(is_whole).map(|(value, count)| ((value - median).abs(), count));
-        let mut seen = 0;
+        let mut seen = 0_u64;
         distances.sorted_by(|left, right| left.0.total_cmp(&right.0)).find_map(|(distance, count)| {
-            seen += count;
+            seen = seen.saturating_add(count);
             (seen > middle).then_some(distance)
         })
     }

@@ -11,6 +11,7 @@ pub mod percentile_ranks;
 pub mod percentiles;
 pub mod rate;
 pub mod scripted_metric;
+mod sketches;
 pub mod stats;
 mod summarise;
 pub mod top_hits;

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use shardfold_model::{Error, Result};
 
-use super::percentiles::{Method, sketch_collector, values_body};
+use super::percentiles::{Method, values_body};
+use super::sketches::sketch_collector;
 use crate::engine::{Collector, Scope};
 use crate::output::{Body, Renderer};
 use crate::rank::Bound;
@@ -21,7 +22,7 @@ struct PercentileRanks {
 
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
-    let source = ValueSource::parse(&mut options, parser, ValueType::NUMBERS)?;
+    let source = ValueSource::parse_for_sketch(&mut options, parser)?;
     let mut values: Vec<f64> = options.required("values")?;
     if values.is_empty() || values.iter().any(|value| value.is_nan()) {
         return Err(Error::illegal_argument("[values] must list at least one number"));

@@ -7,14 +7,12 @@ use shardfold_model::json::Object;
 use shardfold_model::value::java_double;
 use shardfold_model::{Error, Result};
 
-use crate::data::prefetch;
-use crate::engine::{Block, Collector, Metric, Scope};
-use crate::limits::Reservation;
+use super::sketches::sketch_collector;
+use crate::engine::{Collector, Scope};
 use crate::output::{Body, Json, Members, Renderer};
 use crate::rank::Bound;
 use crate::request::{Aggregation, Definition, Node, NumericMetric, Parser, Shape};
-use crate::sketch::QuantileBuilder;
-use crate::source::{Reader, ValueFormat, ValueSource, ValueType};
+use crate::source::{ValueFormat, ValueSource, ValueType};
 use crate::state::State;
 
 const DEFAULT_PERCENTS: [f64; 7] = [1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0];
@@ -33,15 +31,9 @@ pub enum Method {
     Hdr,
 }
 
-struct Sketches {
-    reader: Reader,
-    builders: Vec<QuantileBuilder>,
-    memory: Reservation,
-}
-
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
-    let source = ValueSource::parse(&mut options, parser, ValueType::NUMBERS)?;
+    let source = ValueSource::parse_for_sketch(&mut options, parser)?;
     let mut percents: Vec<f64> = options.or("percents", DEFAULT_PERCENTS.to_vec())?;
     let is_null = definition.body.get("percents").is_some_and(Value::is_null);
     if is_null || percents.is_empty() || percents.iter().any(|percent| !(0.0..=100.0).contains(percent)) {
@@ -52,12 +44,6 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     let (is_keyed, method) = (options.or("keyed", true)?, Method::parse(&mut options)?);
     options.finish()?;
     Ok(Box::new(Percentiles { source, percents, is_keyed, method }))
-}
-
-/// The collector of every metric whose state is a [`crate::sketch::QuantileSketch`].
-pub fn sketch_collector(source: &ValueSource, scope: &Scope) -> Result<Box<dyn Collector>> {
-    let (reader, memory) = (Reader::new(source, scope)?, scope.limits().reservation());
-    Ok(Sketches { reader, builders: Vec::new(), memory }.into_collector(scope))
 }
 
 /// The `values` of an answer, from each key and its value.
@@ -156,24 +142,5 @@ impl NumericMetric for Percentiles {
 
     fn value(&self, state: &State, property: Option<&str>) -> f64 {
         self.percent(property).zip(self.walk(state)).map_or(f64::NAN, |(percent, mut value_at)| value_at(percent))
-    }
-}
-
-impl Metric for Sketches {
-    fn grow(&mut self, buckets: usize) -> Result<()> {
-        self.memory.grow(&mut self.builders, buckets, QuantileBuilder::default())
-    }
-
-    fn collect(&mut self, block: Block) -> Result<()> {
-        let (block, values) = self.reader.floats(block)?;
-        let (builders, memory) = (&mut self.builders[..], &mut self.memory);
-        values.iter().enumerate().try_for_each(|(place, value)| {
-            prefetch::ahead_of(value);
-            builders[block.buckets.get(place) as usize].add(*value, memory)
-        })
-    }
-
-    fn state(&mut self, bucket: u32) -> Result<State> {
-        Ok(self.builders[bucket as usize].sketch().map_or(State::Empty, |sketch| State::Quantiles(Box::new(sketch))))
     }
 }

@@ -48,7 +48,7 @@ impl ScriptColumns {
         let load = |name: &String| {
             let field = find_field(data.mapping(), name);
             let columns = match &field {
-                Some(field) if field.is_aggregatable() => Ok(data.columns(field, &wanted)?),
+                Some(field) if field.has_plain_column() => Ok(data.columns(field, &wanted)?),
                 Some(_) => Err(format!("the field [{name}] has no doc values; for text, use a keyword field")),
                 None => Err(format!("No field found for [{name}] in mapping; check doc.containsKey first")),
             };
@@ -83,7 +83,7 @@ fn lane_type(field_type: FieldType) -> Type {
         HalfFloat | Float | Double | ScaledFloat => Type::Double,
         Boolean => Type::Bool,
         Date => Type::Date,
-        Keyword | Text | Ip | Join | UnsignedLong | GeoPoint => Type::String,
+        Keyword | Text | Ip | Join | UnsignedLong | GeoPoint | Sketch => Type::String,
     }
 }
 

@@ -7,5 +7,5 @@ mod summary;
 mod tests;
 
 pub use distinct::{DistinctBuilder, DistinctSketch, hash_float, hash_number};
-pub use quantiles::{QuantileBuilder, QuantileSketch};
+pub use quantiles::{QuantileBuilder, QuantileSketch, WeightedBuilder};
 pub use summary::{FloatSum, Number, Summary};

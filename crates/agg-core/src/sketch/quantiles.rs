@@ -6,13 +6,12 @@ use hashbrown::HashMap;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
+use shardfold_model::value::{MAX_DROPPED_BITS, Sketch};
 
 use crate::key::{float_to_ordered, ordered_to_float};
 use crate::limits::Reservation;
 
 const MAX_BINS: usize = 2048;
-/// Keeps 64 bins for each doubling, so the middle of a bin is within 0.8% of its values.
-const MAX_SHIFT: u32 = f64::MANTISSA_DIGITS - 1 - 6;
 const WINDOW_BINS: usize = 2 * MAX_BINS;
 /// Enough values to show how coarse the bins must be and where most of them lie.
 const FIRST_VALUES: usize = 2 * MAX_BINS;
@@ -44,6 +43,10 @@ pub struct QuantileBuilder {
     patience: usize,
 }
 
+/// Collects values that each come with a count. Its bins are out of order until they fill their vector.
+#[derive(Debug, Clone)]
+pub struct WeightedBuilder(QuantileSketch);
+
 impl QuantileSketch {
     pub fn merge(&mut self, mut other: Self) {
         let shift = self.shift.max(other.shift);
@@ -55,7 +58,16 @@ impl QuantileSketch {
     }
 
     pub fn count(&self) -> u64 {
-        self.bins.iter().map(|(_, count)| count).sum()
+        total(&self.bins)
+    }
+
+    /// As a document holds it, from where a [`WeightedBuilder`] gets the same sketch back.
+    pub fn to_stored(&self) -> Sketch {
+        let (mut values, counts): (Vec<_>, _) = self.values(false).unzip();
+        if let [first, .., last] = &mut values[..] {
+            (*first, *last) = (self.min, self.max);
+        }
+        Sketch { values, counts, dropped_bits: self.shift }
     }
 
     /// Each occupied bin's best guess at its values, with their number, ascending. With `is_whole`, guesses are
@@ -76,16 +88,16 @@ impl QuantileSketch {
     /// Gives [`Self::value_at`] for ranks that do not descend, in one pass over the bins.
     pub fn walk(&self, is_whole: bool) -> impl FnMut(u64) -> f64 {
         let (mut values, count) = (self.values(is_whole), self.count());
-        let (mut value, mut seen) = (self.min, 0);
+        let (mut value, mut seen) = (self.min, 0_u64);
         move |rank| {
             while seen <= rank
                 && let Some((next, count)) = values.next()
             {
-                (value, seen) = (next, seen + count);
+                (value, seen) = (next, seen.saturating_add(count));
             }
             match rank {
                 0 => self.min,
-                _ if rank + 1 < count => value,
+                _ if rank < count - 1 => value,
                 _ => self.max,
             }
         }
@@ -95,7 +107,7 @@ impl QuantileSketch {
     pub fn count_around(&self, value: f64, is_whole: bool) -> (f64, f64) {
         let bin = float_to_ordered(value + 0.0) >> self.shift;
         let (before, rest) = self.bins.split_at(self.bins.partition_point(|&(other, _)| other < bin));
-        let before = before.iter().map(|(_, count)| count).sum::<u64>() as f64;
+        let before = total(before) as f64;
         let Some(&(_, count)) = rest.first().filter(|(other, _)| *other == bin) else { return (before, 0.0) };
         let ((low, high), count) = (self.edges(bin, is_whole), count as f64);
         let (low, high) = (low.max(self.min), high.min(self.max));
@@ -132,7 +144,7 @@ impl QuantileSketch {
             joined_by[64 - (left ^ right).leading_zeros() as usize] += 1;
         }
         let (mut bins, mut dropped) = (self.bins.len(), 0);
-        while bins > MAX_BINS && self.shift + dropped < MAX_SHIFT {
+        while bins > MAX_BINS && self.shift + dropped < MAX_DROPPED_BITS {
             dropped += 1;
             bins -= joined_by[dropped as usize];
         }
@@ -243,11 +255,62 @@ impl QuantileBuilder {
     }
 }
 
+impl Default for WeightedBuilder {
+    fn default() -> Self {
+        Self(QuantileSketch { shift: 0, bins: Vec::new(), min: f64::INFINITY, max: f64::NEG_INFINITY })
+    }
+}
+
+impl WeightedBuilder {
+    /// `value` is finite, and `count` is not zero. The heap grows to at most twice its size.
+    #[inline]
+    pub fn add(&mut self, value: f64, count: u64) {
+        if self.0.bins.len() == self.0.bins.capacity() {
+            self.make_room();
+        }
+        let (sketch, value) = (&mut self.0, value + 0.0);
+        (sketch.min, sketch.max) = (sketch.min.min(value), sketch.max.max(value));
+        sketch.bins.push((float_to_ordered(value) >> sketch.shift, count));
+    }
+
+    /// For values that have lost so many low bits already.
+    pub fn drop_bits(&mut self, bits: u32) {
+        self.0.coarsen_to(bits);
+    }
+
+    /// `None` if nothing was added.
+    pub fn sketch(mut self) -> Option<QuantileSketch> {
+        self.settle();
+        (!self.0.bins.is_empty()).then_some(self.0)
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.0.bins.capacity() * size_of::<(i64, u64)>()
+    }
+
+    #[cold]
+    fn make_room(&mut self) {
+        self.settle();
+        let len = self.0.bins.len();
+        self.0.bins.reserve_exact(len.max(4));
+    }
+
+    fn settle(&mut self) {
+        self.0.bins.sort_unstable_by_key(|&(bin, _)| bin);
+        self.0.bins = add_up(self.0.bins.drain(..));
+        self.0.fit();
+    }
+}
+
+fn total(bins: &[(i64, u64)]) -> u64 {
+    bins.iter().fold(0, |total, &(_, count)| total.saturating_add(count))
+}
+
 fn add_up(ascending: impl Iterator<Item = (i64, u64)>) -> Vec<(i64, u64)> {
     let mut bins: Vec<(i64, u64)> = Vec::with_capacity(ascending.size_hint().0);
     for (bin, count) in ascending {
         match bins.last_mut() {
-            Some((last, total)) if *last == bin => *total += count,
+            Some((last, total)) if *last == bin => *total = total.saturating_add(count),
             _ => bins.push((bin, count)),
         }
     }

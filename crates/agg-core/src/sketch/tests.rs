@@ -59,6 +59,27 @@ fn quantiles_are_close_and_depend_on_neither_order_nor_split() {
 }
 
 #[test]
+fn stored_sketches_merge_to_the_sketch_of_all_their_values() {
+    for (seed, (shape, _)) in (0..).zip(DISTRIBUTIONS) {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let weighted: Vec<(f64, u64)> = (0..12_000).map(|_| (shape(rng.random()), rng.random_range(1..4))).collect();
+        let repeated: Vec<f64> = weighted.iter().flat_map(|&(value, count)| vec![value; count as usize]).collect();
+        let whole = quantiles(&repeated, 1);
+        for length in [12_000, 5_000, 40] {
+            let mut merged = WeightedBuilder::default();
+            for piece in weighted.chunks(length) {
+                let mut builder = WeightedBuilder::default();
+                piece.iter().for_each(|&(value, count)| builder.add(value, count));
+                let stored = builder.sketch().unwrap().to_stored();
+                merged.drop_bits(stored.dropped_bits);
+                stored.values.into_iter().zip(stored.counts).for_each(|(value, count)| merged.add(value, count));
+            }
+            assert_eq!(merged.sketch().unwrap().to_stored(), whole.to_stored(), "{seed} in pieces of {length}");
+        }
+    }
+}
+
+#[test]
 fn distinct_estimates_have_a_standard_error_under_one_percent() {
     let errors = (0..40).map(|trial: i64| {
         let count = 3_001 + trial * trial * 60;

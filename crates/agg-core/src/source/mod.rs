@@ -80,6 +80,12 @@ impl ValueType {
                          aggregate and sort on a keyword field instead, such as [{path}.keyword]"
                     )));
                 }
+                FieldType::Sketch => {
+                    return Err(Error::illegal_argument(format!(
+                        "[{path}] is a [sketch] field, which only [percentiles], [percentile_ranks] and \
+                         [median_absolute_deviation] can read"
+                    )));
+                }
                 FieldType::Keyword | FieldType::Join => Self::Keyword,
                 FieldType::Ip => Self::Ip,
                 FieldType::Boolean => Self::Boolean,
@@ -165,6 +171,21 @@ impl ValueSource {
 
     /// `zone` is the one in which dates are read and printed.
     pub fn parse_in_zone(options: &mut Object, parser: &mut Parser, accepted: Accepted, zone: Zone) -> Result<Self> {
+        Self::parse_from(options, parser, accepted, zone, false)
+    }
+
+    /// Numbers, or the values in a `sketch` field.
+    pub fn parse_for_sketch(options: &mut Object, parser: &mut Parser) -> Result<Self> {
+        Self::parse_from(options, parser, ValueType::NUMBERS, Zone::default(), true)
+    }
+
+    fn parse_from(
+        options: &mut Object,
+        parser: &mut Parser,
+        accepted: Accepted,
+        zone: Zone,
+        reads_sketches: bool,
+    ) -> Result<Self> {
         let script = options.optional("script")?.map(ScriptSource::parse).transpose()?;
         let given: Option<String> = options.optional("field")?;
         if given.is_none() && script.is_none() {
@@ -173,7 +194,10 @@ impl ValueSource {
         let field = given.as_deref().unwrap_or("_script");
         let hint = options.choice("value_type", VALUE_TYPE_HINTS)?;
         let missing = options.optional::<&Value>("missing")?;
-        let summary = given.as_ref().map(|field| parser.fields.get(field).clone()).unwrap_or_default();
+        let mut summary = given.as_ref().map(|field| parser.fields.get(field).clone()).unwrap_or_default();
+        if reads_sketches && script.is_none() {
+            summary.types.iter_mut().filter(|own| **own == FieldType::Sketch).for_each(|own| *own = FieldType::Double);
+        }
         let mut value_type = match (ValueType::of_field(field, &summary)?, hint) {
             (Some(ValueType::Long), Some(hint @ (ValueType::Date | ValueType::Boolean))) | (None, Some(hint)) => hint,
             (Some(mapped), _) => mapped,

@@ -69,7 +69,7 @@ impl<'a> FieldFormat<'a> {
         match (json, field.field_type) {
             (Value::Null, _) => Some(self.column_value(field.null_value.as_ref()?)),
             (Value::String(text), _) if text.encode_utf16().nth(field.ignore_above).is_some() => None,
-            (_, FieldType::Join) => Some(json.clone()),
+            (_, FieldType::Join | FieldType::Sketch) => Some(json.clone()),
             (_, FieldType::GeoPoint) => {
                 let GeoPoint { lat, lon } = GeoPoint::parse(json).ok()?;
                 Some(match self.style {

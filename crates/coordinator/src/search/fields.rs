@@ -50,7 +50,7 @@ impl<'a> FieldPlan<'a> {
         for FieldRequest { pattern, format } in &options.docvalue_fields {
             plan.metadata.extend(METADATA_COLUMNS.iter().filter(|(name, _)| name == pattern));
             for (name, field) in matching(mapping, pattern) {
-                if field.is_aggregatable() {
+                if field.has_plain_column() {
                     plan.columns.insert(name, FieldFormat::for_column(field, format.as_deref())?);
                 } else if name == pattern {
                     let reason = format!("field [{name}] has no doc values; ask for it in [fields] instead");
@@ -127,8 +127,7 @@ impl<'a> FieldPlan<'a> {
 
 impl<'a> Written<'a> {
     fn new(mapping: &'a Mapping, copies: &[(&'a str, &str)], field: &'a Field, format: Option<&str>) -> Result<Self> {
-        let parent = field.path.rsplit_once('.').and_then(|(parent, _)| mapping.field(parent));
-        let own = parent.unwrap_or(field).path.as_str();
+        let own = mapping.parent_of(field).unwrap_or(field).path.as_str();
         let copied = copies.iter().filter(|(_, target)| *target == own).map(|(source, _)| *source);
         let paths = [own].into_iter().chain(copied).collect();
         Ok(Self { format: FieldFormat::for_source(field, format)?, paths })

@@ -12,7 +12,7 @@ use crate::json::Object;
 use crate::mapping::layout::{Layout, Leaf};
 use crate::mapping::{Analyzer, Field, FieldType, mapper_error};
 use crate::raw::{self, Raw, Scalar};
-use crate::value::Stored;
+use crate::value::{Sketch, Stored};
 use crate::{Error, Result};
 
 const MAX_TERM_BYTES: usize = 32_766;
@@ -85,6 +85,10 @@ impl<'a> Reader<'a> {
             Raw::Array if !(field.field_type == FieldType::GeoPoint && is_coordinates(value)) => {
                 return self.array(field, value);
             }
+            Raw::Object if field.field_type == FieldType::Sketch => Sketch::parse(value.get()).map(|sketch| {
+                sketch.into_column().for_each(|number| self.push(field, Stored::Float(number)));
+                None
+            }),
             _ if field.field_type == FieldType::GeoPoint => geo_point(field, value).map(Some),
             Raw::Scalar(scalar) => stored_scalar(field, scalar),
             Raw::Array | Raw::Object => Err(Error::illegal_argument("it takes plain values, not objects")),

@@ -17,7 +17,7 @@ use crate::value::Stored;
 #[derive(Debug, Default)]
 pub struct Document<'a> {
     /// The values of one field are adjacent. Numbers ascend and keep repeats, keywords ascend without repeats,
-    /// and text keeps its order.
+    /// and text and sketches keep their order.
     pub values: Vec<(&'a Field, Stored<'a>)>,
     /// Objects of `nested` fields, each after the objects nested within it.
     pub nested: Vec<NestedObject<'a>>,

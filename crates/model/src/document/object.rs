@@ -32,9 +32,11 @@ impl<'a> Reader<'a> {
 
     /// The slow path, for a key that is not among the children of `scope` as it stands, such as `a.b.c`.
     pub fn follow(&mut self, mut scope: &'a Scope, key: &str, value: &'a RawValue, origin: Origin) -> Result<()> {
-        let mut names = key.strip_suffix('.').unwrap_or(key).split('.').peekable();
-        while let Some(name) = names.next().filter(|_| !scope.disabled) {
-            let is_last = names.peek().is_none();
+        let mut rest = key;
+        while !scope.disabled {
+            let name;
+            (name, rest) = rest.split_once('.').filter(|_| !scope.flat).unwrap_or((rest, ""));
+            let is_last = rest.is_empty();
             let Some((_, node)) = scope.children.get(name) else {
                 return self.unknown_key(scope, name, is_last.then_some(value));
             };

@@ -153,7 +153,7 @@ fn order(values: &mut Vec<(&Field, Stored)>, start: usize) {
     values[start..].sort_by(|(field, value), (other_field, other_value)| {
         std::ptr::from_ref(*field).cmp(&std::ptr::from_ref(*other_field)).then_with(|| match (value, other_value) {
             (Stored::Int(a), Stored::Int(b)) => a.cmp(b),
-            (Stored::Float(a), Stored::Float(b)) => a.total_cmp(b),
+            (Stored::Float(a), Stored::Float(b)) if field.field_type != FieldType::Sketch => a.total_cmp(b),
             (Stored::Text(a), Stored::Text(b)) if field.field_type != FieldType::Text => a.cmp(b),
             _ => Ordering::Equal,
         })

@@ -80,6 +80,7 @@ impl Field {
             }
             FieldType::Date => self.date_format.read(&text, &Zone::UTC).map(Stored::Int),
             FieldType::GeoPoint => Ok(Stored::Int(GeoPoint::parse(&Value::String(text.into_owned()))?.pack())),
+            FieldType::Sketch => Err(Error::illegal_argument("it takes an object with [values] and [counts]")),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Checks mapping JSON and merges it into a definition.
 //!
-//! A definition has no dotted names and no defaults, keeps fields in the order of their declaration, and gives
-//! plain objects no `type`.
+//! A definition has no defaults, and dotted names only in flat objects. It keeps fields in the order of their
+//! declaration, and gives plain objects no `type`.
 
 use serde_json::{Map, Value, json};
 
@@ -51,6 +51,24 @@ pub(super) fn presented(definition: &Map<String, Value>) -> Value {
 /// The type of a checked definition.
 pub(super) fn type_of(definition: &Map<String, Value>) -> &str {
     definition.get("type").and_then(Value::as_str).unwrap_or("object")
+}
+
+/// Whether an object has `subobjects: false`.
+pub(super) fn is_flat(object: &Map<String, Value>) -> bool {
+    object.contains_key("subobjects")
+}
+
+/// The name in `object` that `path` starts with, and the rest of the path.
+fn first_step<'a>(object: &Map<String, Value>, path: &'a str) -> (&'a str, Option<&'a str>) {
+    path.split_once('.').filter(|_| !is_flat(object)).map_or((path, None), |(name, rest)| (name, Some(rest)))
+}
+
+/// The definition of the field or multi-field at `path` below `parent`.
+pub(super) fn find<'a>(parent: &'a Map<String, Value>, path: &str) -> Option<&'a Value> {
+    let children = parent.get("properties").or(parent.get("fields"))?;
+    children.get(path).or_else(|| {
+        path.match_indices('.').find_map(|(dot, _)| find(children.get(&path[..dot])?.as_object()?, &path[dot + 1..]))
+    })
 }
 
 struct Merger {
@@ -153,6 +171,14 @@ impl Merger {
             object.shift_remove("enabled");
             set(object, "enabled", (!enabled).then_some(false));
         }
+        if let Some(subobjects) = given.optional::<bool>("subobjects")?.filter(|given| *given == is_flat(object)) {
+            if object.contains_key("properties") {
+                let name = given.name();
+                return Err(Error::illegal_argument(format!("[subobjects] can't be updated once [{name}] has fields")));
+            }
+            object.shift_remove("subobjects");
+            set(object, "subobjects", (!subobjects).then_some(false));
+        }
         let properties = given.optional::<&Map<_, _>>("properties")?;
         given.finish()?;
         for (name, definition) in properties.into_iter().flatten() {
@@ -169,13 +195,18 @@ impl Merger {
         given: &Value,
         depth: usize,
     ) -> Result<()> {
-        let (name, inner) = name.split_once('.').map_or((name, None), |(name, inner)| (name, Some(inner)));
+        let (name, inner) = first_step(parent, name);
         let path = child_path(parent_path, name);
         check_name(name, &path)?;
         let type_name = match inner {
             Some(_) => None,
             None => Object::new(&path, given)?.optional::<&str>("type")?,
         };
+        if is_flat(parent) && matches!(type_name, None | Some("object" | "nested")) {
+            return Err(mapper_error(format!(
+                "[{path}] cannot be an object, since its parent has [subobjects: false]"
+            )));
+        }
         let siblings = section(parent, "properties");
         let Some(wanted) = self.make_room(siblings, name, &path, type_name)? else {
             return self.leaf(section(siblings, name), &path, given, 0);
@@ -243,7 +274,7 @@ impl Merger {
             }
             let type_name = Object::new(&path, multi_field)?.required::<&str>("type")?;
             if name.contains('.')
-                || matches!(type_name, "object" | "nested" | "alias" | "join")
+                || matches!(type_name, "object" | "nested" | "alias" | "join" | "sketch")
                 || multi_field.get("copy_to").is_some()
             {
                 return Err(mapper_error(format!(
@@ -293,8 +324,9 @@ fn section<'a>(parent: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<Str
 /// The properties of `object` that lie on `paths`.
 pub(super) fn pruned(object: &Map<String, Value>, paths: &[&str]) -> Map<String, Value> {
     let prune = |(name, property): (&String, &Value)| {
-        let steps = paths.iter().map(|path| path.split_once('.').unwrap_or((path, "")));
-        let below: Vec<&str> = steps.filter(|(first, _)| first == name).map(|(_, rest)| rest).collect();
+        let rests = paths.iter().filter_map(|path| path.strip_prefix(name));
+        let below: Vec<&str> =
+            rests.filter_map(|rest| rest.strip_prefix('.').or(rest.is_empty().then_some(""))).collect();
         let mut property = property.as_object().filter(|_| !below.is_empty())?.clone();
         property.remove("copy_to");
         if property.contains_key("properties") {

@@ -31,6 +31,8 @@ pub struct Field {
     pub ignore_malformed: bool,
     /// Whether documents may give numbers as strings, and fractions for whole numbers.
     pub lenient_numbers: bool,
+    /// The path of a sketch that takes the place of this number in percentiles, in the documents that have one.
+    pub sketch_field: Option<String>,
     pub meta: Map<String, Value>,
 }
 
@@ -78,20 +80,22 @@ field_types! {
     ScaledFloat "scaled_float",
     Date "date",
     GeoPoint "geo_point",
+    Sketch "sketch",
 }
 
 impl FieldType {
     pub fn stored_kind(self) -> StoredKind {
         match self {
             Self::Keyword | Self::Text | Self::Ip | Self::Join => StoredKind::Text,
-            Self::HalfFloat | Self::Float | Self::Double | Self::ScaledFloat => StoredKind::Float,
+            Self::HalfFloat | Self::Float | Self::Double | Self::ScaledFloat | Self::Sketch => StoredKind::Float,
             _ => StoredKind::Int,
         }
     }
 
     /// Dates and booleans are stored as numbers, but do not count.
     pub fn is_number(self) -> bool {
-        self.stored_kind() != StoredKind::Text && !matches!(self, Self::Boolean | Self::Date | Self::GeoPoint)
+        self.stored_kind() != StoredKind::Text
+            && !matches!(self, Self::Boolean | Self::Date | Self::GeoPoint | Self::Sketch)
     }
 }
 
@@ -114,6 +118,7 @@ impl Field {
             ignore_above: usize::MAX,
             ignore_malformed: false,
             lenient_numbers: true,
+            sketch_field: None,
             meta: Map::new(),
         }
     }
@@ -125,6 +130,11 @@ impl Field {
 
     pub fn is_aggregatable(&self) -> bool {
         self.doc_values
+    }
+
+    /// Whether its column holds the values themselves, for scripts and hits to show.
+    pub fn has_plain_column(&self) -> bool {
+        self.doc_values && self.field_type != FieldType::Sketch
     }
 
     /// `options` have been checked by [`super::options::checked`].
@@ -146,6 +156,7 @@ impl Field {
             field_type.is_number() || matches!(field_type, FieldType::Date | FieldType::Ip | FieldType::GeoPoint);
         field.ignore_malformed = flag("ignore_malformed").unwrap_or(settings.ignore_malformed && may_be_malformed);
         field.scaling_factor = options.get("scaling_factor").and_then(Value::as_f64).unwrap_or(1.0);
+        field.sketch_field = text("sketch_field").map(str::to_owned);
         field.meta = options.get("meta").and_then(Value::as_object).cloned().unwrap_or_default();
         if let Some(limit) = options.get("ignore_above").and_then(Value::as_u64) {
             field.ignore_above = limit as usize;

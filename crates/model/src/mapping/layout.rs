@@ -6,7 +6,7 @@ use std::ops::Range;
 use hashbrown::HashMap;
 use serde_json::{Map, Value};
 
-use super::definition::type_of;
+use super::definition::{is_flat, type_of};
 use super::{Field, FieldType, MappingSettings, child_path, mapper_error};
 use crate::Result;
 use crate::json::FromJson;
@@ -46,6 +46,8 @@ pub(crate) struct Scope {
     pub path: String,
     pub nested: bool,
     pub disabled: bool,
+    /// Whether a dot in a key is part of a name.
+    pub flat: bool,
     pub dynamic: Dynamic,
     /// Each with a number of its own, below the number of children.
     pub children: HashMap<Box<str>, (usize, Node)>,
@@ -128,6 +130,7 @@ impl Layout {
         }
         compiler.check_copies()?;
         compiler.resolve_aliases()?;
+        compiler.check_sketch_fields()?;
         let mut layout = Self { root, ..compiler.layout };
         layout.mapped.sort_by_key(|&index| &layout.fields[index].path);
         Ok(layout)
@@ -177,7 +180,14 @@ impl Compiler<'_> {
             None => inherited,
         };
         let (nested, disabled) = (type_of(definition) == "nested", definition.contains_key("enabled"));
-        let mut scope = Scope { path: path.clone(), nested, disabled, dynamic, children: HashMap::new() };
+        let mut scope = Scope {
+            path: path.clone(),
+            nested,
+            disabled,
+            flat: is_flat(definition),
+            dynamic,
+            children: HashMap::new(),
+        };
         let nested_path = if nested { Some(path.as_str()) } else { outer_nested_path };
         for (name, child) in children(definition, "properties") {
             let path = child_path(&path, name);
@@ -262,6 +272,21 @@ impl Compiler<'_> {
                 return Err(mapper_error(format!(
                     "Cannot copy from [{source}] to [{target}]: the target must be a plain field, in the same nested \
                      object or one around it"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn check_sketch_fields(&self) -> Result<()> {
+        for field in &self.layout.fields {
+            let sketch = field.sketch_field.as_ref().and_then(|path| self.layout.field(path));
+            let is_unfit =
+                |sketch: &&Field| sketch.field_type != FieldType::Sketch || sketch.nested_path != field.nested_path;
+            if let Some(sketch) = sketch.filter(is_unfit) {
+                return Err(mapper_error(format!(
+                    "[sketch_field] of [{}] names [{}], which must be a sketch in the same nested object",
+                    field.path, sketch.path
                 )));
             }
         }

@@ -92,6 +92,11 @@ impl Mapping {
         self.layout.mapped.iter().map(|&index| &self.layout.fields[index])
     }
 
+    /// How many more fields its limit allows.
+    pub fn free_fields(&self) -> usize {
+        self.settings.total_fields_limit.saturating_sub(self.layout.size())
+    }
+
     /// The path of each `alias` field, and the field that it stands for.
     pub fn aliases(&self) -> impl Iterator<Item = (&str, &Field)> {
         self.layout.aliases.iter().filter_map(|(path, target)| Some((path.as_str(), self.field(target)?)))
@@ -108,12 +113,13 @@ impl Mapping {
 
     /// The JSON that defines a field, a multi-field or an alias.
     pub fn definition_of(&self, path: &str) -> Option<&Value> {
-        let (mut parent, mut found) = (&self.definition, None);
-        for name in path.split('.') {
-            found = parent.get("properties").or(parent.get("fields"))?.get(name);
-            parent = found?.as_object()?;
-        }
-        found
+        definition::find(&self.definition, path)
+    }
+
+    /// The field that `field` is a multi-field of.
+    pub fn parent_of(&self, field: &Field) -> Option<&Field> {
+        let (parent, name) = field.path.rsplit_once('.')?;
+        self.definition_of(parent)?.get("fields")?.get(name).and(self.field(parent))
     }
 
     /// The join field, and the name of the parent of the relation `child`.

@@ -48,7 +48,8 @@ pub(super) fn checked(path: &str, type_name: &str, given: &Map<String, Value>) -
     if field_type == Some(FieldType::Join) {
         options.insert("eager_global_ordinals".to_owned(), true.into());
     }
-    let takes_multi_fields = field_type.is_some_and(|field_type| field_type != FieldType::Join);
+    let takes_multi_fields =
+        field_type.is_some_and(|field_type| !matches!(field_type, FieldType::Join | FieldType::Sketch));
     for (key, value) in given {
         if key == "type" || (key == "fields" && takes_multi_fields) || (key == "null_value" && value.is_null()) {
             continue;
@@ -110,13 +111,13 @@ pub(super) fn check_update(path: &str, old: &Map<String, Value>, new: &Map<Strin
 
 /// `field_type` is `None` for an alias.
 fn kind_of(key: &str, field_type: Option<FieldType>, given: &Map<String, Value>) -> Option<Kind> {
-    use FieldType::{Date, GeoPoint, Ip, Join, Keyword, ScaledFloat, Text};
+    use FieldType::{Date, Double, GeoPoint, Ip, Join, Keyword, ScaledFloat, Sketch, Text};
     let Some(field_type) = field_type else { return (key == "path").then_some(Kind::Text(None)) };
     Some(match (key, field_type) {
         ("relations", Join) => Kind::Relations,
         ("eager_global_ordinals", Join) => Kind::Flag(None),
         ("meta", _) => Kind::Meta,
-        (_, Join) => return None,
+        (_, Join | Sketch) => return None,
         ("index", _) => Kind::Flag(Some(true)),
         ("store", _) => Kind::Flag(Some(false)),
         ("copy_to", _) => Kind::Paths,
@@ -146,6 +147,7 @@ fn kind_of(key: &str, field_type: Option<FieldType>, given: &Map<String, Value>)
             if given.get(key)? == first { Kind::Text(None) } else { Kind::Only(vec![first.into()]) }
         }
         ("locale", Date) => Kind::Only(["en", "en_US", "en-US", "ROOT", ""].map(Value::from).into()),
+        ("sketch_field", Double) => Kind::Text(None),
         ("scaling_factor", ScaledFloat) => Kind::Factor,
         ("ignore_z_value", GeoPoint) => Kind::Only(vec![json!(true)]),
         ("ignore_malformed", Date | Ip | GeoPoint) => Kind::Flag(None),

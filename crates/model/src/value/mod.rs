@@ -2,6 +2,7 @@
 
 mod ip;
 mod number_format;
+mod sketch;
 #[cfg(test)]
 mod tests;
 
@@ -9,6 +10,7 @@ use std::borrow::Cow;
 
 pub use ip::{format_ip, next_ip, parse_ip, parse_ip_range};
 pub use number_format::{NumberFormat, java_double, java_float};
+pub use sketch::{MAX_DROPPED_BITS, Sketch, SketchPair};
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Stored<'a> {

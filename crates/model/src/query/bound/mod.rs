@@ -43,6 +43,7 @@ impl Condition {
         };
         match self {
             Self::Exists => Ok(Test::Exists),
+            _ if field.field_type == FieldType::Sketch => Err(unfit(field, "queries other than [exists]")),
             Self::Term(value) => one(value, &Zone::UTC),
             Self::Terms(list) if has_terms => terms::any_of(field, list),
             Self::Terms(list) => values::any_of(field, list, &Zone::UTC, now),

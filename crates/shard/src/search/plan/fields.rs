@@ -118,7 +118,8 @@ impl<'a> Binder<'a> {
         for (pattern, boost) in list.patterns.iter() {
             let named: Vec<_> = match pattern.contains('*') {
                 true => (self.searchable())
-                    .filter(|field| field.field_type != FieldType::GeoPoint && glob_matches(pattern, &field.path))
+                    .filter(|field| !matches!(field.field_type, FieldType::GeoPoint | FieldType::Sketch))
+                    .filter(|field| glob_matches(pattern, &field.path))
                     .map(Cow::Borrowed)
                     .collect(),
                 false => self.find(pattern).into_iter().collect(),
