@@ -157,12 +157,13 @@ fn an_existing_index_is_touched_only_on_request() {
 
 #[test]
 fn the_searches_of_every_ready_workload_are_answered() {
-    let (server, bench) = (Server::start(), Bench::new(""));
+    let (server, bench) = (Server::start_with(&["--statsd", "127.0.0.1:0"]), Bench::new(""));
     let list = bench.call("workloads").output;
-    assert_eq!(list.lines().count(), 5);
+    assert_eq!(list.lines().count(), 6);
     for name in list.lines().filter_map(|line| line.split(' ').next()) {
         // A slow machine may fall behind a fixed rate, so the exit status says nothing.
-        let flags = "--rows 500 --shards 2 --seconds 0.3 --json r.json";
+        let flags =
+            format!("--rows 500 --shards 2 --seconds 0.3 --json r.json --statsd {}", server.statsd_address("udp"));
         let ended = bench.call(&format!("run {name} --url {} {flags}", server.url()));
         let report = bench.report();
         assert_matches(&report, &json!({"name": name, "cut_short": null}));

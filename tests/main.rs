@@ -22,6 +22,7 @@ mod routing;
 mod scenarios;
 mod security;
 mod serve;
+mod statsd;
 mod top_terms;
 mod transport;
 mod writes;

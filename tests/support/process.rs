@@ -82,7 +82,12 @@ impl Process {
 
     /// Waits until a node listens, and gives its `http` or `grpc` address.
     pub fn address(&self, protocol: &str) -> String {
-        let line = self.wait_for_line("grpc=");
+        self.address_in("grpc=", protocol)
+    }
+
+    /// The address that the first line with `text` gives for `protocol`.
+    pub(super) fn address_in(&self, text: &str, protocol: &str) -> String {
+        let line = self.wait_for_line(text);
         let address = line.split_whitespace().find_map(|word| word.strip_prefix(protocol)?.strip_prefix('='));
         address.unwrap_or_else(|| panic!("no {protocol} address in `{line}`")).to_owned()
     }

@@ -40,6 +40,11 @@ impl Server {
         self.process.address("grpc")
     }
 
+    /// That of `udp` or `tcp`, on which it takes StatsD.
+    pub fn statsd_address(&self, protocol: &str) -> String {
+        self.process.address_in("taking StatsD", protocol)
+    }
+
     pub fn log(&self) -> String {
         self.process.log()
     }

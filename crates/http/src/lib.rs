@@ -20,6 +20,7 @@ mod search;
 mod security;
 mod settings;
 mod snapshots;
+mod statsd;
 mod strict_json;
 mod templates;
 mod unsupported;
@@ -36,6 +37,7 @@ use shardfold_coordinator::Coordinator;
 use shardfold_ops::Ops;
 use shardfold_persisted::Persisted;
 use shardfold_security::Authenticator;
+use shardfold_statsd::Statsd;
 use tokio::net::TcpListener;
 use tower::ServiceBuilder;
 use tower_http::CompressionLevel;
@@ -62,6 +64,7 @@ pub struct Services {
     pub ops: Arc<Ops>,
     pub persisted: Arc<Persisted>,
     pub backups: Arc<Backups>,
+    pub statsd: Option<Arc<Statsd>>,
 }
 
 impl FromRef<Services> for Arc<Persisted> {
@@ -135,6 +138,7 @@ fn routes() -> Routes {
         .merge(security::routes())
         .merge(settings::routes())
         .merge(snapshots::routes())
+        .merge(statsd::routes())
         .merge(templates::routes())
         .merge(unsupported::routes())
 }

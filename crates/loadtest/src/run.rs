@@ -5,7 +5,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use clap::ValueEnum;
 use jiff::Timestamp;
@@ -14,7 +14,7 @@ use shardfold_import::Endpoint;
 
 use crate::driver::{POLL, Stage};
 use crate::load::{self, Bulks, Target};
-use crate::report::{FORMAT, Report};
+use crate::report::{Delivery, FORMAT, Report};
 use crate::server::Server;
 use crate::usage::Meter;
 use crate::workload::{LOAD_PHASE, Load, MAX_SECONDS, Phase, Requests};
@@ -22,6 +22,7 @@ use crate::{Error, Events, Result, Workload};
 
 const LOAD_CLIENTS: u32 = 2;
 const LOAD_BATCH: u32 = 10_000;
+const STATSD_PATIENCE: Duration = Duration::from_secs(3);
 
 pub struct Run {
     /// What the report calls the workload.
@@ -59,6 +60,7 @@ impl Run {
             index: workload.index.name.clone(),
             events: Events::new(workload.events.clone()),
             next_event: 0.into(),
+            statsd_lines: 0.into(),
         });
         let stage = |phase: &Phase| {
             let sources = phase.loads.iter().map(|load| load::source(&load.send, workload, &target));
@@ -66,8 +68,12 @@ impl Run {
         };
         let mut stages = workload.phases.iter().map(stage).collect::<Result<Vec<_>>>()?;
 
-        let server = self.ask(&target, "reach the server", |target| target.server.product())?;
-        if self.prepare_index(&target)? && workload.events.rows > 0 {
+        let server = match workload.uses_index() || workload.statsd.confirm {
+            true => self.ask(&target, "reach the server", |target| target.server.product())?,
+            false => "a StatsD server".to_owned(),
+        };
+        let lines_before = self.statsd_lines(&target)?;
+        if workload.uses_index() && self.prepare_index(&target)? && workload.events.rows > 0 {
             stages.insert(0, loading(&target, workload.events.rows));
         }
         let mut report = Report {
@@ -78,11 +84,36 @@ impl Run {
             cut_short: None,
             documents: None,
             stored_bytes: None,
+            statsd: None,
             phases: Vec::new(),
             workload: workload.clone(),
         };
         report.cut_short = self.drive(&stages, &target, &mut report).err().map(|error| error.to_string());
+        if workload.sends_statsd() {
+            let sent = target.statsd_lines.load(Relaxed);
+            let taken = lines_before.map(|before| self.await_statsd_lines(&target, before, sent)).transpose();
+            report.cut_short = report.cut_short.or(taken.as_ref().err().map(Error::to_string));
+            report.statsd = Some(Delivery { sent, taken: taken.ok().flatten() });
+        }
         Ok(report)
+    }
+
+    /// `None` unless the workload asks for them.
+    fn statsd_lines(&self, target: &Arc<Target>) -> Result<Option<u64>> {
+        let is_asked = self.workload.sends_statsd() && self.workload.statsd.confirm;
+        is_asked.then(|| self.ask(target, "count StatsD lines", |target| target.server.statsd_lines())).transpose()
+    }
+
+    /// Gives the server a moment for the lines that are still in its socket.
+    fn await_statsd_lines(&self, target: &Arc<Target>, before: u64, sent: u64) -> Result<u64> {
+        let deadline = Instant::now() + STATSD_PATIENCE;
+        loop {
+            let taken = self.statsd_lines(target)?.unwrap_or(0).saturating_sub(before);
+            if taken >= sent || Instant::now() >= deadline {
+                return Ok(taken);
+            }
+            thread::sleep(POLL);
+        }
     }
 
     /// Whether the index is new.
@@ -126,6 +157,9 @@ impl Run {
                 Some(_) => refresh()?,
                 None => {}
             }
+        }
+        if !self.workload.uses_index() {
+            return Ok(());
         }
         if self.workload.writes() || stages.iter().any(|stage| stage.goal.is_some()) {
             refresh()?;

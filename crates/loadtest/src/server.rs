@@ -88,6 +88,17 @@ impl Server {
         String::from_utf8_lossy(&self.call("GET", &path, "")?).trim().parse().map_err(|_| "not a size".to_owned())
     }
 
+    /// How many StatsD lines it has taken since it started.
+    pub fn statsd_lines(&self) -> Result<u64, String> {
+        let metrics = String::from_utf8_lossy(&self.call("GET", "/metrics", "")?).into_owned();
+        let total = |name: &str| {
+            let series = metrics.lines().filter(|line| line.starts_with(&format!("shardfold_statsd_{name}_total")));
+            series.filter_map(|line| line.rsplit(' ').next()?.parse::<f64>().ok()).reduce(|sum, value| sum + value)
+        };
+        let read = total("lines").ok_or("its metrics have none; start it with --statsd, or pass --unconfirmed")?;
+        Ok((read - total("malformed_lines").unwrap_or(0.0) - total("dropped_lines").unwrap_or(0.0)) as u64)
+    }
+
     /// A partial answer is a failure.
     pub fn post_to_all_shards(&self, path: &str, body: &str) -> Result<(), String> {
         match parse(&self.call("POST", path, body)?)? {

@@ -1,6 +1,7 @@
 //! A workload's TOML file.
 
 use std::collections::{BTreeMap, HashSet};
+use std::net::{Ipv4Addr, SocketAddr};
 use std::ops::RangeInclusive;
 use std::path::Path;
 
@@ -10,12 +11,13 @@ use serde_json::{Map, Value};
 use crate::{Error, EventOptions, Result};
 
 /// Names and files.
-pub const READY_WORKLOADS: [(&str, &str); 5] = [
+pub const READY_WORKLOADS: [(&str, &str); 6] = [
     ("ingest", include_str!("../workloads/ingest.toml")),
     ("dashboard", include_str!("../workloads/dashboard.toml")),
     ("beside-heavy", include_str!("../workloads/beside-heavy.toml")),
     ("1000-shards", include_str!("../workloads/1000-shards.toml")),
     ("100m-rows", include_str!("../workloads/100m-rows.toml")),
+    ("statsd", include_str!("../workloads/statsd.toml")),
 ];
 
 /// The phase that loads the rows.
@@ -30,7 +32,10 @@ pub struct Workload {
     /// A request that takes longer is an error.
     #[serde(default = "default_timeout")]
     pub timeout_seconds: f64,
+    #[serde(default)]
     pub index: Index,
+    #[serde(default)]
+    pub statsd: Statsd,
     #[serde(default)]
     pub events: EventOptions,
     #[serde(default)]
@@ -40,6 +45,26 @@ pub struct Workload {
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Statsd {
+    pub address: SocketAddr,
+    /// Whether to ask the server's metrics how many lines it took, which only shardfold can answer.
+    pub confirm: bool,
+}
+
+/// So many StatsD lines at a time, each for one of so many contexts.
+#[derive(Debug, Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Burst {
+    pub lines: u32,
+    pub contexts: u32,
+    /// Whether contexts differ in their tags. Otherwise they differ in their names, which every server can tell.
+    #[serde(default)]
+    pub tags: bool,
+}
+
+/// A workload that only sends StatsD needs none.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Index {
     pub name: String,
@@ -90,6 +115,13 @@ pub(crate) enum Requests {
     /// These, in turn.
     Searches(Vec<String>),
     Refresh,
+    Statsd(Burst),
+}
+
+impl Default for Statsd {
+    fn default() -> Self {
+        Self { address: (Ipv4Addr::LOCALHOST, 8125).into(), confirm: true }
+    }
 }
 
 impl Workload {
@@ -116,14 +148,29 @@ impl Workload {
     }
 
     pub(crate) fn writes(&self) -> bool {
-        self.phases.iter().flat_map(|phase| &phase.loads).any(|load| matches!(load.send, Requests::Bulk(_)))
+        self.requests().any(|requests| matches!(requests, Requests::Bulk(_)))
+    }
+
+    pub(crate) fn sends_statsd(&self) -> bool {
+        self.requests().any(|requests| matches!(requests, Requests::Statsd(_)))
+    }
+
+    pub(crate) fn uses_index(&self) -> bool {
+        let is_statsd = |requests| matches!(requests, &Requests::Statsd(_));
+        !(self.index.name.is_empty() && self.sends_statsd() && self.requests().all(is_statsd))
+    }
+
+    fn requests(&self) -> impl Iterator<Item = &Requests> {
+        self.phases.iter().flat_map(|phase| &phase.loads).map(|load| &load.send)
     }
 
     pub(crate) fn check(&self) -> Result<()> {
         // The name goes into paths, where a pattern or a list would reach other indices.
         let name = &self.index.name;
         let is_plain = |letter: char| letter.is_ascii_lowercase() || letter.is_ascii_digit();
-        if !name.starts_with(is_plain) || !name.chars().all(|letter| is_plain(letter) || "-_.".contains(letter)) {
+        let is_fit =
+            name.starts_with(is_plain) && name.chars().all(|letter| is_plain(letter) || "-_.".contains(letter));
+        if self.uses_index() && !is_fit {
             return invalid(format!(
                 "the index `{name}` must start with one of a-z and 0-9, and hold only those, -, _ and ."
             ));
@@ -149,6 +196,10 @@ impl Workload {
                     Requests::Bulk(events) => within("bulk", (*events).into(), 1.0..=100_000.0)?,
                     Requests::Searches(names) => within("the number of searches", names.len() as f64, 1.0..=1_000.0)?,
                     Requests::Refresh => {}
+                    Requests::Statsd(Burst { lines, contexts, .. }) => {
+                        within("lines", (*lines).into(), 1.0..=100_000.0)?;
+                        within("contexts", (*contexts).into(), 1.0..=1e8)?;
+                    }
                 }
             }
         }

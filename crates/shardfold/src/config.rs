@@ -13,6 +13,7 @@ use shardfold_cluster::{EtcdOptions, Roles};
 use sysinfo::{Process, ProcessesToUpdate, System};
 
 use crate::security::{Security, SecurityArgs};
+use crate::statsd::{StatsdArgs, StatsdConfig};
 
 use crate::MemberConfig;
 
@@ -35,6 +36,7 @@ pub struct Config {
     pub insecure: bool,
     pub security: Security,
     pub backup: Permits,
+    pub statsd: Option<StatsdConfig>,
 }
 
 // Both the flags and the keys of the file.
@@ -93,6 +95,11 @@ pub struct ServeArgs {
     #[command(flatten)]
     #[serde(flatten)]
     pub security: SecurityArgs,
+    #[command(flatten)]
+    #[serde(skip)]
+    pub statsd_flags: StatsdArgs,
+    #[arg(skip)]
+    pub statsd: Option<shardfold_statsd::Settings>,
 }
 
 impl ServeArgs {
@@ -127,14 +134,16 @@ impl ServeArgs {
         });
         let security = self.security.resolve(file.security, etcd.as_mut())?;
         let name = name.unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let insecure = self.insecure.or(file.insecure).unwrap_or(false);
         Ok(Config {
+            statsd: self.statsd_flags.resolve(self.statsd.or(file.statsd), memory, insecure)?,
             member: MemberConfig { name, roles, zone: self.zone.or(file.zone), advertise },
             etcd,
             data: self.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
             http: self.http.or(file.http).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_HTTP_PORT).into()),
             grpc,
             memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
-            insecure: self.insecure.or(file.insecure).unwrap_or(false),
+            insecure,
             security,
             backup: Permits {
                 folders: self.repo_path.or(file.repo_path).unwrap_or_default(),

@@ -5,6 +5,7 @@ mod member;
 mod node;
 mod security;
 mod signal;
+mod statsd;
 
 pub use config::{Config, ServeArgs};
 pub use member::MemberConfig;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -73,6 +74,12 @@ struct Changes {
     /// The length of every phase
     #[arg(long, value_name = "N")]
     seconds: Option<f64>,
+    /// Where StatsD lines go [default: 127.0.0.1:8125]
+    #[arg(long, value_name = "IP:PORT")]
+    statsd: Option<SocketAddr>,
+    /// Do not ask the server how many StatsD lines it took, because it is not shardfold
+    #[arg(long)]
+    unconfirmed: bool,
 }
 
 pub fn run(command: LoadtestCommand) -> Result<ExitCode> {
@@ -137,6 +144,8 @@ impl Changes {
         workload.index.replicas = self.replicas.unwrap_or(workload.index.replicas);
         workload.events.rows = self.rows.unwrap_or(workload.events.rows);
         workload.events.seed = self.seed.unwrap_or(workload.events.seed);
+        workload.statsd.address = self.statsd.unwrap_or(workload.statsd.address);
+        workload.statsd.confirm &= !self.unconfirmed;
         if let Some(seconds) = self.seconds {
             workload.set_seconds(seconds);
         }

@@ -15,6 +15,7 @@ use shardfold_ops::Ops;
 use shardfold_persisted::Persisted;
 use shardfold_security::{Certificate, MutualTls};
 use shardfold_shard::{LocalNode, NodeOptions, OwnCluster};
+use shardfold_statsd::{Sockets, Statsd};
 use shardfold_wire::{GrpcServer, Peers};
 use tokio::net::{TcpListener, TcpSocket};
 use tokio::task::JoinSet;
@@ -31,6 +32,7 @@ pub struct Node {
     pub grpc_address: SocketAddr,
     control: ControlPlane,
     shards: Arc<LocalNode>,
+    statsd: Option<shardfold_statsd::Running>,
     servers: JoinSet<Result<()>>,
     stop: CancellationToken,
 }
@@ -41,14 +43,16 @@ impl Node {
         config.check_exposure(None)?;
         let (http, grpc) = (bind("--http", config.http)?, bind("--grpc", config.grpc)?);
         let (http_address, grpc_address) = (http.local_addr()?, grpc.local_addr()?);
+        let statsd_sockets = config.statsd.as_ref().map(|statsd| Sockets::bind(&statsd.settings)).transpose()?;
         if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
             tracing::warn!(%error, "cannot raise the limit on open files");
         }
 
-        let request_bytes = config.memory_bytes / 5 * 2;
+        let memory_bytes = config.memory_bytes - config.statsd.as_ref().map_or(0, |statsd| statsd.memory_bytes);
+        let request_bytes = memory_bytes / 5 * 2;
         let request_memory = MemoryPool::new(request_bytes);
         let options =
-            NodeOptions { memory_bytes: config.memory_bytes - request_bytes, request_memory: request_memory.clone() };
+            NodeOptions { memory_bytes: memory_bytes - request_bytes, request_memory: request_memory.clone() };
         let in_data = || format!("cannot use the data directory {}", config.data.display());
         // This locks the directory, so it comes before the metadata.
         let shards = LocalNode::open(&config.data, options).with_context(in_data)?;
@@ -77,6 +81,13 @@ impl Node {
         let persisted = Persisted::start(coordinator.clone(), &control.scheduler);
         coordinator.schedule_deletions(&control.scheduler);
 
+        let statsd = match config.statsd.zip(statsd_sockets) {
+            Some((own, sockets)) => {
+                Some(Statsd::start(own.settings, own.memory_bytes, sockets, coordinator.clone()).await?)
+            }
+            None => None,
+        };
+
         let mover = LocalMover::new(shards.clone(), config.backup);
         let backups = Backups::start(coordinator.clone(), control.membership.id().clone(), mover.clone(), peers);
 
@@ -87,7 +98,14 @@ impl Node {
             .with_coordinator(coordinator.clone())
             .with(mover.service())
             .with(ops.service());
-        let services = Services { coordinator, authenticator, ops, persisted, backups };
+        let services = Services {
+            coordinator,
+            authenticator,
+            ops,
+            persisted,
+            backups,
+            statsd: statsd.as_ref().map(|running| running.statsd.clone()),
+        };
         let http = shardfold_http::serve(services, http, https, stop.clone().cancelled_owned());
         let grpc =
             grpc_services.serve(grpc, mutual_tls.as_ref().map(MutualTls::server), stop.clone().cancelled_owned());
@@ -95,12 +113,15 @@ impl Node {
         servers.spawn(async { Ok(grpc.await?) });
         let (data, memory) = (config.data.display(), ByteSize(config.memory_bytes as u64));
         tracing::info!(http = %http_address, grpc = %grpc_address, %data, %memory, "serving");
-        Ok(Self { http_address, grpc_address, control, shards, servers, stop })
+        Ok(Self { http_address, grpc_address, control, shards, statsd, servers, stop })
     }
 
     /// Hands over its primaries, takes no more requests, gives those in progress some time, and flushes every shard.
     pub async fn shutdown(self) -> Result<()> {
         tracing::info!("stopping");
+        if let Some(statsd) = self.statsd {
+            statsd.shutdown().await;
+        }
         self.control.hand_over().await;
         self.stop.cancel();
         let drained = tokio::time::timeout(DRAIN_TIME, self.servers.join_all()).await.unwrap_or_else(|_| {

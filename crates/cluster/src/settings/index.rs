@@ -218,7 +218,7 @@ impl IndexSettings {
         blocks.iter().copied().find(|key| self.0.get(key) == Some(true))
     }
 
-    pub(crate) fn overlay(&mut self, other: &Self) {
+    pub fn overlay(&mut self, other: &Self) {
         self.0.apply(&other.0);
     }
 

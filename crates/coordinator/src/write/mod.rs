@@ -73,7 +73,10 @@ impl Coordinator {
         let (this, count, rights) = (self.clone(), requests.len(), rights.clone());
         let options = options.into();
         let _reservation = self.reserve_for_largest(&requests)?;
-        let creation_errors = self.create_missing_indices(&requests, options.wait, &rights).await;
+        let creation_errors = match options.creates_no_index {
+            true => HashMap::new(),
+            false => self.create_missing_indices(&requests, options.wait, &rights).await,
+        };
         let mut plan =
             offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors, &rights))).await?;
         loop {

@@ -10,6 +10,8 @@ use crate::ActiveShards;
 pub struct WriteOptions {
     pub refresh: RefreshPolicy,
     pub wait: Wait,
+    /// For a writer whose indices need its own mappings, even if one is deleted meanwhile.
+    pub creates_no_index: bool,
 }
 
 /// Which copies a change waits for, and for how long.
@@ -28,6 +30,6 @@ impl Default for Wait {
 
 impl From<RefreshPolicy> for WriteOptions {
     fn from(refresh: RefreshPolicy) -> Self {
-        Self { refresh, wait: Wait::default() }
+        Self { refresh, ..Self::default() }
     }
 }

@@ -123,7 +123,7 @@ impl ShardQueue {
 
     /// Every try sends the same operations with the same stamps, by which a primary knows those that were applied.
     async fn send(&self, placement: &Placement, steps: &[Step], options: WriteOptions) -> Result<WriteAnswer> {
-        let (shard, WriteOptions { refresh, wait }) = (&shard_id(&self.index, self.shard), options);
+        let (shard, WriteOptions { refresh, wait, .. }) = (&shard_id(&self.index, self.shard), options);
         let write = |Attempt { node, epoch, is_repeat }| {
             let mut operations = Vec::with_capacity(steps.len());
             for (Pending { id, routing, arrival, .. }, step) in self.waiting.iter().zip(steps) {

@@ -81,8 +81,11 @@ fn finish(mut params: Params) -> Result<WriteOptions> {
     if params.text("pipeline").is_some_and(|pipeline| !matches!(&*pipeline, "" | "_none")) {
         return Err(Error::illegal_argument(format!("{PIPELINES}, and remove [pipeline]")));
     }
-    let options =
-        WriteOptions { refresh: params.choice("refresh", POLICIES)?.unwrap_or_default(), wait: params.wait()? };
+    let options = WriteOptions {
+        refresh: params.choice("refresh", POLICIES)?.unwrap_or_default(),
+        wait: params.wait()?,
+        ..WriteOptions::default()
+    };
     params.finish()?;
     Ok(options)
 }

@@ -30,7 +30,7 @@ impl Source for Bulks {
     }
 
     fn prepare(&self, _: u64) -> Option<Prepared<'_>> {
-        let Target { server, index, events, next_event } = &*self.target;
+        let Target { server, index, events, next_event, .. } = &*self.target;
         let after = |first: u64| first.saturating_add(self.batch).min(self.end);
         let first = next_event.fetch_update(Relaxed, Relaxed, |first| (first < self.end).then(|| after(first))).ok()?;
         let (body, units) = (events.bulk(first..after(first)), after(first) - first);

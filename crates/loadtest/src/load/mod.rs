@@ -2,6 +2,7 @@
 
 mod bulk;
 mod search;
+mod statsd;
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -47,6 +48,8 @@ pub struct Target {
     pub events: Events,
     /// Shared by all loads, so that no event is sent twice.
     pub next_event: AtomicU64,
+    /// Sent so far, in the warm-up too.
+    pub statsd_lines: AtomicU64,
 }
 
 struct Refreshes(Arc<Target>);
@@ -57,6 +60,7 @@ pub fn source(requests: &Requests, workload: &Workload, target: &Arc<Target>) ->
         Requests::Bulk(events) => Arc::new(Bulks { target, batch: (*events).into(), end: u64::MAX }),
         Requests::Searches(names) => Arc::new(search::Searches::new(target, names, workload)?),
         Requests::Refresh => Arc::new(Refreshes(target)),
+        Requests::Statsd(burst) => Arc::new(statsd::Bursts::new(target, *burst, workload)?),
     })
 }
 

@@ -30,8 +30,16 @@ pub struct Report {
     /// What the index held at the end.
     pub(crate) documents: Option<u64>,
     pub(crate) stored_bytes: Option<u64>,
+    pub(crate) statsd: Option<Delivery>,
     pub(crate) phases: Vec<PhaseReport>,
     pub(crate) workload: Workload,
+}
+
+/// The StatsD lines of the whole run. UDP does not answer, so the server is asked how many it took.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+pub struct Delivery {
+    pub sent: u64,
+    pub taken: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -111,7 +119,9 @@ impl Report {
 
     /// Whether the run came to its end, with every request sent and none failed.
     pub fn is_clean(&self) -> bool {
-        self.cut_short.is_none() && self.loads().all(|(_, load)| load.figures.errors == 0 && load.unsent == 0)
+        self.cut_short.is_none()
+            && self.lost_lines() == 0
+            && self.loads().all(|(_, load)| load.figures.errors == 0 && load.unsent == 0)
     }
 
     pub fn text(&self) -> String {
@@ -124,16 +134,38 @@ impl Report {
     }
 
     fn title(&self) -> Vec<String> {
-        let index = &self.workload.index;
-        let mut facts = format!("Started {} on the index {}", self.started, index.name);
+        let mut facts = format!("Started {}", self.started);
+        facts.extend(self.workload.uses_index().then(|| format!(" on the index {}", self.workload.index.name)));
         facts.extend(self.documents.map(|count| format!(", which ended with {} documents", number(count as f64))));
         facts.extend(self.stored_bytes.map(|bytes| format!(" in {}", ByteSize(bytes))));
-        vec![format!("{} on {}", self.name, self.server), facts]
+        [format!("{} on {}", self.name, self.server), facts].into_iter().chain(self.statsd_facts()).collect()
+    }
+
+    fn statsd_facts(&self) -> Option<String> {
+        let Delivery { sent, taken } = self.statsd?;
+        let Some(taken) = taken else { return Some(format!("Sent {sent} StatsD lines")) };
+        let mut facts = format!("The server took {taken} of {sent} StatsD lines");
+        let cpu_seconds = self
+            .phases
+            .iter()
+            .zip(&self.workload.phases)
+            .map(|(phase, planned)| Some(phase.server?.cores * (phase.seconds + planned.warm_up_seconds)));
+        let cpu_seconds =
+            cpu_seconds.sum::<Option<f64>>().filter(|seconds| *seconds > 0.0 && !self.workload.uses_index());
+        facts.extend(
+            cpu_seconds.map(|seconds| format!(", {} for each second of its CPU", number(taken as f64 / seconds))),
+        );
+        Some(facts)
+    }
+
+    fn lost_lines(&self) -> u64 {
+        self.statsd.and_then(|Delivery { sent, taken }| Some(sent.saturating_sub(taken?))).unwrap_or(0)
     }
 
     fn warnings(&self) -> Vec<String> {
         let mut warnings: Vec<String> =
             self.cut_short.iter().map(|why| format!("The run ended early: {why}")).collect();
+        warnings.extend((self.lost_lines() > 0).then(|| format!("{} StatsD lines were lost", self.lost_lines())));
         for (phase, LoadReport { name, unit, figures, unsent, reasons, .. }) in self.loads() {
             if *unsent > 0 {
                 warnings.push(format!("{phase}, {name}: fell behind its rate, and {unsent} requests were never sent"));
