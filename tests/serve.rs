@@ -1,7 +1,7 @@
 //! Starting, configuring and stopping a node.
 
 use std::fs;
-use std::io::Write;
+use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::path::Path;
 use std::process::Command;
@@ -69,6 +69,22 @@ fn sigterm_stops_cleanly_and_keeps_every_definition() {
     let settings = json!({"persistent": {"search.max_buckets": "9"}, "transient": {}});
     assert_eq!(server.get("/_cluster/settings?flat_settings"), settings);
     server.put("/a/_doc/2", &json!({"n": "malformed"}));
+}
+
+#[test]
+fn a_connection_outlives_a_body_that_nothing_reads() {
+    let server = Server::start();
+    let mut connection = TcpStream::connect(server.url().trim_start_matches("http://")).unwrap();
+    // Too large to arrive with the head of its request.
+    let body = " ".repeat(4 << 20);
+    for line in ["GET /", "POST /no/such/route/here", "DELETE /_cluster/health", "POST /_search?pretty=maybe"] {
+        write!(connection, "{line} HTTP/1.1\r\nContent-Length: {}\r\n\r\n{body}", body.len()).unwrap();
+    }
+    connection.write_all(b"GET / HTTP/1.1\r\nConnection: close\r\n\r\n").unwrap();
+    let mut answers = String::new();
+    connection.read_to_string(&mut answers).unwrap();
+    let statuses: Vec<_> = answers.split("HTTP/1.1 ").skip(1).map(|answer| &answer[..3]).collect();
+    assert_eq!(statuses, ["200", "400", "405", "400", "200"]);
 }
 
 #[test]

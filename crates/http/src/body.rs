@@ -1,11 +1,16 @@
 //! The body of a request, whatever its declared media type.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request};
-use axum::http::header;
+use axum::http::{HeaderValue, header};
+use axum::middleware::Next;
+use axum::response::Response;
 use bytes::Bytes;
-use futures::StreamExt;
+use futures::{StreamExt, stream};
+use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use shardfold_coordinator::offload;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -48,21 +53,36 @@ impl Body {
     }
 }
 
-/// Reads the body of a refused request, whose client would otherwise see a broken connection and not the reason.
-pub(crate) async fn discard(request: Request) {
-    // Such a client sends nothing until it is asked to.
-    if request.headers().contains_key(header::EXPECT) {
-        return;
+/// Reads what a handler or a refusal has left of the body. The connection would otherwise be closed without notice, and
+/// the client would lose this answer or its next request.
+pub(crate) async fn read_to_end(request: Request, next: Next) -> Response {
+    if request.body().is_end_stream() {
+        return next.run(request).await;
     }
-    let (mut arriving, mut len) = (request.into_body().into_data_stream(), 0);
-    let read_all = async {
+    let (parts, body) = request.into_parts();
+    // Such a client sends nothing until it is asked to.
+    let is_withheld = parts.headers.contains_key(header::EXPECT);
+    let arriving = Arc::new(Mutex::new(body.into_data_stream().fuse()));
+    let share = || {
+        let arriving = arriving.clone();
+        stream::poll_fn(move |context| arriving.lock().poll_next_unpin(context))
+    };
+    let mut response = next.run(Request::from_parts(parts, axum::body::Body::from_stream(share()))).await;
+    let discard = async {
+        let (mut rest, mut len) = (share(), 0);
         while len <= MAX_BODY_BYTES
-            && let Some(Ok(chunk)) = arriving.next().await
+            && let Some(Ok(chunk)) = rest.next().await
         {
             len += chunk.len();
         }
     };
-    _ = tokio::time::timeout(MAX_DISCARD_TIME, read_all).await;
+    if !is_withheld {
+        _ = tokio::time::timeout(MAX_DISCARD_TIME, discard).await;
+    }
+    if !arriving.lock().is_done() {
+        response.headers_mut().insert(header::CONNECTION, HeaderValue::from_static("close"));
+    }
+    response
 }
 
 impl<S: Send + Sync> FromRequest<S> for Body {
@@ -72,7 +92,7 @@ impl<S: Send + Sync> FromRequest<S> for Body {
         let memory: RequestMemory =
             request.extensions().get().cloned().ok_or_else(|| Error::internal("a request has no memory"))?;
         let mut arriving = request.into_body().into_data_stream();
-        // A refused body is still read to its end, or its client would see a broken connection and not the reason.
+        // A body that finds no memory is read to its end however long that takes, so that its client hears to retry.
         let (mut kept, mut len) = (Ok(Vec::new()), 0);
         while let Some(chunk) = arriving.next().await {
             let chunk = chunk.map_err(|error| Error::illegal_argument(format!("cannot read the body: {error}")))?;

@@ -13,7 +13,6 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_security::{Authenticator, is_loopback_host};
 
 use crate::answer::Failure;
-use crate::body;
 
 const CHALLENGES: [&str; 2] = [r#"Basic realm="shardfold", charset="UTF-8""#, "ApiKey"];
 
@@ -37,7 +36,7 @@ pub(crate) async fn pass(
             request.extensions_mut().insert(rights);
             next.run(request).await
         }
-        Err(error) => refuse(request, error).await,
+        Err(error) => Failure(error).into_response(),
     };
     if response.status() == StatusCode::UNAUTHORIZED {
         tracing::debug!(%client, "refused a request without valid credentials");
@@ -47,11 +46,6 @@ pub(crate) async fn pass(
     }
     response.headers_mut().insert(header::X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
-}
-
-pub(crate) async fn refuse(request: Request, error: Error) -> Response {
-    body::discard(request).await;
-    Failure(error).into_response()
 }
 
 impl Gate {

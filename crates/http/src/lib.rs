@@ -109,6 +109,7 @@ fn layered(services: Services, is_on_loopback: bool) -> listener::Service {
         .boxed_clone()
         .map_response(axum::response::IntoResponse::into_response)
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
+        .layer(axum::middleware::from_fn(body::read_to_end))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
         .layer(axum::middleware::from_fn_with_state(services.clone(), visibility::keep_in_step))
         .map_response(ops::count_if_unauthenticated)

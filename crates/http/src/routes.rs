@@ -4,13 +4,13 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::http::Extensions;
 use axum::middleware::{Next, from_fn_with_state};
-use axum::response::Response;
+use axum::response::{IntoResponse, Response};
 use axum::routing::MethodRouter;
 use shardfold_cluster::{Right, Rights};
 use shardfold_model::{Error, Result};
 
 use crate::Services;
-use crate::gate::refuse;
+use crate::answer::Failure;
 
 /// A path may be added several times, with other methods.
 #[derive(Default)]
@@ -67,6 +67,6 @@ async fn admit(State(need): State<Need>, mut request: Request, next: Next) -> Re
             request.extensions_mut().insert(right);
             next.run(request).await
         }
-        Err(error) => refuse(request, error).await,
+        Err(error) => Failure(error).into_response(),
     }
 }
