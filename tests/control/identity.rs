@@ -55,7 +55,7 @@ fn an_etcd_that_lost_its_data_is_reseeded_only_from_the_latest_copy() {
     let (early, late) = (site.join("early"), site.join("late"));
     early.stop();
     late.put_note("n", "kept").unwrap();
-    let empty_etcd = || site.etcdctl(&["del", "--prefix", "/test/"]);
+    let empty_etcd = || site.etcd.control(&["del", "--prefix", "/test/"]);
     empty_etcd();
     assert!(late.put_note("n", "lost").unwrap_err().reason.contains("etcd is empty"));
     wait_until("the lease lapses", || !late.control.membership.is_current());

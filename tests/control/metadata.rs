@@ -65,7 +65,7 @@ fn commits_pass_etcds_limits_and_old_ones_are_trimmed() {
         writer.put_note("large", &Alphanumeric.sample_string(&mut random, 2_200_000)).unwrap();
     }
     writer.update(|metadata| metadata.remove_index("i7")).unwrap();
-    let entries = site.etcdctl(&["get", "--prefix", "--keys-only", "/test/log/"]);
+    let entries = site.etcd.control(&["get", "--prefix", "--keys-only", "/test/log/"]);
     assert!(!entries.contains("/00000000000000000001"), "{entries}");
 
     let newcomer = site.join("c");
@@ -96,9 +96,9 @@ fn an_outage_refuses_changes_and_keeps_what_is_known() {
 #[test]
 fn a_node_whose_lease_is_ended_takes_a_new_one() {
     let Some(site) = Site::start() else { return };
-    let (node, leases) = (site.join("a"), site.etcdctl(&["lease", "list"]));
+    let (node, leases) = (site.join("a"), site.etcd.control(&["lease", "list"]));
     let version = node.latest().version;
-    site.etcdctl(&["lease", "revoke", leases.lines().last().unwrap()]);
+    site.etcd.control(&["lease", "revoke", leases.lines().last().unwrap()]);
 
     wait_until("it is back", || node.known().version > version && node.control.membership.is_current());
     assert_eq!(site.join("b").known().live_members().count(), 2);

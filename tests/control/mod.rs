@@ -7,7 +7,6 @@ mod metadata;
 mod scheduler;
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -39,7 +38,7 @@ impl Definition for Note {
 
 impl Site {
     fn start() -> Option<Self> {
-        require("etcd").then(|| {
+        (require("etcd") && require("etcdctl")).then(|| {
             let folder = TempDir::new().unwrap();
             let etcd = Etcd::start(folder.path(), Host::LOOPBACK, &[]);
             let endpoints = vec![etcd.url.clone()];
@@ -56,12 +55,6 @@ impl Site {
 
     fn join(&self, name: &str) -> Plane {
         Plane::start(&self.data(name), name, Some(&self.options)).unwrap()
-    }
-
-    fn etcdctl(&self, args: &[&str]) -> String {
-        let output = Command::new("etcdctl").args(["--endpoints", &self.etcd.url]).args(args).output().unwrap();
-        assert!(output.status.success());
-        String::from_utf8(output.stdout).unwrap()
     }
 }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use rand::RngExt;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
-use serde_json::json;
+use serde_json::{Value, json};
 use shardfold_cluster::LEASE;
 
 use super::journal::Journal;
@@ -29,6 +29,8 @@ pub enum Fault {
     /// The node's copies move away, and it is killed in the middle of that.
     KillDraining(Victim),
     Partition(Victim, Apart, Sides),
+    /// The node is cut off from all, and etcd ends its lease at once, as an etcd leader that wakes from a freeze can.
+    EndLease(Victim),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -80,6 +82,7 @@ impl Fault {
         Self::Partition(Victim::Primary, Apart::Etcd, Sides::One),
         Self::Partition(Victim::Replica, Apart::Etcd, Sides::Both),
         Self::Partition(Victim::Controller, Apart::Etcd, Sides::One),
+        Self::EndLease(Victim::Primary),
     ];
 
     /// Aims at a shard of `index`. Draws the same numbers whatever state the cluster is in.
@@ -175,6 +178,20 @@ impl Fault {
                 sleep(hold);
                 others.iter().map(|(other, _)| *other).chain([own]).for_each(Host::heal);
             }
+            Self::EndLease(victim) => {
+                let node = &cluster.nodes[aim(cluster, victim)];
+                let others = cluster.nodes.iter().filter(|other| other.name != node.name).map(|other| &other.host);
+                let others: Vec<&Host> = others.chain([&cluster.etcd.host]).collect();
+                let lease = lease_of(cluster, &node.name);
+                for other in &others {
+                    node.host.cut_path_to(other, Cut::Refusal);
+                    other.cut_path_to(&node.host, Cut::Refusal);
+                }
+                // On a busy machine it may have run out by itself.
+                journal.note(&format!("{:?}", cluster.etcd.try_control(&["lease", "revoke", &lease])));
+                sleep(hold);
+                others.into_iter().chain([&node.host]).for_each(Host::heal);
+            }
         }
         journal.note("the fault is over");
     }
@@ -192,6 +209,14 @@ impl Victim {
             }),
         }
     }
+}
+
+fn lease_of(cluster: &Cluster, node: &str) -> String {
+    wait_for("the node's lease", || {
+        let found = cluster.etcd.try_control(&["get", &format!("/shardfold/names/{node}"), "--write-out=json"])?;
+        let lease = serde_json::from_str::<Value>(&found).unwrap()["kvs"][0]["lease"].as_i64();
+        lease.map(|lease| format!("{lease:x}")).ok_or(found)
+    })
 }
 
 fn drain(cluster: &Cluster, node: Option<&str>) {

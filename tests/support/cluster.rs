@@ -51,7 +51,7 @@ impl Cluster {
 
     /// Calls `test` with a cluster whose every process has a [`Host`] of its own, or skips it.
     pub fn partitionable(nodes: usize, test: impl FnOnce(Self)) {
-        if require("etcd") && require("nft") {
+        if require("etcd") && require("etcdctl") && require("nft") {
             isolated(|| {
                 Host::make_bridge();
                 test(Self::start_on(Host::on_bridge(1), nodes));

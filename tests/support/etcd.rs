@@ -3,7 +3,7 @@
 use std::ops::{Deref, DerefMut};
 use std::path::Path;
 
-use super::{Daemon, Host};
+use super::{Daemon, Host, command};
 
 pub struct Etcd {
     pub url: String,
@@ -27,6 +27,19 @@ impl Etcd {
         let daemon = Daemon::spawn(host, "etcd", args, "ready to serve client requests", folder.join("etcd.log"));
         daemon.wait_until_ready();
         Self { url, daemon }
+    }
+
+    /// What `etcdctl` prints.
+    #[track_caller]
+    pub fn control(&self, args: &[&str]) -> String {
+        self.try_control(args).unwrap()
+    }
+
+    pub fn try_control(&self, args: &[&str]) -> Result<String, String> {
+        let flags = ["--endpoints", &self.url, "--dial-timeout=1m", "--command-timeout=1m"];
+        let output = command("etcdctl").args(flags).args(args).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        if output.status.success() { Ok(text(output.stdout)) } else { Err(text(output.stderr)) }
     }
 }
 

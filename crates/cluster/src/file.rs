@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use serde::de::DeserializeOwned;
@@ -46,6 +47,10 @@ impl Backend for MetadataFile {
 
     async fn catch_up(&self) -> Result<()> {
         Ok(())
+    }
+
+    fn is_fresher_than(&self, _: Duration) -> bool {
+        true
     }
 
     async fn commit(&self, _: Arc<Metadata>, next: Option<Metadata>) -> Result<()> {

@@ -34,7 +34,7 @@ pub use deletion::{Deletion, Motive};
 pub use etcd::EtcdOptions;
 pub use index::{IndexMetadata, IndexSpec};
 pub use member::{Addresses, Member, NodeId, Presence, Profile, Roles};
-pub use membership::{LEASE, Membership};
+pub use membership::{LEASE, Membership, READ_LEASE};
 pub use metadata::Metadata;
 pub use reserve::DiskReserve;
 pub use resolve::{IndicesOptions, Target};

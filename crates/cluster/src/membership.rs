@@ -13,6 +13,10 @@ use crate::{DiskReserve, Member, MetadataStore, NodeId};
 /// How long a node counts as live after it last reached etcd.
 pub const LEASE: Duration = Duration::from_secs(3);
 
+/// How long a copy may serve after its node last read the metadata, which it does twice a second. This does not rest on
+/// the lease in etcd, which etcd can end early.
+pub const READ_LEASE: Duration = Duration::from_millis(600);
+
 /// The roster of a seat whose scheduler has stopped.
 pub(crate) const RETIRED: u64 = u64::MAX;
 

@@ -43,6 +43,9 @@ pub(crate) trait Backend: Send + Sync {
     /// Makes `current` show every commit that had finished when this was called.
     async fn catch_up(&self) -> Result<()>;
 
+    /// Whether `current` shows every commit that finished more than `age` ago.
+    fn is_fresher_than(&self, age: Duration) -> bool;
+
     /// Durably replaces `base`, or without `next` confirms that `base` is the latest. If another version has followed
     /// `base`, fails with [`ErrorKind::MetadataConflict`]. Either way `current` then shows the outcome.
     async fn commit(&self, base: Arc<Metadata>, next: Option<Metadata>) -> Result<()>;
@@ -62,6 +65,11 @@ impl MetadataStore {
     /// A snapshot with every commit that any node had finished when this was called.
     pub async fn catch_up(&self) -> Result<Arc<Metadata>> {
         self.backend.catch_up().await.map(|()| self.snapshot())
+    }
+
+    /// Whether a snapshot taken after this call has every commit that any node finished more than `age` ago.
+    pub fn is_fresher_than(&self, age: Duration) -> bool {
+        self.backend.is_fresher_than(age)
     }
 
     /// A snapshot of at least `version`, which another node has seen.

@@ -4,10 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use shardfold_cluster::{CopyChange, DiskReserve, LEASE, Member, Membership, Metadata, NodeId};
+use shardfold_cluster::{CopyChange, DiskReserve, Member, Membership, Metadata, NodeId, READ_LEASE};
 use shardfold_model::Result;
 use shardfold_wire::{Envelope, Peers, Receipt, Replication};
 use tokio::sync::watch;
+
+/// A node stops counting on its read lease this much early, in case another's clock runs faster.
+const CLOCK_MARGIN: Duration = Duration::from_millis(30);
 
 #[async_trait]
 pub trait Cluster: Send + Sync {
@@ -17,10 +20,10 @@ pub trait Cluster: Send + Sync {
 
     fn watch(&self) -> watch::Receiver<Arc<Metadata>>;
 
-    /// Whether the metadata has every change that is older than [`Self::lease`], and any that has this node leave.
-    fn is_current(&self) -> bool;
+    /// Whether the metadata has every change that is older than [`Self::read_lease`].
+    fn has_read_lease(&self) -> bool;
 
-    fn lease(&self) -> Duration;
+    fn read_lease(&self) -> Duration;
 
     fn disk_reserve(&self) -> &DiskReserve;
 
@@ -53,12 +56,12 @@ impl Cluster for OwnCluster {
         self.membership.metadata().watch()
     }
 
-    fn is_current(&self) -> bool {
-        self.membership.is_current()
+    fn has_read_lease(&self) -> bool {
+        self.membership.metadata().is_fresher_than(READ_LEASE - CLOCK_MARGIN)
     }
 
-    fn lease(&self) -> Duration {
-        LEASE
+    fn read_lease(&self) -> Duration {
+        READ_LEASE
     }
 
     fn disk_reserve(&self) -> &DiskReserve {

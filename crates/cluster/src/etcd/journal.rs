@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use bytes::Bytes;
@@ -40,18 +41,14 @@ pub(crate) struct Journal {
     /// Oldest first, and never older than the metadata.
     pub seats: watch::Sender<Vec<Seat>>,
     current: watch::Sender<Arc<Metadata>>,
-    position: Arc<Mutex<Position>>,
+    /// The head of the current metadata, and its bytes. Held throughout a read.
+    head: Arc<Mutex<Option<(Head, Bytes)>>>,
+    /// Of the last read that succeeded.
+    read_began: Arc<parking_lot::Mutex<Option<Instant>>>,
     /// The version of the last commit that was sent. Until another takes its place, it could still land.
     doubted: Arc<AtomicU64>,
     /// etcd does not hold the history that this node has followed.
     is_estranged: Arc<AtomicBool>,
-}
-
-#[derive(Default)]
-struct Position {
-    /// The head of the current metadata, and its bytes.
-    head: Option<(Head, Bytes)>,
-    last_read_began: Option<Instant>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
@@ -89,7 +86,8 @@ impl Journal {
             runtime: runtime.clone(),
             seats: watch::Sender::default(),
             current: watch::Sender::default(),
-            position: Arc::default(),
+            head: Arc::default(),
+            read_began: Arc::default(),
             doubted: Arc::default(),
             is_estranged: Arc::default(),
         })
@@ -127,8 +125,8 @@ impl Journal {
     /// Callers who wait for the same read share it.
     pub(super) async fn read(&self) -> Result<()> {
         let asked = Instant::now();
-        let mut position = self.position.lock().await;
-        if position.last_read_began > Some(asked) {
+        let mut known_head = self.head.lock().await;
+        if *self.read_began.lock() > Some(asked) {
             return Ok(());
         }
         self.client.check_reachable()?;
@@ -137,14 +135,15 @@ impl Journal {
         let response = self.client.txn(TxnRequest::always(gets)).await?;
         let bytes = response.found(0).first().ok_or_else(|| self.estranged("is empty"))?.value.clone();
         let head: Head = file::decode(&bytes).map_err(unreadable)?;
-        let metadata = self.replay(position.head.as_ref().map(|(known, _)| known), &head).await?;
+        let metadata = self.replay(known_head.as_ref().map(|(known, _)| known), &head).await?;
 
         let seats = decode_seats(response.found(1))?;
         self.seats.send_if_modified(|known| std::mem::replace(known, seats) != *known);
         if let Some(metadata) = metadata {
             self.current.send_replace(Arc::new(metadata));
         }
-        *position = Position { head: Some((head, bytes)), last_read_began: Some(began) };
+        *known_head = Some((head, bytes));
+        *self.read_began.lock() = Some(began);
         self.is_estranged.store(false, Relaxed);
         Ok(())
     }
@@ -220,7 +219,7 @@ impl Journal {
         if next.is_none() {
             self.read().await?;
         }
-        let head = self.position.lock().await.head.clone().filter(|(head, _)| head.version == base.version);
+        let head = self.head.lock().await.clone().filter(|(head, _)| head.version == base.version);
         match (head, next) {
             (None, _) => Err(conflict()),
             (head, Some(next)) => self.append(head, base, Arc::new(next)).await,
@@ -267,9 +266,9 @@ impl Journal {
             TxnRequest { conditions: vec![condition], success, failure: vec![Operation::get(Range::one(log_key))] };
         self.swap(request, &entry).await?;
 
-        let mut position = self.position.lock().await;
-        if position.head.as_ref().is_none_or(|(known, _)| known.version < head.version) {
-            position.head = Some((head, head_bytes));
+        let mut known_head = self.head.lock().await;
+        if known_head.as_ref().is_none_or(|(known, _)| known.version < head.version) {
+            *known_head = Some((head, head_bytes));
             self.current.send_replace(next);
         }
         Ok(())
@@ -319,6 +318,10 @@ impl Backend for Journal {
 
     async fn catch_up(&self) -> Result<()> {
         self.run(|this| async move { this.read().await }).await
+    }
+
+    fn is_fresher_than(&self, age: Duration) -> bool {
+        self.read_began.lock().is_some_and(|began| began.elapsed() < age)
     }
 
     async fn commit(&self, base: Arc<Metadata>, next: Option<Metadata>) -> Result<()> {

@@ -64,7 +64,7 @@ impl Followers {
     /// The previous primary may have just dropped a copy on any node, unless the shard `is_new`.
     pub fn new(place: &Place, is_new: bool) -> Self {
         let (version, noticed) = (place.metadata.version, Instant::now());
-        let outside = place.metadata.live_members().filter(|member| !place.in_sync.contains(&member.id));
+        let outside = place.metadata.members.values().filter(|member| !place.in_sync.contains(&member.id));
         let holders = outside.filter(|member| member.roles.shard && !is_new);
         let departures = holders.map(|member| Departure { node: member.id.clone(), version, noticed }).collect();
         let (members, recovering) = Default::default();

@@ -102,17 +102,19 @@ impl ShardCopy {
             fence::check(followers.epoch, &place)?;
             let mut unattached = followers.align(&place, self.node());
             unattached.retain(|(node, _)| purpose == Purpose::Acknowledge || place.is_live(node));
-            let departures = followers.take_departures();
-            if unattached.is_empty() && departures.is_empty() {
-                let links = followers.links();
-                // A concurrent task may have broken a link since.
-                if purpose == Purpose::Upkeep || links.len() == followers.nodes().len() {
-                    return Ok(links);
-                }
+            if !unattached.is_empty() {
+                let repairs =
+                    unattached.into_iter().map(|(node, contact)| self.repair(followers, hosted, node, contact));
+                join_all(repairs).await.into_iter().collect::<Result<()>>()?;
+                continue;
             }
-            let repairs = unattached.into_iter().map(|(node, contact)| self.repair(followers, hosted, node, contact));
-            let waits = departures.into_iter().map(|departure| self.outwait(departure));
-            join(join_all(repairs), join_all(waits)).await.0.into_iter().collect::<Result<()>>()?;
+            // After the repairs, so that the departures which those cause share one wait with the others.
+            let (departures, links) = (followers.take_departures(), followers.links());
+            // A concurrent task may have broken a link since.
+            if departures.is_empty() && (purpose == Purpose::Upkeep || links.len() == followers.nodes().len()) {
+                return Ok(links);
+            }
+            join_all(departures.into_iter().map(|departure| self.outwait(departure))).await;
         }
     }
 
@@ -194,13 +196,12 @@ impl ShardCopy {
         })
     }
 
-    /// A copy that has left the in-sync set serves until it hears of that, or its lease runs out.
+    /// A copy that has left the in-sync set serves until it hears of that, or its read lease runs out. That its node has
+    /// left the cluster proves neither.
     async fn outwait(&self, Departure { node, version, noticed }: Departure) {
-        let lease = self.cluster.lease();
+        let lease = self.cluster.read_lease();
         let inform = async {
-            while self.cluster.metadata().live_member(&node).is_some()
-                && self.send(&node, version, Message::CatchUp, lease).await.is_err()
-            {
+            while self.send(&node, version, Message::CatchUp, lease).await.is_err() {
                 sleep(CATCH_UP_PAUSE).await;
             }
         };

@@ -1,10 +1,12 @@
 //! When a copy may answer: only if no write can have been acknowledged without it.
 
 use std::collections::BTreeSet;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use futures::future::try_join_all;
+use futures::FutureExt;
+use futures::future::{Either, select, try_join_all};
 use shardfold_cluster::NodeId;
 use shardfold_model::Result;
 use shardfold_wire::{Message, StoredDocument};
@@ -14,8 +16,8 @@ use super::primary::Purpose;
 use super::{Hosted, Place, ShardCopy};
 use crate::PinnedCommit;
 
-/// After this, another copy is likely to be quicker.
-const LONGEST_WAIT: Duration = Duration::from_secs(2);
+/// After this, another copy or another attempt is likely to be quicker.
+pub(super) const LONGEST_WAIT: Duration = Duration::from_secs(2);
 
 impl ShardCopy {
     /// The shard, which shows every write that was acknowledged and refreshed before this call.
@@ -72,26 +74,33 @@ impl ShardCopy {
         Ok((place, hosted))
     }
 
-    /// A primary that drops a copy waits for that copy's lease. Without a lease, all who could drop it are asked.
+    /// A primary that drops a copy waits for that copy's read lease. Without one, etcd or the other copies must say so.
     async fn prove_current(self: &Arc<Self>) -> Result<Arc<Hosted>> {
-        // In this order, the metadata is at least as new as the lease says.
-        let (is_current, place) = (self.cluster.is_current(), self.place()?);
-        // No primary waits for the lease of a node that the metadata takes to have left.
-        if is_current && place.is_live(self.node()) {
-            self.check_in_sync(&place)?;
-        } else {
-            let (place, circle) = self.circle()?;
-            self.check_in_sync(&place)?;
-            let (node, copies) = (self.node().to_string(), circle.iter().map(NodeId::to_string).collect());
-            let question = Message::Vouch { node, epoch: place.epoch, copies };
-            let others = circle.iter().filter(|&node| node != self.node());
-            let answers: Vec<_> = others.map(|node| self.send(node, 0, question.clone(), LONGEST_WAIT)).collect();
-            try_join_all(answers).await.map_err(|error| {
-                self.unavailable(format_args!("has lost etcd, and cannot prove that it is current: {error}"))
-            })?;
+        if !self.cluster.has_read_lease() {
+            let from_etcd = timeout(LONGEST_WAIT, self.cluster.catch_up()).map(|read| matches!(read, Ok(Ok(()))));
+            match select(pin!(self.ask_other_copies()), pin!(from_etcd)).await {
+                Either::Left((Ok(()), _)) | Either::Right((true, _)) => {}
+                Either::Left((Err(error), from_etcd)) => from_etcd.await.then_some(()).ok_or(error)?,
+                Either::Right((false, from_copies)) => from_copies.await?,
+            }
         }
+        // Only now is the metadata as new as the proof says.
+        self.check_in_sync(&self.place()?)?;
         let hosted = self.hosted().filter(|hosted| !hosted.shard.is_in_doubt());
         hosted.ok_or_else(|| self.unavailable("has restarted, and is waiting for its primary"))
+    }
+
+    /// Succeeds if none who could have dropped this copy has.
+    async fn ask_other_copies(&self) -> Result<()> {
+        let (place, circle) = self.circle()?;
+        self.check_in_sync(&place)?;
+        let (node, copies) = (self.node().to_string(), circle.iter().map(NodeId::to_string).collect());
+        let question = Message::Vouch { node, epoch: place.epoch, copies };
+        let others = circle.iter().filter(|&node| node != self.node());
+        let answers: Vec<_> = others.map(|node| self.send(node, 0, question.clone(), LONGEST_WAIT)).collect();
+        try_join_all(answers).await.map(drop).map_err(|error| {
+            self.unavailable(format_args!("has lost etcd, and cannot prove that it is current: {error}"))
+        })
     }
 
     /// The copies that are in sync or, for all that this node knows, may be.

@@ -13,6 +13,7 @@ use tokio::time::timeout;
 
 use super::files::Held;
 use super::primary::Purpose;
+use super::reads::LONGEST_WAIT;
 use super::{Place, ShardCopy};
 
 /// Between the attempts at anything that a copy does of its own accord.
@@ -67,7 +68,7 @@ impl ShardCopy {
             && let Some(primary) = &place.primary
         {
             let request = Message::Reattach { node: self.node().to_string() };
-            self.send(primary, 0, request, self.cluster.lease()).await?;
+            self.send(primary, 0, request, LONGEST_WAIT).await?;
             return Err(self.unavailable("is waiting for its primary"));
         }
         Ok(())

@@ -122,18 +122,21 @@ async fn a_returning_copy_drops_what_was_never_acknowledged_and_catches_up_from_
 }
 
 #[tokio::test]
-async fn a_dropped_replica_stops_serving_before_a_write_is_acknowledged_without_it() {
-    let world = started().await;
-    world.isolate(2);
-    world.put("second").await;
-    assert_eq!(world.sees(2, "second").await, None);
+async fn a_dropped_copy_stops_serving_before_a_write_is_acknowledged_without_it() {
+    for (node, ends_leases_early) in [(2, false), (2, true), (0, true)] {
+        let world = started().await;
+        world.faults.lock().ends_leases_early = ends_leases_early;
+        world.isolate(node);
+        world.put("second").await;
+        assert_eq!(world.sees(node, "second").await, None, "node {node}");
+    }
 }
 
 #[tokio::test]
 async fn without_etcd_healthy_copies_go_on_and_others_refuse() {
     let world = started().await;
     world.faults.lock().is_etcd_down = true;
-    eventually("the leases end", async || (!world.node(1)?.cluster().ok()?.is_current()).then_some(())).await;
+    eventually("the leases end", async || (!world.node(1)?.cluster().ok()?.has_read_lease()).then_some(())).await;
     world.put("second").await;
     for node in 0..NODES {
         assert_eq!(world.sees(node, "second").await, Some(true));

@@ -94,7 +94,8 @@ async fn disturb(world: &Arc<World>) {
         4 => world.promote(other),
         5 => _ = world.faults.lock().cuts.insert((node, other)),
         6 | 7 => {
-            let mut faults = world.faults.lock();
+            let (is_early, mut faults) = (world.below(2) == 0, world.faults.lock());
+            faults.ends_leases_early = is_early;
             faults.without_etcd.insert(node);
             faults.cuts.extend((0..NODES).flat_map(|other| [(node, other), (other, node)]));
         }

@@ -46,6 +46,8 @@ pub struct Faults {
     pub without_etcd: HashSet<usize>,
     /// No lease runs out meanwhile.
     pub is_etcd_down: bool,
+    /// A node that cannot reach etcd is found gone at once.
+    pub ends_leases_early: bool,
     /// How likely a message is to be lost, or to arrive after its sender has given up.
     pub loss: f64,
 }
@@ -211,9 +213,11 @@ impl World {
             return;
         }
         let processes = self.processes.lock().clone().map(|running| running.map(|(process, _)| process));
+        let is_early = self.faults.lock().ends_leases_early;
+        let holds_lease = |process: &Process| process.reach_etcd().is_ok() || (process.has_read_lease() && !is_early);
         self.change(|metadata| {
             for (node, process) in processes.iter().enumerate() {
-                let is_live = process.as_ref().is_some_and(|it| it.reach_etcd().is_ok() || it.is_current());
+                let is_live = process.as_deref().is_some_and(holds_lease);
                 let member = Arc::make_mut(metadata.members.get_mut(&id(node)).unwrap());
                 member.presence = if is_live { Presence::Live } else { Presence::Left { at_millis: 0 } };
             }
@@ -268,11 +272,11 @@ impl Cluster for Process {
         self.metadata.subscribe()
     }
 
-    fn is_current(&self) -> bool {
+    fn has_read_lease(&self) -> bool {
         !self.is_dead.load(SeqCst) && self.renewed.lock().elapsed() < LEASE
     }
 
-    fn lease(&self) -> Duration {
+    fn read_lease(&self) -> Duration {
         LEASE
     }
 
