@@ -4,11 +4,12 @@
 mod history;
 mod random;
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 
 use serde_json::json;
 
-use crate::support::{Server, assert_matches, wait_until};
+use crate::support::{Cluster, Server, StopOnDrop, assert_matches, wait_until};
 
 #[test]
 fn reads_equal_searches_of_the_documents() {
@@ -28,6 +29,34 @@ fn it_backfills_by_itself_and_catches_up_after_downtime() {
     server.restart();
     wait_until("it catches up", || server.get("/_persisted/v/t")["progress"]["stored_docs"] == 200);
     assert_eq!(server.post("/_persisted/v/t/_run", &json!({}))["stored"], 0);
+}
+
+/// A run that saw the document in an hour which it has since left may be the last to write that hour.
+#[test]
+fn runs_that_overlap_leave_nothing_stale_in_a_deleted_index() {
+    const HOURS: i64 = 4;
+    let Some(cluster) = Cluster::start(3) else { return };
+    let (client, aggs) = (cluster.client(), json!({"hour": {"sum": {"field": "hour"}}}));
+    client.put("/_persisted/v/t", &json!({"index": "events", "time_field": "ts", "interval": "1h", "aggs": aggs}));
+    for deleted in 1..=15 {
+        client.put("/events", &json!({"mappings": {"properties": {"ts": {"type": "date"}, "hour": {"type": "long"}}}}));
+        let stop = AtomicBool::new(false);
+        thread::scope(|scope| {
+            let _stop = StopOnDrop(&stop);
+            for node in &cluster.nodes {
+                let run = move || node.client.request("POST", "/_persisted/v/t/_run", "");
+                let runs = std::iter::repeat_with(run).take_while(|_| !stop.load(SeqCst));
+                scope.spawn(|| runs.count());
+            }
+            for hour in 1..=HOURS {
+                client
+                    .put("/events/_doc/1?refresh", &json!({"ts": 1_704_067_200_000 + hour * 3_600_000, "hour": hour}));
+            }
+            client.delete("/events");
+        });
+        let expected = json!({"buckets": [{"doc_count": deleted, "hour": {"value": deleted * HOURS}}]});
+        assert_matches(&client.post("/_persisted/v/t/_read", &json!({})), &expected);
+    }
 }
 
 #[test]

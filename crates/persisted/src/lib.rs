@@ -20,6 +20,7 @@ mod store;
 mod survey;
 mod table;
 mod upkeep;
+mod version;
 
 use std::sync::Arc;
 

@@ -18,13 +18,10 @@ use tokio::sync::Mutex;
 use crate::cells;
 use crate::definition::Definition;
 use crate::source::{self, Batches, SourceShard};
-use crate::store::{self, Record, StoreReader};
+use crate::store::{self, Frozen, Record, StoreReader};
 use crate::survey::Survey;
 
 pub const CONCURRENT_SHARDS: usize = 16;
-/// How much is loaded from the store at once.
-const BATCH_BYTES: usize = 16 << 20;
-const BATCH_STATES: usize = 4096;
 
 pub struct Reading {
     pub definition: Arc<Definition>,
@@ -38,8 +35,8 @@ pub struct Reading {
 pub struct Source {
     pub mapping: Arc<Mapping>,
     pub is_live: bool,
-    /// The times of its cells, if it is gone and they are known.
-    times: Option<Range<i64>>,
+    /// If it is gone, and its states were made final.
+    pub frozen: Option<Frozen>,
 }
 
 /// What is asked of a reading.
@@ -75,7 +72,7 @@ impl Reading {
             mappings.insert(record.mapping.get(), mapping.clone());
             reading
                 .sources
-                .insert(record.uuid.clone(), Source { mapping, is_live: false, times: record.frozen.clone() });
+                .insert(record.uuid.clone(), Source { mapping, is_live: false, frozen: record.frozen.clone() });
         }
         Ok(reading)
     }
@@ -93,7 +90,8 @@ impl Reading {
 
     /// Those of the sources that may have `times`, each once. Never none.
     pub fn mappings(&self, times: &Range<i64>) -> Result<Vec<Arc<Mapping>>> {
-        let is_near = |source: &&Source| source.times.as_ref().is_none_or(|own| !cells::overlap(own, times).is_empty());
+        let is_near =
+            |source: &&Source| source.frozen.as_ref().is_none_or(|own| !cells::overlap(&own.times, times).is_empty());
         let near = self.sources.values().filter(is_near).map(|source| source.mapping.clone());
         let mut mappings: Vec<_> = near.unique_by(Arc::as_ptr).collect();
         let time_field = &self.definition.spec.time_field;
@@ -114,21 +112,10 @@ impl Reading {
         };
 
         let stored = async {
-            let (mut rest, mut memory) = (&survey.stored[..], limits.reservation());
-            while !rest.is_empty() {
-                let sizes = rest
-                    .iter()
-                    .take(BATCH_STATES)
-                    .scan(0, |bytes, head| Some(std::mem::replace(bytes, *bytes + head.bytes)));
-                let heads;
-                (heads, rest) = rest.split_at(sizes.take_while(|&before| before < BATCH_BYTES).count());
-                let bytes: usize = heads.iter().map(|head| head.bytes).sum();
+            let mut memory = limits.reservation();
+            for (heads, bytes) in store::batches(&survey.stored) {
                 memory.set(3 * bytes)?;
-                let documents = self.store.documents(heads).await?;
-                let states = offload(bytes, move || {
-                    documents.iter().map(|document| store::states_in(document)).collect::<Result<Vec<_>>>()
-                });
-                let inputs = states.await?.into_iter().map(|(head, states)| {
+                let inputs = self.store.states(heads).await?.into_iter().map(|(head, states)| {
                     Ok(Input {
                         cell: head.cell(),
                         projection: projection(&head.index, head.revision)?,
@@ -174,7 +161,7 @@ impl Reading {
         let (mut sources, mut shards) = (BTreeMap::new(), Vec::new());
         for target in live {
             let index = &target.index.definition;
-            sources.insert(index.uuid.clone(), Source { mapping: index.mapping.clone(), is_live: true, times: None });
+            sources.insert(index.uuid.clone(), Source { mapping: index.mapping.clone(), is_live: true, frozen: None });
             shards.extend(SourceShard::all_of(coordinator, &definition, target)?);
         }
         Ok(Self { definition, store, sources, shards })
@@ -191,7 +178,7 @@ pub fn gone<'a>(records: &'a [Record], metadata: &Metadata, live: &[Target]) -> 
             && !replaced.contains(record.source.as_str())
             && (record.frozen.is_some() || !record.is_aliased)
     };
-    let latest_first = records.iter().filter(counts).sorted_by_key(|record| std::cmp::Reverse(record.version));
+    let latest_first = records.iter().filter(counts).sorted_by_key(|record| std::cmp::Reverse(record.made_millis));
     latest_first.unique_by(|record| &record.source).collect()
 }
 

@@ -4,7 +4,6 @@
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
 use std::sync::{Arc, LazyLock, Weak};
-use std::time::{SystemTime, UNIX_EPOCH};
 
 use parking_lot::Mutex;
 use serde::Serialize;
@@ -17,11 +16,11 @@ use shardfold_model::date::now_millis;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::run_blocking;
 
-use crate::Persisted;
 use crate::cells::{self, Ranges};
 use crate::definition::{Definition, Name};
 use crate::source::{self, Batches, SourceShard, Wanted};
-use crate::store::{Head, Record, Store, StoreReader};
+use crate::store::{self, Frozen, Head, Record, Store, StoreReader};
+use crate::{Persisted, version};
 
 /// How many cells are finished, with all that lie within them, before the next are begun.
 const CELLS_AT_ONCE: usize = 16;
@@ -42,8 +41,10 @@ pub enum Goal {
     /// Those that ended at least the delay ago.
     Due,
     All,
-    /// All, for the last time.
-    Freeze,
+    /// All, for the last time. Even those that are current get this `version`, which no earlier run can reach.
+    Freeze {
+        version: u64,
+    },
 }
 
 /// Keeps two runs on this node from doing the same work, by store and index.
@@ -60,8 +61,10 @@ struct ShardRun<'a> {
     writer: Store<'a>,
     /// Cells that end later are not stored yet.
     due: i64,
-    /// The time before the shard's view was pinned, so that a later view makes later versions.
+    /// Taken before the shard's view was pinned, so that a later view makes later versions.
     version: u64,
+    /// A cell with an earlier version is written again.
+    least_version: u64,
     stored: u64,
     has_written: bool,
 }
@@ -101,7 +104,7 @@ impl Persisted {
             let definition = self.catalog.get(&metadata, name)?;
             let live = source::live(&metadata, &definition.spec)?;
             match live.iter().find(|target| target.index.definition.uuid == uuid) {
-                Some(target) if goal == Goal::Freeze || !target.index.definition.is_deleting => {
+                Some(target) if matches!(goal, Goal::Freeze { .. }) || !target.index.definition.is_deleting => {
                     let is_aliased = source::is_aliased(&metadata, &definition.spec, &target.index)?;
                     self.store_target(&definition, target, is_aliased, goal).await
                 }
@@ -123,6 +126,8 @@ impl Persisted {
         let uuid = &index.definition.uuid;
         let (mut reader, known) =
             StoreReader::open(coordinator, &coordinator.metadata.snapshot(), &definition.store, Some(uuid)).await?;
+        let final_version = if let Goal::Freeze { version } = goal { Some(version) } else { None };
+        let next_version = || final_version.unwrap_or_else(|| version::now(&index.definition));
         let mut record = Record {
             uuid: uuid.clone(),
             name: index.name().to_owned(),
@@ -130,8 +135,19 @@ impl Persisted {
             mapping: to_raw_value(&source::used_fields(definition, &index.definition.mapping)?)?,
             is_aliased,
             frozen: None,
-            version: known.iter().map(|known| known.version + 1).fold(clock_version(), u64::max),
+            made_millis: now_millis(),
+            version: next_version(),
         };
+        if let Some(known) = known.first() {
+            if version::is_of_later_definition(known.version, &index.definition) {
+                return Err(Error::new(ErrorKind::MappingOutdated, "the index keeps changing; try again"));
+            }
+            if known.frozen.as_ref().zip(final_version).is_some_and(|(frozen, wanted)| frozen.version >= wanted) {
+                // The node that froze it may have died before every copy of the store showed that.
+                return writer.refresh().await.map(|()| 0);
+            }
+            record.version = version::after(known.version, record.version);
+        }
         // It comes before any state, which could not be read without it.
         let is_known = |known: &Record| {
             known.mapping.get() == record.mapping.get() && known.is_aliased == is_aliased && known.frozen.is_none()
@@ -151,7 +167,8 @@ impl Persisted {
                 reader: &mut reader,
                 writer,
                 due,
-                version: clock_version(),
+                version: next_version(),
+                least_version: final_version.unwrap_or(0),
                 stored: 0,
                 has_written: false,
             };
@@ -162,10 +179,11 @@ impl Persisted {
             }
             times.extend(outcome?);
         }
-        if goal == Goal::Freeze {
-            record.frozen =
-                Some(times.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0));
-            writer.put_record(&record).await?;
+        if let Some(version) = final_version {
+            let times = times.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+            writer
+                .put_record(&Record { frozen: Some(Frozen { times, version }), version: record.version + 1, ..record })
+                .await?;
         }
         Ok(stored)
     }
@@ -193,8 +211,7 @@ impl ShardRun<'_> {
         let revision = self.definition.revision();
         let changed = starts.iter().filter_map(|&start| {
             let (digest, head) = (digests.get(&start).copied().unwrap_or_default(), heads.get(&start));
-            let is_current = head.is_some_and(|head| head.digest == Some(digest) && head.revision >= revision);
-            let version = head.map_or(self.version, |head| self.version.max(head.version + 1));
+            let current = head.filter(|head| head.digest == Some(digest) && head.revision >= revision);
             let next = Head {
                 index: key.0.clone(),
                 shard: key.1,
@@ -202,11 +219,12 @@ impl ShardRun<'_> {
                 start,
                 digest: Some(digest),
                 revision,
-                bytes: 0,
-                version,
+                bytes: current.map_or(0, |head| head.bytes),
+                version: head.map_or(self.version, |head| version::after(head.version, self.version)),
             };
             let is_due = start + self.definition.interval() <= self.due;
-            (!is_current && is_due).then(|| (next, head.is_some_and(|head| head.digest.is_none())))
+            let is_done = current.is_some_and(|head| head.version >= self.least_version);
+            (!is_done && is_due).then(|| (next, head.is_some_and(|head| head.digest.is_none())))
         });
         let changed: Vec<_> = changed.collect();
         if tier + 1 == self.definition.tiers.len() {
@@ -219,8 +237,8 @@ impl ShardRun<'_> {
         Ok(starts.first().zip(starts.last()).map(|(&first, &last)| first..last + width))
     }
 
-    /// Wide cells first lose their states, then the cells within them are updated, and then they get new ones. So a
-    /// wide cell that looks current has only current ones within it, and every cell can be found from the widest.
+    /// Wide cells first lose their states, then the cells within them are updated, and then they get new ones. So
+    /// every cell can be found from the widest, and unless runs overlap, a current one has only current ones within it.
     async fn update_within(&mut self, tier: usize, cells: &[(Head, bool)]) -> Result<()> {
         let opened = cells
             .iter()
@@ -232,9 +250,11 @@ impl ShardRun<'_> {
         self.store(ended.collect(), false).await
     }
 
-    /// `heads` are of one width, and ascend.
+    /// `heads` are of one width, and ascend. Those that have states keep them.
     async fn store(&mut self, heads: Vec<Head>, is_finest: bool) -> Result<()> {
         let Some(width) = heads.first().map(|head| head.width) else { return Ok(()) };
+        let (kept, heads): (Vec<_>, Vec<_>) = heads.into_iter().partition(Head::has_states);
+        self.renew(&kept).await?;
         let wants_states =
             |head: &Head| head.digest != Some(Digest::default()) && (is_finest || self.definition.spec.rollup);
         let (heads, bare): (Vec<_>, Vec<_>) = heads.into_iter().partition(wants_states);
@@ -266,6 +286,21 @@ impl ShardRun<'_> {
         Ok(())
     }
 
+    /// Stores the same states again, under the versions of `heads`.
+    async fn renew(&mut self, heads: &[Head]) -> Result<()> {
+        let mut memory = self.writer.coordinator.reservation();
+        for (heads, bytes) in store::batches(heads) {
+            memory.set(3 * bytes)?;
+            let versions: HashMap<i64, u64> = heads.iter().map(|head| (head.start, head.version)).collect();
+            let mut cells = self.reader.states(heads).await?;
+            for (head, _) in &mut cells {
+                head.version = versions.get(&head.start).copied().unwrap_or(self.version);
+            }
+            self.write(cells).await?;
+        }
+        Ok(())
+    }
+
     async fn write(&mut self, cells: Vec<(Head, Vec<u8>)>) -> Result<()> {
         if cells.is_empty() {
             return Ok(());
@@ -289,8 +324,4 @@ impl Turns {
         *known = Arc::downgrade(&turn);
         turn
     }
-}
-
-fn clock_version() -> u64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_micros() as u64
 }

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use shardfold_agg_core::data::{Digest, within};
 use shardfold_agg_core::search::SearchRequest;
 use shardfold_cluster::{IndexSpec, IndicesOptions, Metadata, Rights, Target};
-use shardfold_coordinator::{Change, Coordinator, DeleteByQuery, Scope, Search, ShardReader, WriteRequest};
+use shardfold_coordinator::{Change, Coordinator, DeleteByQuery, Scope, Search, ShardReader, WriteRequest, offload};
 use shardfold_model::json::Object;
 use shardfold_model::mapping::Mapping;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -23,6 +23,9 @@ use crate::source::UNLIMITED;
 
 /// More than any store has, since a search for all records must give a size.
 const MAX_SOURCES: usize = 1 << 30;
+/// How much is loaded at once.
+const BATCH_BYTES: usize = 16 << 20;
+const BATCH_STATES: usize = 4096;
 
 /// What is known of a cell without loading its states. Its JSON is a term, which a `terms` aggregation lists.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -46,7 +49,7 @@ pub struct Head {
     /// Zero if it has no states of its own, and so stands for the finer cells within it.
     #[serde(rename = "b")]
     pub bytes: usize,
-    /// The document's version, which keeps a slow writer from undoing a later one's work.
+    /// The document's [version](crate::version).
     #[serde(rename = "v")]
     pub version: u64,
 }
@@ -65,8 +68,17 @@ pub struct Record {
     pub mapping: Box<RawValue>,
     /// Whether it is a source only while an alias points to it.
     pub is_aliased: bool,
-    /// The times of its cells, once its states are final.
-    pub frozen: Option<Range<i64>>,
+    pub frozen: Option<Frozen>,
+    pub made_millis: i64,
+    pub version: u64,
+}
+
+/// Says that a source's states are final.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub struct Frozen {
+    /// Of its cells.
+    pub times: Range<i64>,
+    /// A cell with an earlier version is the late work of a run that saw other documents.
     pub version: u64,
 }
 
@@ -147,14 +159,15 @@ impl StoreReader {
         Ok(heads)
     }
 
-    /// The documents of `heads`, in any order, for [`states_in`].
-    pub async fn documents(&mut self, heads: &[Head]) -> Result<Vec<String>> {
+    /// The cells of `heads` as they are stored, in any order, with their encoded states.
+    pub async fn states(&mut self, heads: &[Head]) -> Result<Vec<(Head, Vec<u8>)>> {
         let ids: Vec<String> = heads.iter().map(Head::id).collect();
         let documents = self.sources(json!({"ids": {"values": ids}}), heads.len()).await?;
         if documents.len() != heads.len() {
             return Err(Error::new(ErrorKind::Corrupt, "a store lists states that it does not hold"));
         }
-        Ok(documents)
+        let bytes = documents.iter().map(String::len).sum();
+        offload(bytes, move || documents.iter().map(|document| states_in(document)).collect()).await
     }
 
     async fn sources(&mut self, query: Value, size: usize) -> Result<Vec<String>> {
@@ -164,8 +177,19 @@ impl StoreReader {
     }
 }
 
-/// The head of a cell's document, and its encoded states.
-pub fn states_in(document: &str) -> Result<(Head, Vec<u8>)> {
+/// Stretches of `heads` whose states can be loaded at once, with their size.
+pub fn batches(mut heads: &[Head]) -> impl Iterator<Item = (&[Head], usize)> {
+    std::iter::from_fn(move || {
+        let (mut count, mut bytes) = (0, 0);
+        while count < heads.len().min(BATCH_STATES) && bytes < BATCH_BYTES {
+            bytes += heads[count].bytes;
+            count += 1;
+        }
+        heads.split_off(..count).filter(|batch| !batch.is_empty()).map(|batch| (batch, bytes))
+    })
+}
+
+fn states_in(document: &str) -> Result<(Head, Vec<u8>)> {
     #[derive(Deserialize)]
     struct Stored<'a> {
         head: String,
@@ -190,7 +214,7 @@ impl Store<'_> {
 
     /// Also makes all that was stored before visible. A frozen record expires with its last cell.
     pub async fn put_record(self, record: &Record) -> Result<()> {
-        let last = record.frozen.as_ref().map(|times| times.end - 1);
+        let last = record.frozen.as_ref().map(|frozen| frozen.times.end - 1);
         let document = json!({"start": last, "width": 0, "index": record.uuid, "record": record});
         let request = self.request(record.uuid.clone(), record.version, Change::Index(document.to_string().into()));
         self.write(vec![request], RefreshPolicy::Immediate).await

@@ -98,8 +98,8 @@ impl Reading {
             for (key, heads) in heads {
                 let Some(source) = self.sources.get(&key.0).filter(|source| !source.is_live) else { continue };
                 let Some(ranges) = open.get(&key).or((depth == 0).then_some(&all)) else { continue };
-                let mut within = Vec::new();
-                for head in heads.into_values().filter(|head| ranges.contains(head.start)) {
+                let (least, mut within) = (source.frozen.as_ref().map_or(0, |frozen| frozen.version), Vec::new());
+                for head in heads.into_values().filter(|head| ranges.contains(head.start) && head.version >= least) {
                     match tier.judge_gone(&head, || question.projection(definition, &source.mapping, head.revision))? {
                         Verdict::Stored => survey.stored.push(head),
                         Verdict::LookWithin => within.push(head.cell()),

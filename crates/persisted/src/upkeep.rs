@@ -11,7 +11,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::definition::Definition;
 use crate::run::Goal;
-use crate::{Persisted, source};
+use crate::{Persisted, source, version};
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
 /// How soon a run looks for late documents, if no interval falls due before.
@@ -80,7 +80,8 @@ impl Persisted {
     async fn freeze(&self, definition: &Definition, index: &IndexMetadata) -> Result<()> {
         let freeze = async {
             self.ensure_store(definition).await?;
-            self.store_index(&definition.name, &index.definition.uuid, Goal::Freeze).await
+            let goal = Goal::Freeze { version: version::first(&index.definition) };
+            self.store_index(&definition.name, &index.definition.uuid, goal).await
         };
         match freeze.await {
             Err(error) if error.kind != ErrorKind::NotFound => {
