@@ -1,6 +1,6 @@
 //! Runs each `scenarios/*.http` against a server of its own. `SCENARIO=substring` picks files by name.
-//! `SCENARIO_NODES=3` gives each file a cluster instead, whose nodes take the steps in turn; the steps that describe a
-//! single node then fail.
+//! `SCENARIO_NODES=3` gives each file a cluster instead, whose nodes take the steps in turn. It does not apply to a
+//! file that starts with `# All on one node.`, nor check an answer such as `=> 200 on one node`.
 //!
 //! ```text
 //! # A comment says what the next step shows.
@@ -20,6 +20,7 @@ use std::{env, fs, thread};
 use crate::support::{Client, Cluster, Kept, Server, compare};
 
 const PARALLEL_FILES: usize = 4;
+const ONE_NODE: &str = "on one node";
 
 #[test]
 fn scenarios() {
@@ -56,13 +57,16 @@ fn chosen_files() -> Vec<PathBuf> {
 
 fn run_file(file: &Path) -> Result<(), String> {
     let name = format!("tests/scenarios/{}", file.file_name().unwrap().display());
-    let steps = parse(&fs::read_to_string(file).unwrap());
+    let text = fs::read_to_string(file).unwrap();
+    let steps = parse(&text);
     if steps.is_empty() {
         return Err(format!("{name}: no steps"));
     }
     let backups = tempfile::tempdir().unwrap();
     let flag = format!("--repo-path={}", backups.path().display());
-    if let Ok(nodes) = env::var("SCENARIO_NODES") {
+    if let Ok(nodes) = env::var("SCENARIO_NODES")
+        && !text.starts_with("# All on one node.")
+    {
         let cluster = Cluster::start_with(nodes.parse().unwrap(), &[&flag]).ok_or("etcd is missing")?;
         return run_steps(&name, &steps, &cluster.nodes.iter().map(|node| &node.client).collect::<Vec<_>>());
     }
@@ -76,7 +80,9 @@ fn run_steps(name: &str, steps: &[Step], clients: &[&Client]) -> Result<(), Stri
     let mut kept = Kept::new();
     let mut failures = Vec::new();
     for (step, client) in steps.iter().zip(clients.iter().cycle()) {
-        if let Err(problem) = step.run(client, &mut kept) {
+        if let Err(problem) = step.run(client, &mut kept)
+            && !(step.needs_one_node && clients.len() > 1)
+        {
             failures.push(format!("{name}:{}: {}\n  {problem}", step.line, step.request));
             if step.status.is_none() {
                 break;
@@ -93,6 +99,7 @@ struct Step {
     body: String,
     status: Option<String>,
     expected: String,
+    needs_one_node: bool,
 }
 
 fn parse(text: &str) -> Vec<Step> {
@@ -104,7 +111,10 @@ fn parse(text: &str) -> Vec<Step> {
             None => open = Some(Step { line, request: text.trim().to_owned(), ..Step::default() }),
             Some(step) if step.status.is_some() => step.expected.extend([text, "\n"]),
             Some(step) => match text.strip_prefix("=>") {
-                Some(status) => step.status = Some(status.trim().to_owned()),
+                Some(status) => {
+                    step.needs_one_node = status.ends_with(ONE_NODE);
+                    step.status = Some(status.trim_end_matches(ONE_NODE).trim().to_owned());
+                }
                 None => step.body.extend([text, "\n"]),
             },
         }
@@ -145,5 +155,5 @@ fn steps_keep_their_lines_and_bodies() {
     let steps = parse("# Load.\nPOST /_bulk\n{}\n{}\n\n\nGET /a\n=> 404\n{\"status\":\n404}");
     let bulk = Step { line: 2, request: "POST /_bulk".into(), body: "{}\n{}\n".into(), ..Step::default() };
     let (status, expected) = (Some("404".into()), "{\"status\":\n404}\n".into());
-    assert_eq!(steps, [bulk, Step { line: 7, request: "GET /a".into(), body: String::new(), status, expected }]);
+    assert_eq!(steps, [bulk, Step { line: 7, request: "GET /a".into(), status, expected, ..Step::default() }]);
 }
