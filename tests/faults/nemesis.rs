@@ -29,8 +29,9 @@ pub enum Fault {
     /// The node's copies move away, and it is killed in the middle of that.
     KillDraining(Victim),
     Partition(Victim, Apart, Sides),
-    /// The node is cut off from all, and etcd ends its lease at once, as an etcd leader that wakes from a freeze can.
-    EndLease(Victim),
+    /// A primary is cut off, and etcd ends its lease at once, as an etcd leader that wakes from a freeze can. It goes on
+    /// taking requests beside its successor.
+    Depose(Apart),
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -82,13 +83,14 @@ impl Fault {
         Self::Partition(Victim::Primary, Apart::Etcd, Sides::One),
         Self::Partition(Victim::Replica, Apart::Etcd, Sides::Both),
         Self::Partition(Victim::Controller, Apart::Etcd, Sides::One),
-        Self::EndLease(Victim::Primary),
+        Self::Depose(Apart::Etcd),
+        Self::Depose(Apart::Everything),
     ];
 
     /// Aims at a shard of `index`. Draws the same numbers whatever state the cluster is in.
     pub fn inflict(self, cluster: &mut Cluster, index: &str, shard: u32, rng: &mut StdRng, journal: &Journal) {
-        // Too short for a lease to run out, just about as long, or long enough for a successor to take writes.
-        let leases = [0.05..0.3, 0.7..1.1, 1.25..1.5, 1.25..1.5].choose(rng).unwrap().clone();
+        // Too short for a lease to run out, about as long, long enough for a successor, or for the victim to give up.
+        let leases = [0.05..0.3, 0.7..1.1, 1.25..1.5, 1.9..2.2].choose(rng).unwrap().clone();
         let hold = LEASE.mul_f64(rng.random_range(leases));
         let aim = |cluster: &Cluster, victim: Victim| {
             let node = victim.find(cluster, index, shard);
@@ -139,11 +141,7 @@ impl Fault {
                 cluster.wait_until_green();
                 let node = aim(cluster, victim);
                 cluster.nodes[node].kill();
-                let health = wait_for("the node to leave", || {
-                    let health = cluster.client().try_get("/_cluster/health")?;
-                    if health["number_of_nodes"] == cluster.nodes.len() { Err(health.to_string()) } else { Ok(health) }
-                });
-                if health["status"] == "red" {
+                if wait_for_departure(cluster, node)["status"] == "red" {
                     journal.note("the disk is spared, since it has a shard's only in-sync copy");
                 } else {
                     std::fs::remove_dir_all(&cluster.nodes[node].data).unwrap();
@@ -159,38 +157,18 @@ impl Fault {
             }
             Self::Partition(victim, apart, sides) => {
                 let node = aim(cluster, victim);
-                let (cut, is_outward) =
-                    (*[Cut::Packets, Cut::Calls, Cut::Refusal].choose(rng).unwrap(), rng.random_bool(0.5));
-                // etcd makes no calls, so only lost packets hurt in that direction.
-                let from_etcd = if matches!(sides, Sides::One) { Cut::Packets } else { cut };
-                let others =
-                    cluster.nodes.iter().enumerate().filter(|(other, _)| *other != node && apart != Apart::Etcd);
-                let mut others: Vec<(&Host, Cut)> = others.map(|(_, other)| (&other.host, cut)).collect();
-                others.extend((apart != Apart::Nodes).then_some((&cluster.etcd.host, from_etcd)));
-                let (outward, inward) =
-                    if matches!(sides, Sides::One) { (is_outward, !is_outward) } else { (true, true) };
-                journal.note(&format!("cut: {cut:?}, outward: {outward}, inward: {inward}"));
-                let own = &cluster.nodes[node].host;
-                for (other, inward_cut) in &others {
-                    outward.then(|| own.cut_path_to(other, cut));
-                    inward.then(|| other.cut_path_to(own, *inward_cut));
-                }
-                sleep(hold);
-                others.iter().map(|(other, _)| *other).chain([own]).for_each(Host::heal);
+                partition(cluster, node, (apart, sides), rng, journal, || sleep(hold));
             }
-            Self::EndLease(victim) => {
-                let node = &cluster.nodes[aim(cluster, victim)];
-                let others = cluster.nodes.iter().filter(|other| other.name != node.name).map(|other| &other.host);
-                let others: Vec<&Host> = others.chain([&cluster.etcd.host]).collect();
-                let lease = lease_of(cluster, &node.name);
-                for other in &others {
-                    node.host.cut_path_to(other, Cut::Refusal);
-                    other.cut_path_to(&node.host, Cut::Refusal);
-                }
-                // On a busy machine it may have run out by itself.
-                journal.note(&format!("{:?}", cluster.etcd.try_control(&["lease", "revoke", &lease])));
-                sleep(hold);
-                others.into_iter().chain([&node.host]).for_each(Host::heal);
+            Self::Depose(apart) => {
+                cluster.wait_until_green();
+                let node = aim(cluster, Victim::Primary);
+                let lease = lease_of(cluster, &cluster.nodes[node].name);
+                partition(cluster, node, (apart, Sides::Both), rng, journal, || {
+                    // On a busy machine it may have run out by itself.
+                    journal.note(&format!("{:?}", cluster.etcd.try_control(&["lease", "revoke", &lease])));
+                    wait_for_departure(cluster, node);
+                    sleep(hold.max(LEASE));
+                });
             }
         }
         journal.note("the fault is over");
@@ -209,6 +187,41 @@ impl Victim {
             }),
         }
     }
+}
+
+/// Cuts `node` off for as long as `meanwhile` takes.
+fn partition(
+    cluster: &Cluster,
+    node: usize,
+    (apart, sides): (Apart, Sides),
+    rng: &mut StdRng,
+    journal: &Journal,
+    meanwhile: impl FnOnce(),
+) {
+    let (cut, is_outward) = (*[Cut::Packets, Cut::Calls, Cut::Refusal].choose(rng).unwrap(), rng.random_bool(0.5));
+    // etcd makes no calls, so only lost packets hurt in that direction.
+    let from_etcd = if matches!(sides, Sides::One) { Cut::Packets } else { cut };
+    let others = cluster.nodes.iter().enumerate().filter(|(other, _)| *other != node && apart != Apart::Etcd);
+    let mut others: Vec<(&Host, Cut)> = others.map(|(_, other)| (&other.host, cut)).collect();
+    others.extend((apart != Apart::Nodes).then_some((&cluster.etcd.host, from_etcd)));
+    let (outward, inward) = if matches!(sides, Sides::One) { (is_outward, !is_outward) } else { (true, true) };
+    journal.note(&format!("cut: {cut:?}, outward: {outward}, inward: {inward}"));
+    let own = &cluster.nodes[node].host;
+    for (other, inward_cut) in &others {
+        outward.then(|| own.cut_path_to(other, cut));
+        inward.then(|| other.cut_path_to(own, *inward_cut));
+    }
+    meanwhile();
+    others.iter().map(|(other, _)| *other).chain([own]).for_each(Host::heal);
+}
+
+/// The health that another node reports once `node` has left.
+fn wait_for_departure(cluster: &Cluster, node: usize) -> Value {
+    let witness = &cluster.nodes[(node + 1) % cluster.nodes.len()].client;
+    wait_for("the node to leave", || {
+        let health = witness.try_get("/_cluster/health")?;
+        if health["number_of_nodes"] == cluster.nodes.len() { Err(health.to_string()) } else { Ok(health) }
+    })
 }
 
 fn lease_of(cluster: &Cluster, node: &str) -> String {
