@@ -19,6 +19,7 @@ mod persisted;
 mod remote_shards;
 mod replication;
 mod routing;
+mod rules;
 mod scenarios;
 mod security;
 mod serve;

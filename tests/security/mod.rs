@@ -4,6 +4,7 @@ mod accounts;
 mod cluster;
 mod leaks;
 mod routes;
+mod rules;
 mod start;
 mod tls;
 

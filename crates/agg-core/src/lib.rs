@@ -11,6 +11,7 @@ mod engine;
 mod hits;
 mod key;
 pub mod limits;
+pub mod measure;
 mod metric;
 mod output;
 mod pipeline;

@@ -6,6 +6,7 @@ use shardfold_model::{Error, Result};
 
 use crate::hits::TopHits;
 use crate::key::Key;
+use crate::measure::Arrivals;
 use crate::metric::scripted_metric::ScriptStates;
 use crate::rank::{Contest, Coverage, Cutoffs};
 use crate::sketch::{DistinctSketch, QuantileSketch, Summary};
@@ -25,6 +26,9 @@ pub enum State {
     /// One for each of a metric's several series of numbers.
     Summaries(Box<[Summary]>),
     Spanned(Box<Spanned>),
+    /// Every value, in ascending order.
+    Numbers(Vec<i64>),
+    Arrivals(Box<Arrivals>),
     /// Ranked buckets that the coordinator is still refining.
     #[serde(skip)]
     Contest(Box<Contest>),
@@ -80,6 +84,8 @@ impl State {
                 ours.iter_mut().zip(&theirs).for_each(|(ours, theirs)| ours.merge(theirs));
             }
             (Self::Spanned(ours), Self::Spanned(theirs)) => ours.span.cover(theirs.span),
+            (Self::Numbers(ours), Self::Numbers(theirs)) => *ours = ours.iter().copied().merge(theirs).collect(),
+            (Self::Arrivals(ours), Self::Arrivals(theirs)) => ours.merge(*theirs),
             _ => return Err(Error::internal("two shards sent different kinds of state for one aggregation")),
         }
         Ok(())
@@ -118,6 +124,8 @@ impl State {
             Self::Scripted(states) => states.bytes(),
             Self::Summaries(summaries) => size_of_val(&summaries[..]),
             Self::Spanned(spanned) => size_of::<Spanned>() + spanned.buckets.heap_bytes(),
+            Self::Numbers(numbers) => size_of_val(&numbers[..]),
+            Self::Arrivals(arrivals) => size_of::<Arrivals>() + arrivals.heap_bytes(),
             Self::Contest(contest) => contest.buckets().map(Bucket::bytes).sum(),
         }
     }

@@ -11,8 +11,10 @@ use shardfold_model::index::is_system_name;
 
 use crate::{Registration, RestoreRecord};
 
-/// Old credentials would undo a revocation, and the others describe only this cluster and this moment.
-const UNSAVED_KINDS: [&str; 5] = ["user", "api_key", Registration::KIND, Deletion::KIND, RestoreRecord::KIND];
+/// Old credentials would undo a revocation, a webhook has secrets, and the others describe only this cluster and this
+/// moment.
+const UNSAVED_KINDS: &[&str] =
+    &["user", "api_key", "rule_webhook", Registration::KIND, Deletion::KIND, RestoreRecord::KIND];
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GlobalState {

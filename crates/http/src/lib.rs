@@ -16,6 +16,7 @@ mod ops;
 mod params;
 mod persisted;
 mod routes;
+mod rules;
 mod search;
 mod security;
 mod settings;
@@ -63,6 +64,7 @@ pub struct Services {
     pub authenticator: Arc<Authenticator>,
     pub ops: Arc<Ops>,
     pub persisted: Arc<Persisted>,
+    pub rules: Arc<shardfold_rules::Rules>,
     pub backups: Arc<Backups>,
     pub statsd: Option<Arc<Statsd>>,
 }
@@ -135,6 +137,7 @@ fn routes() -> Routes {
         .merge(mappings::routes())
         .merge(ops::routes())
         .merge(persisted::routes())
+        .merge(rules::routes())
         .merge(search::routes())
         .merge(security::routes())
         .merge(settings::routes())

@@ -6,13 +6,13 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use shardfold_agg_core::data::CELL_TIMES;
+use shardfold_agg_core::data::{CELL_TIMES, check_time_field};
 use shardfold_agg_core::rollup::{Layout, check_compatible, check_mergeable};
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_model::date::now_millis;
 use shardfold_model::index::SYSTEM_PREFIX;
 use shardfold_model::json::Object;
-use shardfold_model::mapping::{FieldType, Mapping};
+use shardfold_model::mapping::Mapping;
 use shardfold_model::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
@@ -131,23 +131,10 @@ impl Spec {
     /// Refuses what a search of indices with `mappings` would, and what could not be rolled up.
     pub fn check(&self, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<()> {
         check_mergeable(&self.query, &self.aggs, mappings)?;
-        mappings.iter().try_for_each(|mapping| self.check_time_field(mapping))?;
+        mappings.iter().try_for_each(|mapping| check_time_field(mapping, &self.time_field))?;
         let histogram = json!({"field": self.time_field, "calendar_interval": "month"});
         let body = json!({"query": self.query, "aggs": {"buckets": {"date_histogram": histogram, "aggs": self.aggs}}});
         SearchRequest::parse(body, mappings, SearchOptions { max_result_window: usize::MAX, ..options }).map(drop)
-    }
-
-    pub fn check_time_field(&self, mapping: &Mapping) -> Result<()> {
-        match mapping.field(&self.time_field) {
-            Some(field) if field.field_type != FieldType::Date || field.nested_path.is_some() => {
-                Err(Error::illegal_argument(format!(
-                    "the [time_field] [{}] must be a [date] outside nested objects, but is a [{}]",
-                    self.time_field,
-                    field.field_type.name()
-                )))
-            }
-            _ => Ok(()),
-        }
     }
 
     fn millis(text: Option<&String>) -> Option<i64> {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use itertools::Itertools;
-use shardfold_agg_core::data::{Digest, DigestQuery};
+use shardfold_agg_core::data::{Digest, DigestQuery, check_time_field};
 use shardfold_agg_core::rollup::{Collection, Pieces};
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_cluster::{IndexMetadata, IndicesOptions, Metadata, Target};
@@ -71,7 +71,8 @@ impl SourceShard {
     /// The view is pinned by the first call to [`Self::digests`], whose ranges must hold those of all later calls.
     pub fn all_of(coordinator: &Coordinator, definition: &Arc<Definition>, target: &Target) -> Result<Vec<Self>> {
         let index = &target.index;
-        definition.spec.check_time_field(&index.definition.mapping).map_err(|error| error.in_index(index.name()))?;
+        check_time_field(&index.definition.mapping, &definition.spec.time_field)
+            .map_err(|error| error.in_index(index.name()))?;
         let shard = |reader: ShardReader| Self {
             index: index.clone(),
             number: reader.number(),

@@ -38,6 +38,11 @@ impl Error {
 
     /// The error as the API reports it, quoting the place in `source`.
     pub fn report(self, source: &str) -> shardfold_model::Error {
+        self.report_in("script", source)
+    }
+
+    /// Likewise, for a `source` that users know as `what`.
+    pub fn report_in(self, what: &str, source: &str) -> shardfold_model::Error {
         const QUOTED_CHARS: usize = 30;
         let (stage, message) = match self.0.cause {
             Cause::Compile(message) => ("compile", message),
@@ -47,9 +52,9 @@ impl Error {
         let place = match self.0.position.and_then(|position| source.split_at_checked(position)) {
             Some((before, after)) => {
                 let quoted: String = after.chars().take(QUOTED_CHARS).collect();
-                format!(" at position {} of the script, near [{quoted}]", before.chars().count())
+                format!(" at position {} of the {what}, near [{quoted}]", before.chars().count())
             }
-            None => " in the script".to_owned(),
+            None => format!(" in the {what}"),
         };
         shardfold_model::Error::new(ErrorKind::Script, format!("{stage} error{place}: {message}"))
     }

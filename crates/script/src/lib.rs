@@ -5,6 +5,7 @@
 
 mod block;
 mod compile;
+mod condition;
 mod doc;
 mod error;
 mod heap;
@@ -19,6 +20,7 @@ mod value;
 
 pub use block::{BlockDocs, BlockOutput, BlockProgram, Lane, Registers};
 pub use compile::Context;
+pub use condition::{Condition, Operand, OperandType};
 pub use doc::{Doc, DocValue, NoDoc};
 pub use error::{Cause, Error, Result};
 pub use heap::{Allowance, Data, Supervisor};

@@ -97,10 +97,17 @@ impl ApiKey {
     /// The rights of a key that exists, has this secret and has not expired.
     pub(crate) fn verify(metadata: &Metadata, id: &str, secret: &Secret) -> Result<Option<Rights>> {
         let given = hash(secret);
-        let is_valid = |key: &Self| key.secret_hash.as_bytes().ct_eq(given.as_bytes()).into() && !key.has_expired();
-        let Some(key) = metadata.definitions.get::<Self>(id)?.filter(is_valid) else { return Ok(None) };
-        let of_user = User::get(metadata, &key.user)?.grants;
-        Ok(Some(Rights::new(Identity { user: key.user, key: Some(key.id) }, of_user, Some(key.grants))))
+        let is_valid = |key: &Self| key.secret_hash.as_bytes().ct_eq(given.as_bytes()).into();
+        metadata.definitions.get::<Self>(id)?.filter(is_valid).map_or(Ok(None), |key| key.into_rights(metadata))
+    }
+
+    /// `None` once it has expired.
+    pub(crate) fn into_rights(self, metadata: &Metadata) -> Result<Option<Rights>> {
+        if self.has_expired() {
+            return Ok(None);
+        }
+        let of_user = User::get(metadata, &self.user)?.grants;
+        Ok(Some(Rights::new(Identity { user: self.user, key: Some(self.id) }, of_user, Some(self.grants))))
     }
 
     pub(crate) fn remove_all(metadata: &mut Metadata, is_doomed: impl Fn(&Self) -> bool) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::net::IpAddr;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use shardfold_cluster::{Grant, Metadata, MetadataStore, Right, Rights};
+use shardfold_cluster::{Grant, Identity, Metadata, MetadataStore, Right, Rights};
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::passwords::Passwords;
@@ -79,5 +79,13 @@ impl Authenticator {
         }
         // The user may have changed while the password waited for its turn.
         Ok(user()?.filter(|user| stored.as_ref() == Some(&user.password_hash)).map(User::into_rights))
+    }
+}
+
+/// What somebody may do now, for work that goes on in their name. `None` if the user or the key is gone.
+pub fn current_rights(metadata: &Metadata, identity: &Identity) -> Result<Option<Rights>> {
+    match &identity.key {
+        Some(id) => metadata.definitions.get::<ApiKey>(id)?.map_or(Ok(None), |key| key.into_rights(metadata)),
+        None => Ok(metadata.definitions.get::<User>(&identity.user)?.map(User::into_rights)),
     }
 }

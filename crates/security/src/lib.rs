@@ -12,7 +12,7 @@ mod tls;
 mod user;
 
 pub use api_key::{ApiKey, KeyChange};
-pub use authenticator::Authenticator;
+pub use authenticator::{Authenticator, current_rights};
 pub use authority::{AUTHORITY_FILE, Authority, CHAIN_FILE, KEY_FILE, NodeNames};
 pub use credentials::Credentials;
 pub use exposure::{Exposure, is_exposed_url, is_loopback_host};

@@ -13,6 +13,7 @@ use shardfold_coordinator::{Coordinator, Placement};
 use shardfold_http::Services;
 use shardfold_ops::Ops;
 use shardfold_persisted::Persisted;
+use shardfold_rules::{Clock, Rules};
 use shardfold_security::{Certificate, MutualTls};
 use shardfold_shard::{LocalNode, NodeOptions, OwnCluster};
 use shardfold_statsd::{Sockets, Statsd};
@@ -40,6 +41,11 @@ pub struct Node {
 impl Node {
     /// Returns once the shards are recovered and both addresses answer.
     pub async fn start(config: Config) -> Result<Self> {
+        Self::start_on(config, Clock::System).await
+    }
+
+    /// Likewise, with the clock that rules follow.
+    pub async fn start_on(config: Config, clock: Clock) -> Result<Self> {
         config.check_exposure(None)?;
         let (http, grpc) = (bind("--http", config.http)?, bind("--grpc", config.grpc)?);
         let (http_address, grpc_address) = (http.local_addr()?, grpc.local_addr()?);
@@ -79,6 +85,7 @@ impl Node {
         let coordinator = Coordinator::start(placement, request_memory).await;
 
         let persisted = Persisted::start(coordinator.clone(), &control.scheduler);
+        let rules = Rules::start(coordinator.clone(), &control.scheduler, clock);
         coordinator.schedule_deletions(&control.scheduler);
 
         let statsd = match config.statsd.zip(statsd_sockets) {
@@ -103,6 +110,7 @@ impl Node {
             authenticator,
             ops,
             persisted,
+            rules,
             backups,
             statsd: statsd.as_ref().map(|running| running.statsd.clone()),
         };

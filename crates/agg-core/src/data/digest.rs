@@ -5,6 +5,8 @@ use std::ops::{AddAssign, Range, SubAssign};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use shardfold_model::mapping::{FieldType, Mapping};
+use shardfold_model::{Error, Result};
 
 use crate::sketch::hash_number;
 
@@ -75,4 +77,17 @@ pub fn within(field: &str, ranges: &[Range<i64>]) -> Value {
         json!({"range": {field: {"gte": first, "lt": (end < CELL_TIMES.end).then_some(end), "format": "epoch_millis"}}})
     };
     json!({"bool": {"should": ranges.iter().map(query).collect::<Value>()}})
+}
+
+/// Refuses a `time_field` that cannot place documents in cells. One that is not mapped yet passes.
+pub fn check_time_field(mapping: &Mapping, path: &str) -> Result<()> {
+    match mapping.field(path) {
+        Some(field) if field.field_type != FieldType::Date || field.nested_path.is_some() => {
+            Err(Error::illegal_argument(format!(
+                "the [time_field] [{path}] must be a [date] outside nested objects, but is a [{}]",
+                field.field_type.name()
+            )))
+        }
+        _ => Ok(()),
+    }
 }

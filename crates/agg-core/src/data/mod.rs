@@ -17,7 +17,7 @@ use shardfold_model::query::Query;
 pub use column::{Column, ColumnValues, Packed, Sparse};
 pub(crate) use dictionary::hash_term;
 pub use dictionary::{Dictionary, Terms};
-pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests, within};
+pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests, check_time_field, within};
 pub use doc_set::{BLOCK_LEN, DocSet, Docs};
 
 /// One shard at one moment, as one search sees it. Segments are numbered from zero.

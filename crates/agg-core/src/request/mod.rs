@@ -11,6 +11,7 @@ use shardfold_model::Result;
 use shardfold_model::date::Rounding;
 
 pub use fields::{FieldSummary, Fields};
+pub use registry::Parse;
 pub use tree::{Definition, Level, Node, Parser, Parts};
 
 use crate::engine::{Collector, Scope};

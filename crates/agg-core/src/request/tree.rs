@@ -52,6 +52,8 @@ pub struct Parser {
     /// See [`crate::rank::Backgrounds`].
     pub backgrounds: Vec<Arc<Node>>,
     pub renders_with_scripts: bool,
+    /// Whether [`crate::measure::KINDS`] may be asked for.
+    pub has_measures: bool,
     aggregations: usize,
 }
 
@@ -95,6 +97,7 @@ impl Parser {
             date_histogram: None,
             backgrounds: Vec::new(),
             renders_with_scripts: false,
+            has_measures: false,
             aggregations: 0,
         }
     }
@@ -141,7 +144,8 @@ impl Parser {
     }
 
     fn node(&mut self, name: &str, parts: Parts, depth: usize) -> Result<Node> {
-        let Some((kind, parse)) = KINDS.iter().find(|(kind, _)| *kind == parts.kind) else {
+        let measures = crate::measure::KINDS.iter().filter(|_| self.has_measures);
+        let Some((kind, parse)) = KINDS.iter().chain(measures).find(|(kind, _)| *kind == parts.kind) else {
             let kinds = KINDS.iter().map(|(kind, _)| *kind).chain(pipeline::kinds()).sorted().join(", ");
             return Err(Error::parsing(format!(
                 "[{}] is not a supported aggregation; use one of [{kinds}]",

@@ -34,6 +34,7 @@ pub struct SearchRequest {
     pub(crate) backgrounds: Vec<Arc<Node>>,
     /// Asked for in place of hits and aggregations.
     pub(crate) digests: Option<DigestQuery>,
+    has_measures: bool,
     /// What a remote shard needs to parse the same request.
     pub(crate) body: Value,
     pub(crate) fields: Fields,
@@ -49,7 +50,11 @@ pub struct SearchOptions {
 impl SearchRequest {
     /// Parses a `_search` body against the mappings of all the indices that it names.
     pub fn parse(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {
-        Self::parse_with(body, Fields::new(mappings), options, None)
+        Self::parse_with(body, Fields::new(mappings), options, None, false)
+    }
+
+    pub(crate) fn for_measures(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {
+        Self::parse_with(body, Fields::new(mappings), options, None, true)
     }
 
     /// Asks a shard for digests alone. One whose times miss the ranges may be skipped.
@@ -73,7 +78,7 @@ impl SearchRequest {
         if let Some(members) = body.as_object_mut() {
             members.retain(|key, _| !matches!(key.as_str(), "aggs" | "aggregations" | "from" | "search_after"));
         }
-        Self::parse_with(body, self.fields.clone(), self.options, Some(cursor))
+        Self::parse_with(body, self.fields.clone(), self.options, Some(cursor), false)
     }
 
     /// False if shards that cannot match the query still add to the answer, as with `global` or `min_doc_count: 0`.
@@ -82,18 +87,25 @@ impl SearchRequest {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::json!([self.body, self.fields, self.options, self.hits.after, self.digests])
+        serde_json::json!([self.body, self.fields, self.options, self.hits.after, self.digests, self.has_measures])
             .to_string()
             .into_bytes()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (body, fields, options, after, digests) = serde_json::from_slice(bytes)?;
-        Ok(Self { digests, ..Self::parse_with(body, fields, options, after)? })
+        let (body, fields, options, after, digests, has_measures) = serde_json::from_slice(bytes)?;
+        Ok(Self { digests, ..Self::parse_with(body, fields, options, after, has_measures)? })
     }
 
-    fn parse_with(body: Value, fields: Fields, options: SearchOptions, after: Option<Cursor>) -> Result<Self> {
+    fn parse_with(
+        body: Value,
+        fields: Fields,
+        options: SearchOptions,
+        after: Option<Cursor>,
+        has_measures: bool,
+    ) -> Result<Self> {
         let mut parser = Parser::new(options.now, options.max_buckets, fields);
+        parser.has_measures = has_measures;
         let mut search = Object::new("search", &body)?;
         let query = search.optional("query")?.map_or(Ok(Query::MatchAll), Query::parse)?;
         let post_filter = search.optional("post_filter")?.map(Query::parse).transpose()?;
@@ -133,6 +145,7 @@ impl SearchRequest {
             is_profiled,
             backgrounds,
             digests: None,
+            has_measures,
             body,
             fields,
         })

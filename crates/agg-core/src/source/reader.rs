@@ -8,10 +8,10 @@ use shardfold_model::mapping::FieldType;
 use shardfold_model::value::load_unsigned;
 
 use super::align::{Aligner, GAP, Rows};
-use super::{ValueSource, find_field};
+use super::{ValueSource, ValueType, find_field};
 use crate::data::{Column, ColumnValues, Docs, FieldColumns, Packed, Terms, prefetch};
 use crate::engine::{Block, Scope};
-use crate::key::Key;
+use crate::key::{Key, float_to_ordered};
 use crate::scripted::ScriptValues;
 use crate::with_packed;
 
@@ -50,7 +50,7 @@ impl Reader {
             Key::Text(term) => {
                 Missing { int: reader.terms.ordinal(term).unwrap_or(reader.terms.len()).into(), float: 0.0 }
             }
-            Key::Int(stored) if source.value_type == super::ValueType::Unsigned => {
+            Key::Int(stored) if source.value_type == ValueType::Unsigned => {
                 Missing { int: *stored, float: load_unsigned(*stored) as f64 }
             }
             key => {
@@ -204,6 +204,33 @@ impl Reader {
             (None, _) => fill(out, block.len(), gap),
         }
         Ok((block, out))
+    }
+
+    /// A field's values as whole numbers: what [`Self::ints`] gives, but doubles as [`float_to_ordered`] does.
+    pub fn ordered<'a>(&'a mut self, block: Block<'a>, value_type: ValueType) -> Result<(Block<'a>, &'a [i64])> {
+        if value_type != ValueType::Double {
+            return self.ints(block);
+        }
+        let column = self.columns[block.segment].as_deref();
+        let (block, rows) = self.aligner.align(column, block, false)?;
+        self.ints.clear();
+        if let (Some(column), Rows::Stored(rows)) = (column, rows) {
+            let float = |row: u32| match &column.values {
+                ColumnValues::Floats { values, .. } => values[row as usize],
+                ints => int_to_float(ints.int(row as usize), self.is_unsigned),
+            };
+            self.ints.extend(rows.iter().map(|row| float_to_ordered(float(row))));
+        }
+        Ok((block, &self.ints))
+    }
+
+    /// What a number from [`Self::ordered`] stands for.
+    pub fn key(&self, ordered: i64, value_type: ValueType) -> Key {
+        match value_type {
+            ValueType::Double => Key::Float(ordered),
+            ValueType::Keyword | ValueType::Ip => Key::Text(self.terms.term(ordered as u32).into()),
+            _ => Key::Int(ordered),
+        }
     }
 
     /// What [`Self::ints`] gives, as distances above `base`, which must all fit.

@@ -20,6 +20,7 @@ const EXCLUDED_NAMES: &str = "cluster.routing.allocation.exclude._name";
 const CONCURRENT_MOVES: &str = "cluster.routing.allocation.cluster_concurrent_rebalance";
 const AUTO_CREATE: &str = "action.auto_create_index";
 const REQUIRES_NAME: &str = "action.destructive_requires_name";
+const MAX_SET: &str = "correlation.max_aggregation_set_per_group";
 const SLOW_REQUEST: &str = "cluster.search.request.slowlog.threshold.warn";
 
 const DEFAULT_SLOW_REQUEST: Duration = Duration::from_secs(5);
@@ -36,6 +37,7 @@ const LIVE: &[(&str, Kind)] = &[
     (CONCURRENT_MOVES, POSITIVE),
     (AUTO_CREATE, Kind::Any),
     (REQUIRES_NAME, Kind::Flag),
+    (MAX_SET, POSITIVE),
     (SLOW_REQUEST, Kind::Time),
 ];
 
@@ -79,6 +81,7 @@ impl ClusterSettings {
         defaults.set(CONCURRENT_MOVES, unset.concurrent_moves());
         defaults.set(AUTO_CREATE, true);
         defaults.set(REQUIRES_NAME, unset.destructive_requires_name());
+        defaults.set(MAX_SET, unset.max_set_per_group());
         defaults.set(SLOW_REQUEST, format!("{}s", DEFAULT_SLOW_REQUEST.as_secs()));
         defaults
     }
@@ -105,6 +108,11 @@ impl ClusterSettings {
 
     pub fn destructive_requires_name(&self) -> bool {
         self.get(REQUIRES_NAME).unwrap_or(false)
+    }
+
+    /// How many distinct values a rule's `dc` or `values` keeps for a group.
+    pub fn max_set_per_group(&self) -> usize {
+        self.get(MAX_SET).unwrap_or(100_000)
     }
 
     /// A request that takes this long is logged. `None` logs none.

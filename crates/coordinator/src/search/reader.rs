@@ -39,6 +39,16 @@ impl Coordinator {
         };
         Ok(shard_targets(target, &scope)?.into_iter().map(reader).collect())
     }
+
+    /// What [`ShardReader::search`] gives, for all the shards of `targets` as they are now.
+    pub async fn reduce(&self, targets: &[Target], request: SearchRequest) -> Result<(Reduction, Vec<FetchedHit>)> {
+        let (scope, mut shards) = (Scope::default(), Vec::new());
+        for target in targets {
+            shards.extend(shard_targets(target, &scope)?);
+        }
+        let session = Session::new(self.placement.clone(), scope.preference, shards, false, CONTEXT_KEEP_ALIVE);
+        ShardReader { number: 0, session, memory: self.memory.clone() }.search(request).await
+    }
 }
 
 impl ShardReader {

@@ -2,7 +2,7 @@
 
 mod expression;
 mod statement;
-mod token;
+pub(crate) mod token;
 
 use winnow::error::{ContextError, StrContext};
 use winnow::{LocatingSlice, Parser};
@@ -21,7 +21,14 @@ pub(crate) fn parse(source: &str) -> Result<Vec<Statement<'_>>> {
     if source.len() > MAX_SOURCE_BYTES {
         return Err(Error::compile(0, format!("a script may be {MAX_SOURCE_BYTES} bytes long; put data in [params]")));
     }
-    statement::script.parse(LocatingSlice::new(source)).map_err(|error| {
+    parse_with(source, statement::script)
+}
+
+pub(crate) fn parse_with<'a, T>(
+    source: &'a str,
+    mut all: impl Parser<token::Input<'a>, T, token::Failure>,
+) -> Result<T> {
+    all.parse(LocatingSlice::new(source)).map_err(|error| {
         let reason = |error: &ContextError| match error.context().next() {
             Some(StrContext::Label(reason)) => (*reason).to_owned(),
             Some(expected) => expected.to_string(),

@@ -10,8 +10,8 @@ use winnow::{LocatingSlice, ModalResult, Parser};
 use super::{MAX_NESTING, Name};
 use crate::value::{Type, Value};
 
-pub(super) type Input<'a> = LocatingSlice<&'a str>;
-pub(super) type Failure = ErrMode<ContextError>;
+pub(crate) type Input<'a> = LocatingSlice<&'a str>;
+pub(crate) type Failure = ErrMode<ContextError>;
 
 /// Longest first, so that `<` never matches the start of `<<=`.
 const SYMBOLS: &[&str] = &[
@@ -20,13 +20,13 @@ const SYMBOLS: &[&str] = &[
     "~", "!", "<", ">", "=", "?", ":", ".", ",", ";", "(", ")", "[", "]", "{", "}",
 ];
 
-pub(super) fn blanks(input: &mut Input) -> ModalResult<()> {
+pub(crate) fn blanks(input: &mut Input) -> ModalResult<()> {
     let line_comment = ("//", take_till(0.., '\n')).void();
     let block_comment = ("/*", require((take_until(0.., "*/"), "*/"), "this comment is never closed")).void();
     repeat(0.., alt((multispace1.void(), line_comment, block_comment))).parse_next(input)
 }
 
-pub(super) fn any_symbol(input: &mut Input) -> ModalResult<&'static str> {
+pub(crate) fn any_symbol(input: &mut Input) -> ModalResult<&'static str> {
     let first = input.as_bytes().first();
     match SYMBOLS.iter().find(|symbol| symbol.as_bytes().first() == first && input.starts_with(**symbol)) {
         Some(&symbol) => terminated(symbol, blanks).value(symbol).parse_next(input),
@@ -34,31 +34,31 @@ pub(super) fn any_symbol(input: &mut Input) -> ModalResult<&'static str> {
     }
 }
 
-pub(super) fn symbol<'a>(text: &'static str) -> impl Parser<Input<'a>, (), Failure> {
+pub(crate) fn symbol<'a>(text: &'static str) -> impl Parser<Input<'a>, (), Failure> {
     any_symbol.verify(move |found: &str| found == text).void()
 }
 
 /// Consumes the symbol `text` if it comes next.
-pub(super) fn accept(input: &mut Input, text: &'static str) -> ModalResult<bool> {
+pub(crate) fn accept(input: &mut Input, text: &'static str) -> ModalResult<bool> {
     Ok(opt(symbol(text)).parse_next(input)?.is_some())
 }
 
-pub(super) fn expect(input: &mut Input, text: &'static str) -> ModalResult<()> {
+pub(crate) fn expect(input: &mut Input, text: &'static str) -> ModalResult<()> {
     cut_err(symbol(text)).context(StrContext::Expected(StrContextValue::StringLiteral(text))).parse_next(input)
 }
 
-pub(super) fn name<'a>(input: &mut Input<'a>) -> ModalResult<Name<'a>> {
+pub(crate) fn name<'a>(input: &mut Input<'a>) -> ModalResult<Name<'a>> {
     let at = input.current_token_start();
     let word = (one_of(('a'..='z', 'A'..='Z', '_')), take_while(0.., ('a'..='z', 'A'..='Z', '0'..='9', '_')));
     terminated(word.take(), blanks).map(|text| Name { at, text }).parse_next(input)
 }
 
-pub(super) fn keyword<'a>(text: &'static str) -> impl Parser<Input<'a>, (), Failure> {
+pub(crate) fn keyword<'a>(text: &'static str) -> impl Parser<Input<'a>, (), Failure> {
     name.verify(move |found| found.text == text).void()
 }
 
 /// Arrays are lists.
-pub(super) fn type_name(input: &mut Input) -> ModalResult<Type> {
+pub(crate) fn type_name(input: &mut Input) -> ModalResult<Type> {
     let element = alt((("Map.Entry", blanks).value(Type::Def), name.verify_map(|name| Type::named(name.text))));
     let dimensions = repeat::<_, _, usize, _, _>(0.., (symbol("["), symbol("]")));
     (element, dimensions)
@@ -66,7 +66,7 @@ pub(super) fn type_name(input: &mut Input) -> ModalResult<Type> {
         .parse_next(input)
 }
 
-pub(super) fn string(input: &mut Input) -> ModalResult<String> {
+pub(crate) fn string(input: &mut Input) -> ModalResult<String> {
     let quote = one_of(['\'', '"']).parse_next(input)?;
     let escape = preceded('\\', require(one_of([quote, '\\']), "only the quote and the backslash can be escaped"));
     let closing = (require(quote, "this string is never closed"), blanks);
@@ -74,7 +74,7 @@ pub(super) fn string(input: &mut Input) -> ModalResult<String> {
 }
 
 /// With its minus sign, without which the lowest `int` would be out of range.
-pub(super) fn number(input: &mut Input) -> ModalResult<Value> {
+pub(crate) fn number(input: &mut Input) -> ModalResult<Value> {
     peek((opt('-'), digit1)).parse_next(input)?;
     let hexadecimal = (opt("-"), alt(("0x", "0X")), hex_digit1, opt(one_of(['l', 'L'])))
         .map(|(sign, _, digits, suffix)| whole(&format!("{}{digits}", sign.unwrap_or("")), 16, suffix));
@@ -99,17 +99,17 @@ fn whole(digits: &str, radix: u32, suffix: Option<char>) -> Option<Value> {
 }
 
 /// Ends the parse with `reason` unless `parser` matches.
-pub(super) fn require<'a, T>(
+pub(crate) fn require<'a, T>(
     parser: impl Parser<Input<'a>, T, Failure>,
     reason: &'static str,
 ) -> impl Parser<Input<'a>, T, Failure> {
     cut_err(parser).context(StrContext::Label(reason))
 }
 
-pub(super) fn refuse<T>(input: &mut Input, reason: &'static str) -> ModalResult<T> {
+pub(crate) fn refuse<T>(input: &mut Input, reason: &'static str) -> ModalResult<T> {
     require(fail, reason).parse_next(input)
 }
 
-pub(super) fn deeper(input: &mut Input, depth: usize) -> ModalResult<usize> {
+pub(crate) fn deeper(input: &mut Input, depth: usize) -> ModalResult<usize> {
     if depth < MAX_NESTING { Ok(depth + 1) } else { refuse(input, "the script is nested too deeply") }
 }

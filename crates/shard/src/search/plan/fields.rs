@@ -101,7 +101,7 @@ impl<'a> Binder<'a> {
     fn find(&self, name: &str) -> Option<Cow<'a, Field>> {
         match name {
             schema::ID | schema::ROUTING | INDEX => Some(Cow::Owned(Field::new(name, FieldType::Keyword))),
-            schema::SEQ_NO => Some(Cow::Owned(Field::new(name, FieldType::Long))),
+            schema::SEQ_NO | schema::ARRIVAL => Some(Cow::Owned(Field::new(name, FieldType::Long))),
             _ => self.mapping.field(name).map(Cow::Borrowed),
         }
     }

@@ -1,0 +1,180 @@
+//! Creates, changes, finds and deletes rules, and says who may.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+use shardfold_cluster::{Definition, IndicesOptions, Metadata, Right, Rights, Target};
+use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_security::current_rights;
+use uuid::Uuid;
+
+use crate::evaluation::Evaluator;
+use crate::spec::Spec;
+use crate::webhook::Webhook;
+use crate::{Rules, firing};
+
+const MAX_RULES: usize = 10_000;
+const MAX_NAME_BYTES: usize = 100;
+const MAX_RULE_BYTES: usize = 64 << 10;
+/// After a change of one of these, earlier windows are left alone.
+const EVALUATED_OPTIONS: [&str; 9] =
+    ["index", "time_field", "filter", "group_by", "window", "every", "metrics", "condition", "absent_for"];
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Rule {
+    pub name: String,
+    /// Names its documents in the store, and tells it from a deleted rule of the same name.
+    pub uid: String,
+    /// As it was put, with the secrets of its webhook masked.
+    pub body: Value,
+    /// It evaluates the windows that end after this time.
+    pub since: i64,
+    /// Of whoever put it last, as they were then.
+    pub author: Rights,
+}
+
+impl Definition for Rule {
+    const KIND: &str = "rule";
+}
+
+impl Rule {
+    pub fn has_webhook(&self) -> bool {
+        !self.body["webhook"].is_null()
+    }
+
+    /// The indices that it reads, unless its author may no longer read them or store firings.
+    pub fn targets(&self, spec: &Spec, metadata: &Metadata) -> Result<Vec<Target>> {
+        let (targets, rights) = (resolve(spec, metadata, &self.author)?, self.author_now(metadata)?);
+        targets.iter().try_for_each(|target| rights.check(Right::Read, target.index.name()))?;
+        metadata.write_target(firing::INDEX, &rights).map(|_| targets)
+    }
+
+    pub fn author_now(&self, metadata: &Metadata) -> Result<Rights> {
+        let Some(identity) = self.author.identity() else { return Ok(self.author.clone()) };
+        current_rights(metadata, identity)?.ok_or_else(|| {
+            Error::new(ErrorKind::Forbidden, format!("the rule's author, {identity}, is gone; put the rule again"))
+        })
+    }
+
+    pub fn is_visible_to(&self, caller: &Rights) -> bool {
+        self.belongs_to(caller) || caller.allows(Right::Read, "*")
+    }
+
+    /// A key's rules are also those of its user, but not of the user's other keys.
+    fn belongs_to(&self, caller: &Rights) -> bool {
+        let pair = self.author.identity().zip(caller.identity());
+        pair.is_some_and(|(author, caller)| author == caller || (author.user == caller.user && caller.key.is_none()))
+    }
+
+    fn check_alterable_by(&self, caller: &Rights) -> Result<()> {
+        if self.belongs_to(caller) || caller.allows(Right::Admin, "*") {
+            return Ok(());
+        }
+        Err(Error::new(ErrorKind::Forbidden, format!("the rule [{}] is somebody else's", self.name)))
+    }
+}
+
+impl Rules {
+    /// Returns whether it is new.
+    pub async fn put(&self, name: &str, body: Value, caller: &Rights) -> Result<bool> {
+        let metadata = self.coordinator.metadata.snapshot();
+        metadata.write_target(firing::INDEX, caller)?;
+        check_size(name, &body)?;
+        let spec = Arc::new(Spec::parse(&body)?);
+        let given = Some(&body["webhook"]).filter(|webhook| !webhook.is_null());
+        if given.is_some() {
+            let refusal = |error| Error::new(ErrorKind::Forbidden, format!("only admins set a [webhook]: {error}"));
+            caller.check(Right::Admin, "*").map_err(refusal)?;
+        }
+        check_readable(&spec, &metadata, caller)?;
+        Evaluator::new(self, spec.clone(), resolve(&spec, &metadata, caller)?)?;
+        let webhook = |metadata: &Metadata| {
+            given.map(|json| Webhook::parse(json, metadata.definitions.get(name)?, &spec)).transpose()
+        };
+        webhook(&metadata)?;
+        self.store.ensure().await?;
+        firing::ensure_index(&self.coordinator).await?;
+
+        let put = |metadata: &mut Metadata| {
+            let (old, mut body) = (metadata.definitions.get::<Rule>(name)?, body.clone());
+            match &old {
+                Some(old) => old.check_alterable_by(caller)?,
+                None if metadata.definitions.names::<Rule>().count() >= MAX_RULES => {
+                    return Err(Error::illegal_argument(format!("there may be {MAX_RULES} rules; delete some")));
+                }
+                None => {}
+            }
+            match webhook(metadata)? {
+                Some(webhook) => {
+                    body["webhook"] = webhook.masked();
+                    metadata.definitions.put(name, &webhook)?;
+                }
+                None => _ = metadata.definitions.remove::<Webhook>(name),
+            }
+            let since = self.since(old.as_ref(), &body, &spec)?;
+            let uid = old.as_ref().map_or_else(|| Uuid::new_v4().simple().to_string(), |old| old.uid.clone());
+            let rule = Rule { name: name.to_owned(), uid, body, since, author: caller.clone() };
+            metadata.definitions.put(name, &rule).map(|()| old.is_none())
+        };
+        self.coordinator.metadata.update(put).await
+    }
+
+    /// Its firings stay. What it has in the store is swept up later.
+    pub async fn delete(&self, name: &str, caller: &Rights) -> Result<()> {
+        let remove = |metadata: &mut Metadata| {
+            find(metadata, name, caller)?.check_alterable_by(caller)?;
+            metadata.definitions.remove::<Rule>(name);
+            metadata.definitions.remove::<Webhook>(name);
+            Ok(())
+        };
+        self.coordinator.metadata.update(remove).await
+    }
+
+    fn since(&self, old: Option<&Rule>, body: &Value, spec: &Spec) -> Result<i64> {
+        let mut delay = spec.windows.delay;
+        if let Some(old) = old {
+            let before = Spec::parse(&old.body)?;
+            if before.is_enabled && EVALUATED_OPTIONS.iter().all(|option| old.body[option] == body[option]) {
+                return Ok(old.since);
+            }
+            delay = delay.max(if before.is_enabled { before.windows.delay } else { 0 });
+        }
+        Ok(self.clock.now() - delay)
+    }
+}
+
+pub fn find(metadata: &Metadata, name: &str, caller: &Rights) -> Result<Rule> {
+    let rule = metadata.definitions.get::<Rule>(name)?.filter(|rule| rule.is_visible_to(caller));
+    rule.ok_or_else(|| Error::new(ErrorKind::NotFound, format!("no such rule [{name}]")))
+}
+
+/// An index need not exist yet.
+pub fn resolve(spec: &Spec, metadata: &Metadata, rights: &Rights) -> Result<Vec<Target>> {
+    let options = IndicesOptions { ignore_unavailable: true, rights: rights.clone(), ..IndicesOptions::default() };
+    metadata.resolve(&spec.index, &options)
+}
+
+/// Refuses a name that leads, and could lead, to nothing that the caller may read: the rule would be silent for ever.
+pub fn check_readable(spec: &Spec, metadata: &Metadata, caller: &Rights) -> Result<()> {
+    let options = IndicesOptions { ignore_unavailable: true, rights: caller.clone(), ..IndicesOptions::default() };
+    for part in spec.index.split(',').filter(|part| !part.is_empty() && !part.starts_with('-')) {
+        if metadata.resolve(part, &options)?.is_empty() {
+            caller.check(Right::Read, part)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_size(name: &str, body: &Value) -> Result<()> {
+    let is_plain = name.chars().all(|symbol| symbol.is_ascii_alphanumeric() || "_-.".contains(symbol));
+    if !is_plain || name.starts_with('_') || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
+        return Err(Error::illegal_argument(format!(
+            "the name [{name}] must be 1 to {MAX_NAME_BYTES} of [A-Za-z0-9_.-], and must not start with '_'"
+        )));
+    }
+    if body.to_string().len() > MAX_RULE_BYTES {
+        return Err(Error::illegal_argument("a rule may have at most 64 KiB; split it into several"));
+    }
+    Ok(())
+}
