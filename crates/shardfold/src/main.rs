@@ -8,6 +8,7 @@ mod loadtest;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Parser, Subcommand};
@@ -64,9 +65,18 @@ fn run(command: Command) -> Result<ExitCode> {
 /// Does not wait for work that a stopped node has abandoned.
 fn block_on(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
     let runtime = tokio::runtime::Runtime::new()?;
+    runtime.spawn(return_freed_memory());
     let outcome = runtime.block_on(task);
     runtime.shutdown_background();
     outcome.map(|()| ExitCode::SUCCESS)
+}
+
+/// The allocator hands freed memory back after some seconds, but only when it is called, so an idle node would keep it.
+async fn return_freed_memory() {
+    loop {
+        tokio::time::sleep(Duration::from_secs(1)).await;
+        tokio::task::spawn_blocking(|| mimalloc::collect(false));
+    }
 }
 
 async fn serve(args: ServeArgs) -> Result<()> {

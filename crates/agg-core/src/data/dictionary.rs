@@ -3,10 +3,12 @@
 //! A term keeps the ordinal that it first got, so a new segment costs only the look-up of its own terms, and
 //! columns that were decoded earlier stay valid. In exchange, ordinals are not in the order of their terms.
 
+use std::collections::VecDeque;
 use std::sync::{Arc, OnceLock};
 
-use hashbrown::HashTable;
 use parking_lot::RwLock;
+
+use super::ordinal_table::{LOOKAHEAD, OrdinalTable};
 
 const PAGE_BITS: u32 = 12;
 const PAGE_LEN: u32 = 1 << PAGE_BITS;
@@ -17,7 +19,7 @@ pub struct Dictionary(Arc<RwLock<Growing>>);
 
 #[derive(Debug, Default)]
 struct Growing {
-    ordinals: HashTable<u32>,
+    ordinals: OrdinalTable,
     pages: Arc<Pages>,
 }
 
@@ -52,16 +54,22 @@ pub(crate) fn hash_term(term: &str) -> u64 {
 impl Dictionary {
     /// Runs `feed` with a function that gives the ordinal of a term, adding the term if it is new.
     pub fn intern<T>(&self, feed: impl FnOnce(&mut dyn FnMut(&str) -> u32) -> T) -> T {
-        let Growing { ordinals, pages } = &mut *self.0.write();
-        feed(&mut |term| {
+        let mut growing = self.0.write();
+        feed(&mut |term| growing.intern(term, hash_term(term)))
+    }
+
+    /// Appends the ordinals of `terms` to `ordinals`, faster than [`Self::intern`] if the dictionary is large.
+    pub fn intern_all<'a>(&self, terms: impl Iterator<Item = &'a str>, ordinals: &mut Vec<u32>) {
+        let (mut growing, mut waiting) = (self.0.write(), VecDeque::with_capacity(LOOKAHEAD));
+        for term in terms {
             let hash = hash_term(term);
-            if let Some(&ordinal) = ordinals.find(hash, |&ordinal| pages.term(ordinal) == term) {
-                return ordinal;
+            growing.ordinals.prefetch(hash);
+            if waiting.len() == LOOKAHEAD {
+                ordinals.extend(waiting.pop_front().map(|(term, hash)| growing.intern(term, hash)));
             }
-            let ordinal = Arc::make_mut(pages).push(term, hash);
-            ordinals.insert_unique(hash, ordinal, |&ordinal| pages.hash(ordinal));
-            ordinal
-        })
+            waiting.push_back((term, hash));
+        }
+        ordinals.extend(waiting.into_iter().map(|(term, hash)| growing.intern(term, hash)));
     }
 
     pub fn terms(&self) -> Terms {
@@ -71,7 +79,19 @@ impl Dictionary {
     pub fn heap_bytes(&self) -> usize {
         let Growing { ordinals, pages } = &*self.0.read();
         let per_term = size_of::<u32>() + size_of::<u64>();
-        ordinals.allocation_size() + pages.text_bytes + pages.len as usize * per_term
+        ordinals.heap_bytes() + pages.text_bytes + pages.len as usize * per_term
+    }
+}
+
+impl Growing {
+    #[inline]
+    fn intern(&mut self, term: &str, hash: u64) -> u32 {
+        let Self { ordinals, pages } = self;
+        ordinals.find(hash, |ordinal| pages.term(ordinal) == term).unwrap_or_else(|| {
+            let ordinal = Arc::make_mut(pages).push(term, hash);
+            ordinals.push(|ordinal| pages.hash(ordinal));
+            ordinal
+        })
     }
 }
 
@@ -93,8 +113,8 @@ impl Terms {
     }
 
     pub fn ordinal(&self, term: &str) -> Option<u32> {
-        let is_term = |&ordinal: &u32| ordinal < self.len() && self.term(ordinal) == term;
-        self.dictionary.0.read().ordinals.find(hash_term(term), is_term).copied()
+        let is_term = |ordinal| ordinal < self.len() && self.term(ordinal) == term;
+        self.dictionary.0.read().ordinals.find(hash_term(term), is_term)
     }
 
     /// The ordinals in the order of their terms. Sorts once, until the dictionary grows.
@@ -141,7 +161,10 @@ impl Pages {
     fn push(&mut self, term: &str, hash: u64) -> u32 {
         let ordinal = self.len;
         if ordinal.is_multiple_of(PAGE_LEN) {
-            self.pages.push(Arc::default());
+            // A page is likely to be as large as the one before it.
+            let (bytes, len) = self.pages.last().map_or((0, 0), |full| (full.text.len(), PAGE_LEN as usize));
+            let text = String::with_capacity(bytes + bytes / 16);
+            self.pages.push(Arc::new(Page { text, ends: Vec::with_capacity(len), hashes: Vec::with_capacity(len) }));
         }
         let page = Arc::make_mut(&mut self.pages[(ordinal >> PAGE_BITS) as usize]);
         page.text.push_str(term);

@@ -4,6 +4,7 @@ mod column;
 mod dictionary;
 mod digest;
 mod doc_set;
+mod ordinal_table;
 pub(crate) mod prefetch;
 #[cfg(test)]
 mod tests;

@@ -159,7 +159,7 @@ impl ColumnCache {
         let owed = || field.dictionary.heap_bytes().saturating_sub(paid.iter().map(Reservation::bytes).sum());
         let most = owed() + terms.clone().map(|term| term.len() + BYTES_PER_TERM).sum::<usize>();
         let mut memory = self.reserve(most, request, || self.forget(field))?;
-        field.dictionary.intern(|ordinal_of| ordinals.extend(terms.map(ordinal_of)));
+        field.dictionary.intern_all(terms, ordinals);
         memory.set(owed().min(most))?;
         if memory.bytes() > 0 {
             paid.push(memory);

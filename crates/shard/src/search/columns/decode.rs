@@ -15,7 +15,7 @@ use crate::segment::{self, Floats, Keywords, Segment};
 use crate::storage_error;
 
 /// Terms are read in batches of about this size, between which other threads may use the dictionary.
-const TERM_BATCH_BYTES: usize = 1 << 20;
+const TERM_BATCH_BYTES: usize = 128 << 10;
 const ROWS_PER_CHECK: usize = 1 << 16;
 
 pub(super) struct Decoder<'a> {
