@@ -44,3 +44,13 @@ fn terms_keep_their_ordinals_and_their_view_while_the_dictionary_grows() {
     assert_eq!((after.len(), after.ordinal("10000"), after.term(5_001)), (5_002, Some(5_000), "10001"));
     assert_eq!([5_000, 5_001, 0].map(|ordinal| after.ranks()[ordinal]), [0, 1, 2]);
 }
+
+#[test]
+fn terms_get_the_same_ordinals_in_bulk_as_one_by_one() {
+    let (in_bulk, one_by_one) = (Dictionary::default(), Dictionary::default());
+    for len in [0, 1, 15, 16, 17, 9_000] {
+        let (terms, mut ordinals) = (Vec::from_iter((0..len).map(|n| (n * n % 10_007).to_string())), Vec::new());
+        in_bulk.intern_all(terms.iter().map(String::as_str), &mut ordinals);
+        assert_eq!(ordinals, one_by_one.intern(|intern| Vec::from_iter(terms.iter().map(|term| intern(term)))));
+    }
+}
