@@ -10,7 +10,7 @@ use anyhow::{Result, ensure};
 use baseline::TantivyShard;
 use criterion::{Criterion, Throughput};
 use serde_json::{Value, json};
-use shardfold_agg_core::search::ShardSearch;
+use shardfold_agg_core::search::Matches;
 use shardfold_loadtest::{EventOptions, Events};
 use support::{MemoryShard, Recording, events, is_timed, limits, metric, reduce_cases, request, terms};
 
@@ -41,7 +41,7 @@ fn kernels(criterion: &mut Criterion, rows: u64) -> Result<()> {
         let mut group = criterion.benchmark_group(format!("kernels/{name}"));
         group.throughput(Throughput::Elements(rows));
         group.bench_function("shardfold", |timer| {
-            timer.iter(|| ShardSearch::start(&our_request, ours.clone(), 0, 1, limits()).unwrap());
+            timer.iter(|| Matches::find(&our_request, ours.clone(), 0, limits()).unwrap().collect(1).unwrap());
         });
         group.bench_function("tantivy", |timer| timer.iter(|| theirs.collect(&their_request).unwrap()));
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::{Value, json};
-use shardfold_agg_core::search::{Reduction, RenderOptions, SearchRequest, ShardSearch};
+use shardfold_agg_core::search::{Matches, Reduction, RenderOptions, SearchRequest};
 
 use super::{MemoryShard, limits, metric, request, terms};
 
@@ -33,7 +33,7 @@ impl Recording {
     pub fn new(aggs: &Value, shards: &[Arc<MemoryShard>]) -> Result<Self> {
         let request = request(aggs)?;
         let start = |(shard, number): (&Arc<MemoryShard>, u32)| {
-            ShardSearch::start(&request, shard.clone(), number, 1, limits())
+            Matches::find(&request, shard.clone(), number, limits())?.collect(1)
         };
         let (mut searches, mut answers): (Vec<_>, Vec<_>) =
             shards.iter().zip(0..).map(start).collect::<Result<_, _>>()?;

@@ -82,6 +82,11 @@ impl Level {
         self.nodes.iter().map(|node| node.needs()).fold(Needs::default(), Needs::and)
     }
 
+    /// How many aggregations there are in it and below it.
+    pub fn size(&self) -> usize {
+        self.nodes.iter().map(|node| 1 + node.children.size()).sum()
+    }
+
     pub fn find(&self, name: &str) -> Option<(usize, &Arc<Node>)> {
         self.nodes.iter().find_position(|node| node.name == name)
     }

@@ -16,7 +16,7 @@ pub use reduction::{FetchedHit, Reduction, RenderOptions};
 pub use rendered::Rendered;
 pub use request::{SearchOptions, SearchRequest};
 pub use rows::Rows;
-pub use shard::ShardSearch;
+pub use shard::{Matches, ShardSearch};
 
 use crate::data::Digests;
 pub use crate::hits::{Cursor, DocAddress, FetchOptions, FieldRequest};

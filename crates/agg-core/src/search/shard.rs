@@ -11,7 +11,7 @@ use super::{Refinement, SearchRequest, ShardAnswer};
 use crate::data::{DocSet, ShardData};
 use crate::engine::{Block, Collector, Ids, Metric, Scope, ShardContext, Slice, state_of_only_bucket};
 use crate::hits::{HitsCollector, TopHits};
-use crate::limits::Limits;
+use crate::limits::{Limits, Reservation};
 use crate::rank::{Ask, Backgrounds};
 use crate::state::State;
 
@@ -26,26 +26,44 @@ pub struct ShardSearch {
     slices: Vec<Vec<Box<dyn Collector>>>,
 }
 
-impl ShardSearch {
-    /// `shard` is this shard's place among those of the search, and `threads` how many cores it should try to use.
-    pub fn start(
-        request: &Arc<SearchRequest>,
-        data: Arc<dyn ShardData>,
-        shard: u32,
-        threads: usize,
-        limits: Limits,
-    ) -> Result<(Self, ShardAnswer)> {
+/// The documents that a shard has found for a search, before it collects them.
+pub struct Matches {
+    context: Arc<ShardContext>,
+    sets: Vec<DocSet>,
+    docs: usize,
+    _memory: Reservation,
+}
+
+impl Matches {
+    /// `shard` is this shard's place among those of the search.
+    pub fn find(request: &Arc<SearchRequest>, data: Arc<dyn ShardData>, shard: u32, limits: Limits) -> Result<Self> {
+        let mut memory = limits.reservation();
         let context = ShardContext::new(request.clone(), data, shard, limits);
-        if let Some(query) = &request.digests {
-            let answer = ShardAnswer { digests: Some(context.data.digests(query)?.into()), ..ShardAnswer::default() };
-            return Ok((Self { context, slices: Vec::new() }, answer));
-        }
-        let matches = context.data.matches(&request.query, None)?;
-        let docs: usize = matches.iter().map(DocSet::len).sum();
-        let slices = if request.aggregations.needs().unsliced_shards { 1 } else { threads.min(docs / MIN_SLICE_DOCS) };
-        Self::collect(context, &matches, slices.max(1))
+        let sets = if request.digests.is_some() { Vec::new() } else { context.data.matches(&request.query, None)? };
+        memory.add(sets.iter().map(DocSet::heap_bytes).sum())?;
+        Ok(Self { context, docs: sets.iter().map(DocSet::len).sum(), sets, _memory: memory })
     }
 
+    /// About how many times a collector will be given a document.
+    pub fn work(&self) -> usize {
+        let request = &self.context.request;
+        self.docs.saturating_mul(request.aggregations.size() + usize::from(request.hits.window() > 0))
+    }
+
+    /// `threads` is how many cores it should try to use.
+    pub fn collect(self, threads: usize) -> Result<(ShardSearch, ShardAnswer)> {
+        let context = self.context;
+        if let Some(query) = &context.request.digests {
+            let answer = ShardAnswer { digests: Some(context.data.digests(query)?.into()), ..ShardAnswer::default() };
+            return Ok((ShardSearch { context, slices: Vec::new() }, answer));
+        }
+        let is_unsliced = context.request.aggregations.needs().unsliced_shards;
+        let slices = if is_unsliced { 1 } else { threads.min(self.docs / MIN_SLICE_DOCS) };
+        ShardSearch::collect(context, &self.sets, slices.max(1))
+    }
+}
+
+impl ShardSearch {
     pub fn refine(&mut self, refinement: &Refinement) -> Result<ShardAnswer> {
         self.context.release_answer();
         let answers = self.slices.par_iter_mut().map(|collectors| answer(collectors, &refinement.0));

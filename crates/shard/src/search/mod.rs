@@ -2,6 +2,7 @@
 
 mod columns;
 mod digests;
+mod lanes;
 mod plan;
 mod run;
 #[cfg(test)]
@@ -14,9 +15,10 @@ use std::time::{Duration, Instant};
 
 use hashbrown::HashMap;
 use parking_lot::Mutex;
+use rayon::iter::Either;
 use rayon::prelude::*;
 use shardfold_agg_core::limits::{Limits, MemoryPool};
-use shardfold_agg_core::search::{Refinement, SearchRequest, ShardAnswer, ShardSearch};
+use shardfold_agg_core::search::{Matches, Refinement, SearchRequest, ShardAnswer, ShardSearch};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{ContextId, SearchStarted, ShardId, ShardsReport, StartSearch, StoredDocument};
@@ -24,6 +26,7 @@ use shardfold_wire::{ContextId, SearchStarted, ShardId, ShardsReport, StartSearc
 use crate::snapshot::Snapshot;
 use columns::ColumnCache;
 use digests::DigestCache;
+use lanes::Lane;
 use view::ShardView;
 
 /// How long a release that overtook its search is remembered.
@@ -31,6 +34,8 @@ const EARLY_RELEASE_MEMORY: Duration = Duration::from_secs(10);
 /// Freeing more than this takes long enough to hold up an async thread.
 const SLOW_DROP_BYTES: usize = 4 << 20;
 const MIN_FETCHES_PER_THREAD: usize = 32;
+/// Loading a document unpacks a block of the store, which takes as long as collecting this many.
+const WORK_PER_FETCH: usize = 1 << 14;
 
 /// The searches that are open on a node.
 pub struct Searches {
@@ -51,7 +56,7 @@ struct Context {
     keep_alive: Duration,
     last_used: Mutex<Instant>,
     /// Taken out while a round runs, because a thread that waits for rayon's work may pick up another call.
-    search: Mutex<Option<ShardSearch>>,
+    search: Mutex<Option<(ShardSearch, Lane)>>,
 }
 
 impl Searches {
@@ -63,18 +68,29 @@ impl Searches {
     /// Searches `latest`, unless the context exists and so has a view already.
     pub async fn start(&self, shard: ShardId, latest: Arc<Snapshot>, search: StartSearch) -> Result<SearchStarted> {
         let Some(context) = self.open(&shard.index, latest, &search)? else { return Ok(SearchStarted::Skipped) };
-        let threads = rayon::current_num_threads().div_ceil(search.shards_on_node.max(1) as usize);
-        let (cache, digests) = (self.cache.clone(), self.digests.clone());
-        let collect = move |context: &Context| {
-            let columns = cache.for_search(&shard, context.snapshot.clone(), context.limits.clone());
-            let view = ShardView::new(shard.index, columns, digests, search.visible, search.request.now, threads);
-            let limits = context.limits.clone();
-            let (state, answer) =
-                ShardSearch::start(&search.request, Arc::new(view), search.context.shard, threads, limits)?;
-            *context.search.lock() = Some(state);
+        let shards = search.shards_on_node.max(1) as usize;
+        let threads = rayon::current_num_threads().div_ceil(shards);
+        let collect = move |context: &Context, matches: Matches, lane| {
+            let (state, answer) = matches.collect(threads)?;
+            *context.search.lock() = Some((state, lane));
             Ok(SearchStarted::Answered(answer))
         };
-        context.run(collect).await
+        let (cache, digests) = (self.cache.clone(), self.digests.clone());
+        let begin = move |context: &Context| {
+            let columns = cache.for_search(&shard, context.snapshot.clone(), context.limits.clone());
+            let view = ShardView::new(shard.index, columns, digests, search.visible, search.request.now, threads);
+            let matches = Matches::find(&search.request, Arc::new(view), search.context.shard, context.limits.clone())?;
+            match Lane::for_work(matches.work().saturating_mul(shards)) {
+                Lane::Brief => collect(context, matches, Lane::Brief).map(Either::Left),
+                Lane::Long => Ok(Either::Right(matches)),
+            }
+        };
+        match context.clone().run(Lane::Brief, begin).await? {
+            Either::Left(started) => Ok(started),
+            Either::Right(matches) => {
+                context.run(Lane::Long, move |context| collect(context, matches, Lane::Long)).await
+            }
+        }
     }
 
     /// The view of the context that `search` resumes, if it does.
@@ -83,16 +99,18 @@ impl Searches {
     }
 
     pub async fn refine(&self, id: ContextId, refinement: Arc<Refinement>) -> Result<ShardAnswer> {
+        let context = self.find(id)?;
+        let (mut state, lane) = context.search.lock().take().ok_or_else(missing_context)?;
         let refine = move |context: &Context| {
-            let mut state = context.search.lock().take().ok_or_else(missing_context)?;
             let answer = state.refine(&refinement)?;
-            *context.search.lock() = Some(state);
+            *context.search.lock() = Some((state, lane));
             Ok(answer)
         };
-        self.find(id)?.run(refine).await
+        context.run(lane, refine).await
     }
 
     pub async fn fetch(&self, id: ContextId, docs: Vec<(u32, u32)>) -> Result<Vec<StoredDocument>> {
+        let lane = Lane::for_work(docs.len().saturating_mul(WORK_PER_FETCH));
         let fetch = move |context: &Context| {
             let memory = Mutex::new(context.limits.reservation());
             let read = |&(segment, doc): &(u32, u32)| {
@@ -102,7 +120,7 @@ impl Searches {
             };
             docs.par_iter().with_min_len(MIN_FETCHES_PER_THREAD).map(read).collect()
         };
-        self.find(id)?.run(fetch).await
+        self.find(id)?.run(lane, fetch).await
     }
 
     pub fn release(&self, ids: Vec<ContextId>) {
@@ -186,11 +204,12 @@ impl Searches {
 impl Context {
     async fn run<T: Send + 'static>(
         self: Arc<Self>,
+        lane: Lane,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let (sender, receiver) = tokio::sync::oneshot::channel();
         let context = self.clone();
-        rayon::spawn(move || {
+        lane.spawn(move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| context.limits.check().and_then(|()| work(&context))));
             *context.last_used.lock() = Instant::now();
             drop(context);
@@ -206,7 +225,7 @@ impl Context {
     fn close(self: Arc<Self>) {
         self.limits.cancel();
         if self.limits.peak_bytes() > SLOW_DROP_BYTES {
-            rayon::spawn(|| drop(self));
+            Lane::Long.spawn(|| drop(self));
         }
     }
 }

@@ -9,6 +9,7 @@ use shardfold_wire::{ContextId, SearchStarted, StartSearch};
 use super::random::mapping;
 use super::*;
 use crate::search::Searches;
+use crate::search::lanes::Lane;
 use crate::shard::tests::index;
 
 const ID: ContextId = ContextId { search: 1, shard: 0 };
@@ -98,10 +99,13 @@ async fn work_stops_at_its_deadline_at_a_panic_and_when_its_caller_goes() {
 
     node.start(json!({}), |_| ()).await.unwrap();
     let context = node.searches.find(ID).unwrap();
-    assert_eq!(context.clone().run::<()>(|_| panic!("on purpose")).await.unwrap_err().kind, ErrorKind::Internal);
+    assert_eq!(
+        context.clone().run::<()>(Lane::Long, |_| panic!("on purpose")).await.unwrap_err().kind,
+        ErrorKind::Internal
+    );
 
     let (_gate, blocked) = mpsc::channel::<()>();
-    let waiting = context.clone().run(move |_| Ok(blocked.recv()));
+    let waiting = context.clone().run(Lane::Long, move |_| Ok(blocked.recv()));
     assert!(tokio::time::timeout(Duration::ZERO, waiting).await.is_err());
     assert_eq!(context.limits.check().unwrap_err().kind, ErrorKind::Cancelled);
 }
