@@ -16,6 +16,7 @@ import psutil
 from databases import ClickHouse, DuckDB
 from engine import Engine, EngineError
 from measure import Bench, Timing
+from persisted import METRICS, measure_load, measure_rollup
 from questions import Question, Search
 from report import Report, cell
 from servers import OpenSearch, Server, Shardfold
@@ -53,6 +54,7 @@ def parse_options() -> Namespace:
     add("--ingest", action="store_true", help="load afresh, for the ingest rate and the size on disk")
     add("--first-run", nargs="?", choices=["each", "once"], const="each", help="restart for each query, or only once")
     add("--startup", action="store_true", help="time from the start of a server to its first answer")
+    add("--persisted", action="store_true", help="time persisted aggregations of the events; with --ingest, their cost")
     add("--binary", type=resolved, help="a shardfold executable (default: build a release)")
     add("--memory", help="shardfold's --memory (default: its own)")
     add("--heap", default="4g", help="OpenSearch's heap (default: 4g)")
@@ -93,6 +95,8 @@ def compare(name: str, questions: list[Question | Search], options: Namespace) -
         # What was measured is kept even after Ctrl-C.
         running.callback(report.save, results)
         measure(bench, engines, questions, report, options)
+        if options.persisted and suite is events.SUITE:
+            measure_persisted(bench, engines, report, options)
     print(f"\n{report.markdown()}\nWritten to {results}.md, .json and .svg")
     return report
 
@@ -130,6 +134,15 @@ def measure(
     if options.startup:
         row = {server.name: bench.start_to_answer(server, questions[0]) for server in servers}
         report.start_to_answer[questions[0].name] = shown("start to first answer", row)
+
+
+def measure_persisted(bench: Bench, engines: list[Engine], report: Report, options: Namespace) -> None:
+    ours, *peers = (engine for engine in engines if isinstance(engine, Server))
+    for tag in METRICS:
+        report.rollups[tag] = measure_rollup(bench, tag, ours, next(iter(peers), None))
+    if options.ingest:
+        scratch = Shardfold(bench.files.folder / "shardfold-persisted", options.shards, options.binary, options.memory)
+        report.persisted_ingest = measure_load(bench, "plain", scratch)
 
 
 def build() -> Path:

@@ -10,6 +10,7 @@ from matplotlib import rc_context
 from matplotlib.figure import Figure
 
 from measure import Ingest, Timing
+from persisted import Rollup
 
 OURS = "shardfold"
 STYLES = {
@@ -33,6 +34,9 @@ class Report:
     warm: Timings = field(default_factory=dict)
     first_run: Timings = field(default_factory=dict)
     start_to_answer: Timings = field(default_factory=dict)
+    rollups: dict[str, Rollup] = field(default_factory=dict)
+    persisted_ingest: float | None = None
+    """Documents a second while a persisted aggregation is kept current."""
 
     def faults(self) -> list[str]:
         """The questions that shardfold failed or got wrong."""
@@ -49,6 +53,11 @@ class Report:
         for heading, timings in self._sections().items():
             rows = [[f"`{name}`", *map(cell, row.values()), factor(speedup(row))] for name, row in timings.items()]
             blocks += [table([heading, *engines(timings), "Speed-up"], rows), summary(timings)]
+        if self.rollups:
+            header = ["Persisted, ms", "`_read`", "`_search`", "`use_persisted=false`", "opensearch", "Size"]
+            blocks.append(table(header, [[tag, *rollup_cells(rollup)] for tag, rollup in self.rollups.items()]))
+        if self.persisted_ingest:
+            blocks.append(f"With one kept current, shardfold loads {self.persisted_ingest:,.0f} documents a second.")
         return "\n\n".join(filter(None, blocks)) + "\n"
 
     def save(self, stem: Path) -> None:
@@ -86,6 +95,11 @@ class Report:
 
 def cell(timing: Timing) -> str:
     return "failed" if timing.ms is None else f"{timing.ms:.1f}{' ≠' if timing.is_faulty else ''}"
+
+
+def rollup_cells(rollup: Rollup) -> list[str]:
+    times = (rollup.read_ms, rollup.search_ms, rollup.raw_ms, rollup.opensearch_ms)
+    return [*("" if ms is None else f"{ms:.1f}" for ms in times), f"{rollup.share_of_index:.2%}"]
 
 
 def speedup(row: dict[str, Timing], peer: str | None = None) -> float | None:
