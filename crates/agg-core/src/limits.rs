@@ -106,6 +106,11 @@ impl Limits {
         Reservation { limits: self.clone(), bytes: 0 }
     }
 
+    /// The memory of all requests together.
+    pub fn capacity(&self) -> usize {
+        self.0.pool.capacity
+    }
+
     /// The most memory that the request has held at once.
     pub fn peak_bytes(&self) -> usize {
         self.0.peak.load(Relaxed)
@@ -180,7 +185,8 @@ impl Reservation {
         Ok(())
     }
 
-    fn give_back(&mut self, bytes: usize) {
+    /// `bytes` must be no more than it holds.
+    pub fn give_back(&mut self, bytes: usize) {
         self.limits.accounts().for_each(|account| _ = account.used.fetch_sub(bytes, Relaxed));
         self.limits.0.pool.used.fetch_sub(bytes, Relaxed);
         self.bytes -= bytes;

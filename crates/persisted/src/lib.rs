@@ -4,6 +4,7 @@
 //! of the states in the [`store`], and replaces the states that differ. A [`reading`] makes the same comparison, and
 //! collects what differs from the documents, so it is never stale. [`series`] and [`search`] are the two ways to ask.
 
+mod cache;
 mod catalog;
 mod cells;
 mod definition;
@@ -37,13 +38,15 @@ pub use status::Status;
 pub struct Persisted {
     coordinator: Arc<Coordinator>,
     catalog: catalog::Catalog,
+    cache: Arc<cache::PieceCache>,
     turns: run::Turns,
 }
 
 impl Persisted {
     /// Call before the node serves requests or deletes indices.
     pub fn start(coordinator: Arc<Coordinator>, scheduler: &Scheduler) -> Arc<Self> {
-        let persisted = Arc::new(Self { coordinator, catalog: Default::default(), turns: Default::default() });
+        let cache = cache::PieceCache::new(&coordinator.limits()).into();
+        let persisted = Arc::new(Self { coordinator, cache, catalog: Default::default(), turns: Default::default() });
         persisted.coordinator.add_hook(persisted.clone());
         persisted.coordinator.set_shortcut(persisted.clone());
         scheduler.register("persisted", persisted.clone());

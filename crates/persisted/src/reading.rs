@@ -15,11 +15,11 @@ use shardfold_model::mapping::Mapping;
 use shardfold_model::{Error, Result};
 use tokio::sync::Mutex;
 
-use crate::cells;
 use crate::definition::Definition;
 use crate::source::{self, Batches, SourceShard};
-use crate::store::{self, Frozen, Record, StoreReader};
+use crate::store::{self, Frozen, Head, Record, StoreReader};
 use crate::survey::Survey;
+use crate::{Persisted, cells};
 
 pub const CONCURRENT_SHARDS: usize = 16;
 
@@ -101,8 +101,8 @@ impl Reading {
         Ok(mappings)
     }
 
-    pub async fn merge(mut self, coordinator: &Coordinator, question: &Question, survey: Survey) -> Result<Rollup> {
-        let limits = coordinator.limits();
+    pub async fn merge(mut self, persisted: &Persisted, question: &Question, survey: Survey) -> Result<Rollup> {
+        let limits = persisted.coordinator.limits();
         let guard = limits.cancel_on_drop();
         let rollup = SharedRollup(Mutex::new(Some(Rollup::new(question.request.clone(), &limits))));
         let (definition, sources) = (&*self.definition, &self.sources);
@@ -112,15 +112,30 @@ impl Reading {
         };
 
         let stored = async {
+            let (cache, store) = (&persisted.cache, Arc::<str>::from(&*definition.store));
+            let input = |head: &Head, content| {
+                Ok(Input { cell: head.cell(), projection: projection(&head.index, head.revision)?, content })
+            };
+            let keeps = cache.has_room_for(&survey.stored);
+            let (mut cached, mut cached_bytes, mut uncached) = (Vec::new(), 0, Vec::new());
+            for key in survey.stored.into_iter().map(|head| (store.clone(), head)) {
+                match cache.get(&key) {
+                    Some(piece) => {
+                        cached_bytes += key.1.bytes;
+                        cached.push(input(&key.1, Content::Decoded(piece))?);
+                    }
+                    None => uncached.push(key.1),
+                }
+            }
+            rollup.add(cached, cached_bytes).await?;
+
             let mut memory = limits.reservation();
-            for (heads, bytes) in store::batches(&survey.stored) {
+            for (heads, bytes) in store::batches(&uncached) {
                 memory.set(3 * bytes)?;
                 let inputs = self.store.states(heads).await?.into_iter().map(|(head, states)| {
-                    Ok(Input {
-                        cell: head.cell(),
-                        projection: projection(&head.index, head.revision)?,
-                        content: Content::Stored(states),
-                    })
+                    let (cache, key) = (keeps.then(|| cache.clone()), (store.clone(), head.clone()));
+                    let on_decoded = Box::new(move |piece| _ = cache.map(|cache| cache.keep(key, piece)));
+                    input(&head, Content::Stored { states, on_decoded })
                 });
                 rollup.add(inputs.collect::<Result<_>>()?, bytes).await?;
             }
@@ -137,7 +152,7 @@ impl Reading {
                         let input = |start| Input {
                             cell: start..start + width,
                             projection: projection.clone(),
-                            content: Content::Collected(pieces.take(start)),
+                            content: Content::Decoded(pieces.take(start).into()),
                         };
                         let inputs = cells.iter().map(|cell| cell.start).map(input).collect();
                         rollup.add(inputs, pieces.bytes()).await?;

@@ -134,12 +134,7 @@ impl Persisted {
         until(request.timeout.and_then(|timeout| start.checked_add(timeout)), async {
             let survey = reading.survey(&question).await?;
             let extent = survey.extent();
-            Ok(Merged {
-                rollup: reading.merge(coordinator, &question, survey).await?,
-                name: name.clone(),
-                extent,
-                shards: 1,
-            })
+            Ok(Merged { rollup: reading.merge(self, &question, survey).await?, name: name.clone(), extent, shards: 1 })
         })
         .await
     }
@@ -178,7 +173,7 @@ impl Persisted {
             if is_irregular || !is_worthwhile(extent) {
                 return Ok(None);
             }
-            let rollup = reading.merge(coordinator, &question, survey).await?;
+            let rollup = reading.merge(self, &question, survey).await?;
             Ok(rollup.counts_documents().then(|| Merged { rollup, name: definition.name.clone(), extent, shards }))
         };
         let Some(merged) = until(request.timeout.and_then(|timeout| start.checked_add(timeout)), merge).await? else {

@@ -70,7 +70,7 @@ impl Persisted {
             check_tiling(&definition, &projection, &read.times)?;
         }
         let survey = reading.survey(&question).await?;
-        let mut rollup = reading.merge(coordinator, &question, survey).await?;
+        let mut rollup = reading.merge(self, &question, survey).await?;
 
         let data = rollup.times().map(|times| cells::around(&times, definition.interval()));
         let start =

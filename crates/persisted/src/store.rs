@@ -28,7 +28,7 @@ const BATCH_BYTES: usize = 16 << 20;
 const BATCH_STATES: usize = 4096;
 
 /// What is known of a cell without loading its states. Its JSON is a term, which a `terms` aggregation lists.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Head {
     /// The uuid of the source index.
     #[serde(rename = "i")]

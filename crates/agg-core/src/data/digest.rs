@@ -15,7 +15,7 @@ pub const CELL_TIMES: Range<i64> = -(1 << 62)..1 << 62;
 
 /// Stands for a set of versions of documents, whatever their order and their segments. It is the same on every copy
 /// of a shard, and any write to one of the documents changes it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Digest {
     pub docs: u64,
     pub hash: u64,

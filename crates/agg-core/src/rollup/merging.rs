@@ -35,9 +35,12 @@ pub struct Input {
 }
 
 pub enum Content {
-    Collected(Piece),
-    /// From [`Piece::encode`].
-    Stored(Vec<u8>),
+    Decoded(Arc<Piece>),
+    Stored {
+        /// From [`Piece::encode`].
+        states: Vec<u8>,
+        on_decoded: Box<dyn FnOnce(Arc<Piece>) + Send>,
+    },
 }
 
 /// Adds one piece to a total.
@@ -62,7 +65,9 @@ impl Rollup {
     }
 
     /// Blocks, and uses the current rayon pool.
-    pub fn add(&mut self, inputs: Vec<Input>) -> Result<()> {
+    pub fn add(&mut self, mut inputs: Vec<Input>) -> Result<()> {
+        // Threads then fill different buckets of time, and their shares need little merging.
+        inputs.sort_by_key(|input| input.cell.start);
         let per_thread = inputs.len().div_ceil(rayon::current_num_threads());
         let empty = || Self::new(self.request.clone(), self.memory.limits());
         let shares = inputs.into_par_iter().with_min_len(per_thread);
@@ -96,7 +101,11 @@ impl Rollup {
         let (level, max_buckets) = (&self.request.aggregations, self.request.options.max_buckets);
         let added = Total::add_empty_terms(vec![&mut self.total], level, max_buckets);
         self.memory.add(added.ok_or_else(|| too_many_buckets(max_buckets))? * size_of::<Bucket>())?;
-        let all = self.total.into_bucket(Key::First, level)?;
+        let mut losers = Vec::new();
+        let all = self.total.into_bucket(Key::First, level, &mut losers)?;
+        if !losers.is_empty() {
+            rayon::spawn(|| drop(losers));
+        }
         Reduction::of_whole_states(self.request, all, self.memory)
     }
 
@@ -104,13 +113,17 @@ impl Rollup {
         self.memory.limits().check()?;
         let mut decoded = self.memory.limits().reservation();
         let piece = match content {
-            Content::Collected(piece) => piece,
-            Content::Stored(bytes) => Piece::decode(&bytes, &mut decoded)?,
+            Content::Decoded(piece) => piece,
+            Content::Stored { states, on_decoded } => {
+                let piece = Arc::new(Piece::decode(&states, &mut decoded)?);
+                on_decoded(piece.clone());
+                piece
+            }
         };
         let Some((times, count)) = piece.times() else { return Ok(()) };
         self.cover(Some(*times.start()..cell.end.min(times.end().saturating_add(1))));
         self.counts_documents &= count == piece.doc_count;
-        self.charge(piece.states.iter().map(State::heap_bytes).sum())?;
+        self.charge(piece.heap_bytes())?;
         let source = Source { doc_count: piece.doc_count, states: &piece.states };
         let mut adder = Adder { time: cell.start, projection: &projection, keys: Vec::new() };
         adder.root(&projection.root, &self.request.aggregations, source, &mut self.total)
@@ -153,13 +166,14 @@ impl<'a> Adder<'a> {
         let (aggregation, children) = (&node.aggregation, &node.children);
         match step {
             Step::Unknown => part.is_unknown |= source.doc_count > 0,
-            Step::Metric(place) => {
-                let mut state = source.state(*place).clone();
-                if let State::Hits(hits) = &mut state {
-                    aggregation.conform_hits(hits);
+            Step::Metric(place) => match source.state(*place) {
+                State::Hits(hits) => {
+                    let mut hits = hits.clone();
+                    aggregation.conform_hits(&mut hits);
+                    part.add_state(State::Hits(hits))?;
                 }
-                part.add_state(state)?;
-            }
+                state => part.add_copy(state)?,
+            },
             Step::Count => _ = part.bucket(&Key::First).add_docs(source.doc_count, 0),
             Step::Buckets(place, steps) => {
                 for bucket in source.state(*place).buckets() {

@@ -1,10 +1,12 @@
 //! The states of one cell of one shard, and their stored form: a version byte, then postcard in a zstd frame.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::{Error, ErrorKind, Result};
+use zstd::bulk::{Compressor, Decompressor};
 
 use crate::limits::Reservation;
 use crate::search::{FetchedHit, Reduction};
@@ -13,6 +15,12 @@ use crate::state::State;
 
 const FORMAT: u8 = 1;
 const ZSTD_LEVEL: i32 = 1;
+
+thread_local! {
+    /// Making a context asks the processor for its features, which in a virtual machine takes longer than a small piece.
+    static COMPRESSOR: RefCell<Compressor<'static>> = RefCell::default();
+    static DECOMPRESSOR: RefCell<Decompressor<'static>> = RefCell::default();
+}
 
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Piece {
@@ -54,9 +62,11 @@ impl Pieces {
 impl Piece {
     pub fn encode(&self) -> Result<Vec<u8>> {
         let plain = postcard::to_allocvec(self).map_err(|error| Error::internal(error.to_string()))?;
-        let mut compressor = zstd::bulk::Compressor::new(ZSTD_LEVEL)?;
-        compressor.include_checksum(true)?;
-        Ok([&[FORMAT], &compressor.compress(&plain)?[..]].concat())
+        COMPRESSOR.with_borrow_mut(|compressor| {
+            compressor.set_compression_level(ZSTD_LEVEL)?;
+            compressor.include_checksum(true)?;
+            Ok([&[FORMAT], &compressor.compress(&plain)?[..]].concat())
+        })
     }
 
     pub(super) fn decode(bytes: &[u8], memory: &mut Reservation) -> Result<Self> {
@@ -70,8 +80,12 @@ impl Piece {
         let len = len.and_then(|len| usize::try_from(len).ok()).ok_or_else(|| damaged(&"it has no length"))?;
         // The states take a few times the room of their bytes.
         memory.set(len.saturating_mul(4))?;
-        let plain = zstd::bulk::decompress(frame, len).map_err(|error| damaged(&error))?;
-        postcard::from_bytes(&plain).map_err(|error| damaged(&error))
+        let plain = DECOMPRESSOR.with_borrow_mut(|decompressor| decompressor.decompress(frame, len));
+        postcard::from_bytes(&plain.map_err(|error| damaged(&error))?).map_err(|error| damaged(&error))
+    }
+
+    pub fn heap_bytes(&self) -> usize {
+        self.states.iter().map(|state| size_of::<State>() + state.heap_bytes()).sum()
     }
 
     /// The first and the last time of its documents, and how many times they have.

@@ -2,6 +2,7 @@
 
 use foldhash::{HashMap, HashSet};
 use shardfold_model::Result;
+use smallvec::SmallVec;
 
 use crate::key::Key;
 use crate::rank::Cutoffs;
@@ -21,7 +22,7 @@ pub(super) struct Part {
     pub is_unknown: bool,
     /// A metric's states, from the largest. Merging only those of like size keeps sketches from being walked for
     /// every small piece.
-    states: Vec<State>,
+    states: SmallVec<[State; 1]>,
     buckets: HashMap<Key, Total>,
 }
 
@@ -89,8 +90,9 @@ impl Total {
         Some(before - room)
     }
 
-    pub fn into_bucket(self, key: Key, level: &Level) -> Result<Bucket> {
-        let subs = level.nodes.iter().zip(self.subs).map(|(node, part)| part.into_state(node));
+    /// Buckets that are sure to be cut from their list go to `losers`, which may take a while to free.
+    pub fn into_bucket(self, key: Key, level: &Level, losers: &mut Vec<Total>) -> Result<Bucket> {
+        let subs = level.nodes.iter().zip(self.subs).map(|(node, part)| part.into_state(node, losers));
         Ok(Bucket { doc_count: self.doc_count, subs: subs.collect::<Result<_>>()?, ..Bucket::empty(key) })
     }
 }
@@ -100,8 +102,18 @@ impl Part {
         self.buckets.entry(key.clone()).or_default()
     }
 
+    pub fn add_copy(&mut self, state: &State) -> Result<()> {
+        match (self.states.last_mut(), state) {
+            (Some(State::Summary(ours)), State::Summary(theirs)) => ours.merge(theirs),
+            _ => self.add_state(state.clone())?,
+        }
+        Ok(())
+    }
+
     pub fn add_state(&mut self, mut state: State) -> Result<()> {
-        while let Some(mut last) = self.states.pop_if(|last| last.heap_bytes() <= 2 * state.heap_bytes()) {
+        while self.states.last().is_some_and(|last| last.heap_bytes() <= 2 * state.heap_bytes())
+            && let Some(mut last) = self.states.pop()
+        {
             last.merge(state)?;
             state = last;
         }
@@ -109,7 +121,7 @@ impl Part {
         Ok(())
     }
 
-    fn into_state(self, node: &Node) -> Result<State> {
+    fn into_state(self, node: &Node, losers: &mut Vec<Total>) -> Result<State> {
         if self.is_unknown {
             return Ok(State::Unknown);
         }
@@ -119,13 +131,22 @@ impl Part {
                 .into_iter()
                 .try_rfold(State::Empty, |small, mut large| large.merge(small).map(|()| large));
         }
-        let entries = self.buckets.into_iter().map(|(key, total)| total.into_bucket(key, &node.children));
+        let headed = |(key, total): (Key, Total)| (Bucket { doc_count: total.doc_count, ..Bucket::empty(key) }, total);
+        let (mut totals, mut cutoffs): (Vec<_>, _) = (self.buckets.into_iter().map(headed).collect(), None);
+        if let Shape::RankedBuckets(ranking) = node.aggregation.shape() {
+            let total_docs = totals.iter().map(|(bucket, _)| bucket.doc_count).fold(0, u64::saturating_add);
+            cutoffs = Some(Box::new(Cutoffs { total_docs, has_vacant_lists: true, ..Cutoffs::default() }));
+            let is_ranked_by_subs = (0..node.children.nodes.len()).any(|place| ranking.order.uses_sub(place));
+            if totals.len() > ranking.size && !is_ranked_by_subs {
+                let refused = totals.extract_if(.., |(bucket, _)| !ranking.admits(bucket.doc_count));
+                losers.extend(refused.map(|(_, total)| total));
+                ranking.order.sort(node, &mut totals, |(bucket, _)| bucket);
+                losers.extend(totals.drain(ranking.size.min(totals.len())..).map(|(_, total)| total));
+            }
+        }
+        let entries = totals.into_iter().map(|(bucket, total)| total.into_bucket(bucket.key, &node.children, losers));
         let mut entries = entries.collect::<Result<Vec<_>>>()?;
         entries.sort_unstable_by(|left, right| left.key.cmp(&right.key));
-        let cutoffs = matches!(node.aggregation.shape(), Shape::RankedBuckets(_)).then(|| {
-            let total_docs = entries.iter().map(|bucket| bucket.doc_count).fold(0, u64::saturating_add);
-            Box::new(Cutoffs { total_docs, has_vacant_lists: true, ..Cutoffs::default() })
-        });
         Ok(State::Buckets(Buckets { entries, cutoffs }))
     }
 }
