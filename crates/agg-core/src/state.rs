@@ -146,6 +146,9 @@ impl Buckets {
             (Some(ours), Some(theirs)) => ours.merge(*theirs),
             (ours, theirs) => *ours = ours.take().or(theirs),
         }
+        if self.entries.iter().map(|ours| &ours.key).eq(other.entries.iter().map(|theirs| &theirs.key)) {
+            return self.entries.iter_mut().zip(other.entries).try_for_each(|(ours, theirs)| ours.absorb(theirs));
+        }
         let ours = std::mem::take(&mut self.entries);
         self.entries.reserve(ours.len().max(other.entries.len()));
         for pair in ours.into_iter().merge_join_by(other.entries, |ours, theirs| ours.key.cmp(&theirs.key)) {

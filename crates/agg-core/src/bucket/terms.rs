@@ -152,6 +152,10 @@ impl Keyer for TermsKeyer {
         self.coder.likely_keys()
     }
 
+    fn partitions(&self) -> bool {
+        self.filter.is_none() && self.coder.has_one_code_each()
+    }
+
     fn assign(&mut self, block: Block, emit: &mut Emit) -> Result<()> {
         let may_repeat = self.coder.may_repeat();
         let (block, codes, codebook) = self.coder.codes(block)?;

@@ -108,6 +108,7 @@ impl Terms {
         self.pages.term(ordinal)
     }
 
+    #[inline]
     pub fn hash(&self, ordinal: u32) -> u64 {
         self.pages.hash(ordinal)
     }

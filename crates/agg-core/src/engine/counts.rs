@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use shardfold_model::Result;
 
-use super::{Block, BucketIds, Ids, Scope};
+use super::{Block, BucketIds, Collector, Ids, Scope};
 use crate::data::prefetch;
 use crate::limits::Reservation;
 use crate::source::Reader;
@@ -26,6 +26,9 @@ pub struct Counts {
 
 impl Lanes {
     const MAX_SPREAD_BYTES: u64 = 16 << 10;
+    /// The slots of a larger table are asked for some entries before they are updated.
+    const CACHED_BYTES: usize = 6 << 20;
+    const PREFETCH_DISTANCE: usize = 64;
 
     pub fn new<Slot>(buckets: u64) -> Self {
         let is_few = buckets.saturating_mul(4 * size_of::<Slot>() as u64) <= Self::MAX_SPREAD_BYTES;
@@ -55,6 +58,13 @@ impl Lanes {
     ) {
         let ((bucket_groups, last_buckets), (item_groups, last_items)) =
             (buckets.as_chunks::<4>(), items.as_chunks::<4>());
+        if size_of_val(slots) > Self::CACHED_BYTES && self.is_single() {
+            for (place, (&bucket, &item)) in buckets.iter().zip(items).enumerate() {
+                prefetch::at(slots, buckets.get(place + Self::PREFETCH_DISTANCE).map_or(0, |&later| later as usize));
+                update(&mut slots[bucket as usize], item);
+            }
+            return;
+        }
         if self.is_single() {
             for (buckets, items) in bucket_groups.iter().zip(item_groups) {
                 prefetch::ahead_of(items);
@@ -78,14 +88,29 @@ impl Lanes {
 }
 
 impl Counts {
-    pub fn new(scope: &Scope) -> Result<Self> {
+    /// Counts each document once.
+    pub fn unweighted(scope: &Scope) -> Self {
+        let (lanes, memory) = (Lanes::new::<u32>(scope.buckets), scope.limits().reservation());
+        Self { lanes, slots: Vec::new(), weights: None, memory }
+    }
+
+    /// Counts each document as its `_doc_count` says.
+    pub fn weighted(scope: &Scope) -> Result<Self> {
         let weights = Reader::of_field("_doc_count", scope)?;
-        Ok(Self {
-            lanes: Lanes::new::<u32>(scope.buckets),
-            slots: Vec::new(),
-            weights: weights.has_values().then(|| (weights, Vec::new())),
-            memory: scope.limits().reservation(),
-        })
+        Ok(Self { weights: weights.has_values().then(|| (weights, Vec::new())), ..Self::unweighted(scope) })
+    }
+
+    /// Counts that are [copied](Self::copy_from) in the end, rather than added to.
+    pub fn copied(scope: &Scope) -> Self {
+        Self::unweighted(&scope.with_buckets(1))
+    }
+
+    pub fn is_weighted(&self) -> bool {
+        self.weights.is_some()
+    }
+
+    pub fn copy_from(&mut self, counter: &dyn Collector) {
+        counter.add_counts(&mut self.slots);
     }
 
     pub fn grow(&mut self, buckets: usize) -> Result<()> {
@@ -122,6 +147,17 @@ impl Counts {
             false => self.slots[self.lanes.of(bucket)].iter().map(|&count| u64::from(count)).sum::<u64>(),
         };
         docs.saturating_add(self.weights.as_ref().map_or(0, |(_, extra)| extra[bucket as usize]))
+    }
+
+    /// Those of `buckets` that have documents.
+    pub fn filled(&self, buckets: BucketIds) -> Vec<u32> {
+        match buckets {
+            BucketIds::Range { start, end } if self.lanes.is_single() && self.weights.is_none() => {
+                let counts = (start..).zip(&self.slots[start as usize..end as usize]);
+                counts.filter(|(_, count)| **count > 0).map(|(bucket, _)| bucket).collect()
+            }
+            _ => buckets.iter().filter(|&bucket| self.get(bucket) > 0).collect(),
+        }
     }
 
     /// Replaces `counts` by those of `buckets`.

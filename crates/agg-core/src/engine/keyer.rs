@@ -32,6 +32,11 @@ pub trait Keyer: Send {
         Ok(())
     }
 
+    /// Whether it emits every document just once.
+    fn partitions(&self) -> bool {
+        false
+    }
+
     /// Whether the answer has a bucket for every code, with or without documents.
     fn has_fixed_buckets(&self) -> bool {
         false

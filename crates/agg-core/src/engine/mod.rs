@@ -17,7 +17,7 @@ use shardfold_model::Result;
 
 pub use block::{Block, Ids, Picker};
 pub use buckets::{BucketCollector, CollectMode};
-pub use counts::Lanes;
+pub use counts::{Counts, Lanes};
 pub use interner::Interner;
 pub use keyer::{Emit, Keyer, NO_BUCKET, Sieve};
 pub use recording::Recording;
@@ -45,6 +45,14 @@ pub trait Collector: Send {
         Ok(())
     }
 
+    /// Whether it counts the documents of each bucket anyway, which spares the parent a pass of its own.
+    fn counts_documents(&self) -> bool {
+        false
+    }
+
+    /// Adds those counts to `counts`, after [`Self::finish`].
+    fn add_counts(&self, _counts: &mut [u32]) {}
+
     /// The state that each ask wants of its bucket. May be called again in later rounds.
     fn states(&mut self, asks: &[(u32, &Ask)]) -> Result<Vec<State>>;
 
@@ -64,6 +72,16 @@ pub trait Metric: Send {
     fn collect(&mut self, block: Block) -> Result<()>;
 
     fn state(&mut self, bucket: u32) -> Result<State>;
+
+    /// See [`Collector::counts_documents`].
+    fn counts_documents(&self) -> bool {
+        false
+    }
+
+    /// The number of documents in `bucket`, if it counts them.
+    fn documents(&self, _bucket: u32) -> u32 {
+        0
+    }
 
     /// Gives [`Collector::values`] without building states, if it can.
     fn quick_values(&self, _property: Option<&str>, _buckets: BucketIds, _values: &mut [f64]) -> Option<()> {
@@ -98,6 +116,14 @@ impl<M: Metric> Collector for MetricCollector<M> {
 
     fn collect(&mut self, block: Block) -> Result<()> {
         self.metric.collect(block)
+    }
+
+    fn counts_documents(&self) -> bool {
+        self.metric.counts_documents()
+    }
+
+    fn add_counts(&self, counts: &mut [u32]) {
+        counts.iter_mut().zip(0..).for_each(|(count, bucket)| *count += self.metric.documents(bucket));
     }
 
     fn states(&mut self, asks: &[(u32, &Ask)]) -> Result<Vec<State>> {

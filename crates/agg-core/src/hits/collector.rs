@@ -9,7 +9,7 @@ use super::scale::{Scale, score_of};
 use super::sort::Sort;
 use super::{Cursor, DocAddress, Hit, HitsRequest, TopHits};
 use crate::data::{Docs, Scores};
-use crate::engine::{Block, Ids, Metric, Scope};
+use crate::engine::{Block, Counts, Ids, Metric, Scope};
 use crate::limits::Reservation;
 use crate::state::State;
 
@@ -25,6 +25,7 @@ pub struct HitsCollector {
     tracks_max_score: bool,
     shard: u32,
     tops: Vec<Top>,
+    totals: Counts,
     /// For each bucket, the worst lead grade that can still enter.
     bars: Vec<i64>,
     grades: Vec<i64>,
@@ -34,7 +35,6 @@ pub struct HitsCollector {
 
 #[derive(Debug, Clone, Default)]
 struct Top {
-    total: u64,
     max_score: Option<f32>,
     /// The worst is on top.
     kept: BinaryHeap<Candidate>,
@@ -76,6 +76,7 @@ impl HitsCollector {
             tracks_max_score: request.tracks_scores,
             shard,
             tops: Vec::new(),
+            totals: Counts::unweighted(scope),
             bars: Vec::new(),
             grades: Vec::new(),
             challenger: Vec::new(),
@@ -94,11 +95,7 @@ impl HitsCollector {
         tops.flat_map(|(top, bucket)| top.kept.iter().map(move |kept| (kept.segment, kept.doc, bucket)))
     }
 
-    fn count(&mut self, block: Block) {
-        match block.buckets {
-            Ids::One(bucket) => self.tops[bucket as usize].total += block.len() as u64,
-            Ids::Each(buckets) => buckets.iter().for_each(|&bucket| self.tops[bucket as usize].total += 1),
-        }
+    fn note_scores(&mut self, block: Block) {
         if let Some(scores @ Scores::PerDoc(_)) = self.scores.as_deref().filter(|_| self.tracks_max_score) {
             for (place, doc) in block.docs.iter().enumerate() {
                 let highest = self.tops[block.buckets.get(place) as usize].max_score.get_or_insert(f32::MIN);
@@ -146,12 +143,14 @@ impl HitsCollector {
 
 impl Metric for HitsCollector {
     fn grow(&mut self, buckets: usize) -> Result<()> {
+        self.totals.grow(buckets)?;
         self.memory.grow(&mut self.tops, buckets, Top::default())?;
         self.memory.grow(&mut self.bars, buckets, i64::MAX)
     }
 
     fn collect(&mut self, block: Block) -> Result<()> {
-        self.count(block);
+        self.totals.add(block)?;
+        self.note_scores(block);
         self.scales.iter_mut().try_for_each(|scale| scale.prepare(block))?;
         if let (Ids::One(bucket), Some(is_last_best)) =
             (block.buckets, self.scales[self.lead].falls_through(block.segment))
@@ -161,14 +160,21 @@ impl Metric for HitsCollector {
         let mut grades = std::mem::take(&mut self.grades);
         self.scales[self.lead].grade_all(block.segment, block.docs, &mut grades)?;
         let floor = self.after.as_ref().map_or(i64::MIN, |after| after[self.lead]);
-        for (place, &grade) in grades.iter().enumerate() {
-            let bucket = block.buckets.get(place);
-            if grade <= self.bars[bucket as usize] && grade >= floor {
-                self.offer(block.segment, block.docs.get(place), bucket)?;
-            }
+        let mut start = 0;
+        while let Some(place) = next_contender(&grades, block.buckets, &self.bars, floor, start) {
+            self.offer(block.segment, block.docs.get(place), block.buckets.get(place))?;
+            start = place + 1;
         }
         self.grades = grades;
         Ok(())
+    }
+
+    fn counts_documents(&self) -> bool {
+        true
+    }
+
+    fn documents(&self, bucket: u32) -> u32 {
+        self.totals.get(bucket) as u32
     }
 
     fn state(&mut self, bucket: u32) -> Result<State> {
@@ -184,6 +190,18 @@ impl Metric for HitsCollector {
         };
         let hits: Vec<Hit> = top.kept.clone().into_sorted_vec().into_iter().map(hit).collect();
         let max_score = top.max_score.or(hits.first().and_then(|hit| hit.score)).filter(|_| self.tracks_max_score);
-        Ok(State::Hits(Box::new(TopHits { total: top.total, max_score, hits, window: self.window })))
+        Ok(State::Hits(Box::new(TopHits { total: self.totals.get(bucket), max_score, hits, window: self.window })))
     }
+}
+
+/// The first place from `start` whose grade lies between `floor` and the bar of its bucket.
+fn next_contender(grades: &[i64], buckets: Ids, bars: &[i64], floor: i64, start: usize) -> Option<usize> {
+    let (mut grades, contends) = (grades[start..].iter(), |grade: i64, bar: i64| grade <= bar && grade >= floor);
+    let skipped = match buckets {
+        Ids::One(bucket) => grades.position(|&grade| contends(grade, bars[bucket as usize])),
+        Ids::Each(buckets) => {
+            grades.zip(&buckets[start..]).position(|(&grade, &id)| contends(grade, bars[id as usize]))
+        }
+    };
+    skipped.map(|skipped| start + skipped)
 }

@@ -14,7 +14,7 @@ use super::distance::DistanceSort;
 use super::nested::NestedObjects;
 use super::scripted::ScriptMeasure;
 use super::sort::{FieldSort, Sort};
-use crate::data::{Column, Docs, Scores};
+use crate::data::{Column, Docs, Scores, prefetch};
 use crate::engine::{Block, Ids, Scope};
 use crate::key::{Key, float_to_ordered};
 use crate::limits::Reservation;
@@ -113,9 +113,7 @@ impl Scale {
         match &mut self.measure {
             Measure::Field(field) if field.ranks.is_none() && field.full_column(segment).is_some() => {
                 match field.sort.source.value_type {
-                    ValueType::Double => {
-                        grades.extend(field.reader.floats(block)?.1.iter().map(|&value| float_to_ordered(value) ^ flip))
-                    }
+                    ValueType::Double => grade_floats(field.reader.floats(block)?.1, flip, grades),
                     _ => grades.extend(field.reader.ints(block)?.1.iter().map(|&value| value ^ flip)),
                 }
             }
@@ -148,6 +146,15 @@ impl Scale {
             },
         };
         key.directed(self.flip != 0)
+    }
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn grade_floats(values: &[f64], flip: i64, grades: &mut Vec<i64>) {
+    prefetch::after(values);
+    grades.resize(values.len(), 0);
+    for (grade, &value) in grades.iter_mut().zip(values) {
+        *grade = float_to_ordered(value) ^ flip;
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use shardfold_model::Result;
 
-use crate::data::DocSet;
+use crate::data::{DocSet, Docs};
 use crate::engine::{Block, Collector, Ids, Metric, Scope};
 use crate::limits::Reservation;
 use crate::output::{Body, Members, Renderer};
@@ -135,8 +135,7 @@ impl Metric for CodeBits {
         let (codebook, mut hashes, mut outcome) = (self.coder.codebook(), Vec::new(), Ok(()));
         let sketch = DistinctSketch::of_distinct(codes.len(), self.threshold, |add| {
             outcome = codes.for_each_block(codes.span(), |codes| {
-                hashes.clear();
-                hashes.extend(codes.iter().map(|code| codebook.hash(code)));
+                codebook.hash_all(codes, &mut hashes);
                 add(&hashes);
                 Ok(())
             });
@@ -154,7 +153,7 @@ impl Metric for Sketches {
         self.hashes.clear();
         let block = match &mut self.values {
             Hashed::Terms(coder) => coder.codes(block).map(|(block, codes, codebook)| {
-                self.hashes.extend(codes.iter().map(|&code| codebook.hash(code)));
+                codebook.hash_all(Docs::List(codes), &mut self.hashes);
                 block
             }),
             Hashed::Ints(reader) => reader.ints(block).map(|(block, values)| {

@@ -16,6 +16,12 @@ pub trait Cell<V: Copy>: Copy + Default + Send + 'static {
 
     fn write(&self, summary: &mut Summary);
 
+    /// How many values it was given, or zero if it does not count them.
+    #[inline(always)]
+    fn count(&self) -> u64 {
+        0
+    }
+
     /// What this cell knows of `stat`, without building a summary. NaN stands for null.
     #[inline(always)]
     fn peek(&self, _stat: Stat) -> Option<f64> {
@@ -116,6 +122,11 @@ impl<V: Copy, A: Cell<V>, B: Cell<V>> Cell<V> for (A, B) {
     }
 
     #[inline(always)]
+    fn count(&self) -> u64 {
+        self.0.count() + self.1.count()
+    }
+
+    #[inline(always)]
     fn peek(&self, stat: Stat) -> Option<f64> {
         self.0.peek(stat).or(self.1.peek(stat))
     }
@@ -133,6 +144,11 @@ impl<V: Copy> Cell<V> for Count {
 
     fn write(&self, summary: &mut Summary) {
         summary.count = self.0;
+    }
+
+    #[inline(always)]
+    fn count(&self) -> u64 {
+        self.0
     }
 
     #[inline(always)]

@@ -48,9 +48,8 @@ pub fn summaries_of<const N: usize>(state: &State) -> Option<&[Summary; N]> {
 
 fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
     match parts {
-        Parts::Just(Stat::Sum) => Summariser::<V, Sum>::collector(reader, parts, scope),
-        Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, Extremes<V>>::collector(reader, parts, scope),
-        Parts::Just(Stat::Avg | Stat::Count) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
+        Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, (Count, Extremes<V>)>::collector(reader, parts, scope),
+        Parts::Just(_) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
         Parts::Stats => Summariser::<V, ((Count, Sum), Extremes<V>)>::collector(reader, parts, scope),
         Parts::ExtendedStats => Summariser::<V, ((Count, Sum), (Extremes<V>, Spread))>::collector(reader, parts, scope),
     }
@@ -112,16 +111,15 @@ impl<C: Copy + Default> CellTable<C> {
     where
         C: Cell<V>,
     {
-        let lanes = self.cells[self.lanes.of(bucket)].iter().map(|cell| {
+        let summarise = |cell: &C| {
             let mut summary = Summary::default();
             cell.write(&mut summary);
             summary
-        });
-        let whole = lanes.reduce(|mut whole, lane| {
-            whole.merge(&lane);
-            whole
-        });
-        whole.unwrap_or_default()
+        };
+        let lanes = self.lanes.of(bucket);
+        let mut whole = summarise(&self.cells[lanes.start]);
+        self.cells[lanes.start + 1..lanes.end].iter().for_each(|cell| whole.merge(&summarise(cell)));
+        whole
     }
 }
 
@@ -151,6 +149,15 @@ impl<V: Readable, C: Cell<V>> Metric for Summariser<V, C> {
 
     fn state(&mut self, bucket: u32) -> Result<State> {
         Ok(State::Summary(Box::new(self.table.summary(bucket))))
+    }
+
+    fn counts_documents(&self) -> bool {
+        self.reader.has_one_value_each()
+    }
+
+    #[inline]
+    fn documents(&self, bucket: u32) -> u32 {
+        self.table.cells[self.table.lanes.of(bucket)].iter().map(Cell::count).sum::<u64>() as u32
     }
 
     fn quick_values(&self, property: Option<&str>, buckets: BucketIds, values: &mut [f64]) -> Option<()> {

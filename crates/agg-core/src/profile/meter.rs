@@ -83,6 +83,14 @@ impl Collector for Metered {
         self.timed(Phase::Collect, |collector| collector.finish())
     }
 
+    fn counts_documents(&self) -> bool {
+        self.collector.counts_documents()
+    }
+
+    fn add_counts(&self, counts: &mut [u32]) {
+        self.collector.add_counts(counts);
+    }
+
     fn states(&mut self, asks: &[(u32, &Ask)]) -> Result<Vec<State>> {
         self.timed(Phase::States, |collector| collector.states(asks))
     }

@@ -16,6 +16,9 @@ use crate::rank::{Ask, Backgrounds, absorb_answers, next_asks};
 use crate::request::{Level, Shape};
 use crate::state::{Bucket, State};
 
+/// Freeing more states than this would hold up the answer.
+const SLOW_DROP_BYTES: usize = 256 << 10;
+
 pub struct Reduction {
     request: Arc<SearchRequest>,
     merged: ShardAnswer,
@@ -110,6 +113,10 @@ impl Reduction {
         let hits = request.hits.render(&self.merged.hits, request.total_limit, &mut renderer)?;
         let mut aggregations = renderer.level(&request.aggregations, &self.merged.aggregations)?;
         request.aggregations.pipelines.apply_beside(&mut aggregations, &mut renderer)?;
+        if self.memory.bytes() > SLOW_DROP_BYTES {
+            let unwanted = (self.merged.aggregations, self.memory);
+            rayon::spawn(|| drop(unwanted));
+        }
         Ok(Rendered {
             hits,
             aggregations: (!aggregations.0.is_empty()).then_some(aggregations),

@@ -68,6 +68,7 @@ impl DistinctSketch {
 
     pub fn merge(&mut self, other: Self) {
         match (&mut *self, other) {
+            (Self::Exact { hashes: ours, .. }, Self::Exact { hashes: theirs, .. }) if *ours == theirs => {}
             (Self::Exact { hashes: ours, threshold }, Self::Exact { hashes: theirs, .. }) => {
                 *ours = ours.iter().copied().merge(theirs).dedup().collect();
                 if ours.len() > *threshold {

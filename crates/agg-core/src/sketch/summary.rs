@@ -36,7 +36,8 @@ pub struct FloatSum {
 
 impl Summary {
     pub fn merge(&mut self, other: &Self) {
-        if self.count > 0 && other.count > 0 {
+        let has_spread = self.squares.rounded != 0.0 || other.squares.rounded != 0.0;
+        if has_spread && self.count > 0 && other.count > 0 {
             let (ours, theirs) = (self.count as f64, other.count as f64);
             self.deviations += (self.mean() - other.mean()).powi(2) * (ours * theirs / (ours + theirs));
         }

@@ -6,7 +6,7 @@ use compact_str::CompactString;
 use shardfold_model::Result;
 
 use super::{Reader, ValueSource, ValueType};
-use crate::data::{Terms, hash_term};
+use crate::data::{Docs, Terms, hash_term};
 use crate::engine::{Block, Interner, Scope};
 use crate::key::{Key, float_to_ordered, ordered_to_float};
 use crate::sketch::{hash_float, hash_number};
@@ -64,6 +64,10 @@ impl Coder {
 
     pub fn is_multivalued(&self) -> bool {
         self.reader.is_multivalued()
+    }
+
+    pub fn has_one_code_each(&self) -> bool {
+        self.reader.has_one_value_each()
     }
 
     /// See [`crate::engine::Keyer::likely_keys`]. Codes such as HTTP statuses use little of their range.
@@ -135,9 +139,18 @@ impl Codebook {
         }
     }
 
-    /// A hash of the value, the same on every shard.
-    #[inline]
-    pub fn hash(&self, code: u32) -> u64 {
+    /// Replaces `hashes` by those of the values, which are the same on every shard.
+    pub fn hash_all(&self, codes: Docs, hashes: &mut Vec<u64>) {
+        hashes.clear();
+        match (self, codes) {
+            (Self::Ordinals { terms, extra: None, .. }, Docs::List(codes)) => {
+                hashes.extend(codes.iter().map(|&code| terms.hash(code)));
+            }
+            _ => hashes.extend(codes.iter().map(|code| self.hash(code))),
+        }
+    }
+
+    fn hash(&self, code: u32) -> u64 {
         match self {
             Self::Ordinals { terms, .. } if code < terms.len() => terms.hash(code),
             Self::Ordinals { .. } => hash_term(self.term(code)),

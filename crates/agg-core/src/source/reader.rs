@@ -26,6 +26,8 @@ pub struct Reader {
     is_unsigned: bool,
     missing: Option<Missing>,
     int_bounds: Option<RangeInclusive<i64>>,
+    /// Whether each document in the scope has just one stored value.
+    is_full: bool,
     aligner: Aligner,
     ints: Vec<i64>,
     floats: Vec<f64>,
@@ -76,10 +78,12 @@ impl Reader {
     pub fn of_columns(mut loaded: FieldColumns, is_unsigned: bool, scope: &Scope) -> Self {
         loaded.segments.resize(scope.spans.len(), None);
         let spanned = loaded.segments.iter().zip(&*scope.spans).filter(|(_, span)| !span.is_empty());
+        let is_full = spanned.clone().all(|(column, _)| column.as_ref().is_some_and(|column| column.sparse.is_none()));
         let bounds = spanned.filter_map(|(column, span)| int_bounds(column.as_ref()?, span));
         Self {
             script: None,
             int_bounds: bounds.fold(None, |all, one| Some(cover(all, one))),
+            is_full,
             columns: loaded.segments,
             terms: loaded.terms,
             is_unsigned,
@@ -121,6 +125,11 @@ impl Reader {
 
     pub fn is_multivalued(&self) -> bool {
         self.script.as_ref().is_some_and(|script| script.is_multivalued()) || self.stored().any(Column::is_multivalued)
+    }
+
+    /// Whether a read gives each document just one value.
+    pub fn has_one_value_each(&self) -> bool {
+        self.script.is_none() && (self.is_full || (self.missing.is_some() && !self.is_multivalued()))
     }
 
     /// A range that holds everything that [`Self::ints`] gives, or `None` if that is not known beforehand.

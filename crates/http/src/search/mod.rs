@@ -55,5 +55,12 @@ async fn write(mut json: AnswerBuffer, response: SearchResponse, status: Option<
         #[serde(skip_serializing_if = "Option::is_none")]
         status: Option<u16>,
     }
-    offload(response.weight(), move || json.push_json(&Shape { response, status }).map(|()| json)).await
+    let (weight, shape) = (response.weight(), Shape { response, status });
+    let (json, written) = offload(weight, move || json.push_json(&shape).map(|()| (json, shape))).await?;
+    // Freeing a large response takes about as long as writing it.
+    tokio::spawn(offload(weight, move || {
+        drop(written);
+        Ok(())
+    }));
+    Ok(json)
 }

@@ -50,6 +50,8 @@ struct Table {
     /// The sub-aggregations that are not deferred, and their places among all of them.
     subs: Vec<Box<dyn Collector>>,
     places: Vec<usize>,
+    /// The one of `subs` that `counts` are copied from.
+    counter: Option<usize>,
     room: usize,
 }
 
@@ -72,13 +74,12 @@ impl BucketCollector {
 
         let (index, buckets) = BucketIndex::new(keyer.width(), scope, !eager.is_empty());
         let inner = scope.with_buckets(buckets);
-        let table = Table {
-            index,
-            counts: Counts::new(&inner)?,
-            subs: eager.iter().map(|(_, sub)| sub.collector(&inner)).collect::<Result<_>>()?,
-            places: eager.iter().map(|(place, _)| *place).collect(),
-            room: 0,
-        };
+        let subs: Vec<_> = eager.iter().map(|(_, sub)| sub.collector(&inner)).collect::<Result<_>>()?;
+        let counts = Counts::weighted(&inner)?;
+        let counter = subs.iter().position(|sub| sub.counts_documents()).filter(|_| !counts.is_weighted());
+        let counts = if counter.is_some() { Counts::copied(&inner) } else { counts };
+        let places = eager.iter().map(|(place, _)| *place).collect();
+        let table = Table { index, counts, subs, places, counter, room: 0 };
         Ok(Box::new(Self {
             node: node.clone(),
             scope: scope.clone(),
@@ -127,7 +128,21 @@ impl Collector for BucketCollector {
             self.scope.limits().check()?;
             self.table.add(block, codes)
         })?;
-        self.table.subs.iter_mut().try_for_each(|sub| sub.finish())
+        let Table { subs, counts, counter, .. } = &mut self.table;
+        subs.iter_mut().try_for_each(|sub| sub.finish())?;
+        counter.iter().for_each(|&counter| counts.copy_from(&*subs[counter]));
+        Ok(())
+    }
+
+    fn counts_documents(&self) -> bool {
+        self.keyer.partitions() && !self.table.counts.is_weighted()
+    }
+
+    fn add_counts(&self, counts: &mut [u32]) {
+        let Table { index, counts: own, room, .. } = &self.table;
+        for (bucket, docs) in (0..*room as u32).map(|bucket| (bucket, own.get(bucket))).filter(|(_, docs)| *docs > 0) {
+            counts[index.parent(bucket) as usize] += docs as u32;
+        }
     }
 
     fn states(&mut self, asks: &[(u32, &Ask)]) -> Result<Vec<State>> {
@@ -152,7 +167,9 @@ impl Table {
         let (buckets, len) = self.index.assign(block.buckets, codes, block.len())?;
         make_room(len, &mut self.room, &mut self.counts, &mut self.subs)?;
         let block = Block { buckets, ..block };
-        self.counts.add(block)?;
+        if self.counter.is_none() {
+            self.counts.add(block)?;
+        }
         hand_down(block, &mut self.subs)
     }
 

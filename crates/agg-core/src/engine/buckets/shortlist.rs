@@ -33,7 +33,7 @@ struct Candidate {
 
 impl BucketCollector {
     pub(super) fn all(&self, parent: u32) -> Vec<u32> {
-        self.table.index.under(parent).iter().filter(|&bucket| self.table.counts.get(bucket) > 0).collect()
+        self.table.counts.filled(self.table.index.under(parent))
     }
 
     /// The first round's list.
@@ -48,11 +48,27 @@ impl BucketCollector {
                 best.candidates.iter().map(|sent| sent.merit).reduce(f64::min).filter(|_| best.candidates.len() == len);
             return Ok(self.shortlist(best, cutoff, &ranking.order));
         }
+        if let Some(whole) = self.whole_list(parent, ranking, len) {
+            return Ok(whole);
+        }
         // A few more buckets cost less than another round.
         let mut best = self.best(parent, ranking, len.saturating_mul(2).saturating_add(1), f64::NEG_INFINITY)?;
         let len = if best.candidates.len() <= len.saturating_mul(2) { best.candidates.len() } else { len };
         let cutoff = self.keep_best(&ranking.order, &mut best.candidates, len).map(|next| next.merit);
         Ok(self.shortlist(best, cutoff, &ranking.order))
+    }
+
+    /// All of the parent's buckets if there are at most `len`, which then need no ranking.
+    fn whole_list(&self, parent: u32, ranking: &Ranking, len: usize) -> Option<Shortlist> {
+        let ids = self.table.index.under(parent);
+        if ids.len() > BLOCK_LEN || self.all_codes.is_some() || ranking.shard_min_doc_count > 1 {
+            return None;
+        }
+        let buckets = Some(self.all(parent)).filter(|buckets| buckets.len() <= len)?;
+        let total_docs = buckets.iter().map(|&bucket| self.table.counts.get(bucket)).fold(0, u64::wrapping_add);
+        let cutoffs =
+            Cutoffs { total_docs, lists: 1, filled_lists: (!buckets.is_empty()).into(), ..Cutoffs::default() };
+        Some(Shortlist { buckets, cutoffs: Some(cutoffs.into()) })
     }
 
     /// The best `limit` of the buckets whose merit reaches `threshold`.
