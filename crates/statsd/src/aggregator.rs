@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use shardfold_series::Sample;
+use smallvec::SmallVec;
 
 use crate::backlog::{Backlog, Waiting};
 use crate::budget::Budget;
 use crate::context::{Arrival, Context, Horizon, Part};
-use crate::contexts::Contexts;
+use crate::contexts::{Contexts, Guess};
 use crate::line::{Line, Spelling};
 use crate::loss::Loss;
 use crate::notice::Notice;
@@ -16,6 +17,11 @@ use crate::values::Values;
 
 /// How many places a flush or a listing visits before the sockets get their turn.
 pub const PLACES_AT_ONCE: usize = 256;
+/// How many lines have their contexts looked up together.
+const GROUP_LINES: usize = 64;
+
+/// Made as they are asked for, since they can be many times the size of what they come from.
+pub type Records<R> = Box<dyn Iterator<Item = R> + Send>;
 
 pub struct Aggregator {
     pub settings: Arc<Settings>,
@@ -30,6 +36,7 @@ pub struct Aggregator {
     /// By [`Loss`].
     pub losses: [u64; Loss::ALL.len()],
     numbers: Vec<f64>,
+    guesses: Vec<Guess>,
 }
 
 /// Windows that have left their contexts.
@@ -38,8 +45,7 @@ pub struct Closed {
     parts: Vec<(Arc<str>, Part)>,
     /// What their values are still charged with.
     pub charged_bytes: usize,
-    /// About the size of their documents.
-    pub output_bytes: usize,
+    spelling_bytes: usize,
 }
 
 impl Aggregator {
@@ -54,6 +60,7 @@ impl Aggregator {
             lines: 0,
             losses: Default::default(),
             numbers: Vec::new(),
+            guesses: Vec::new(),
         }
     }
 
@@ -78,23 +85,21 @@ impl Aggregator {
 
     /// Moves what is due from the next few places into `closed`, and returns where to go on, if anywhere.
     pub fn flush(&mut self, from: usize, horizon: Horizon, closed: &mut Closed) -> Option<usize> {
-        const DOCUMENT_BYTES: usize = 200;
         let end = self.contexts.places().min(from + PLACES_AT_ONCE);
         let flush = |context: &mut Context, budget: &mut Budget| {
             let spelling = context.spelling.clone();
             context.flush(horizon, &self.settings, budget, |part| {
                 closed.charged_bytes += part.values.heap_bytes();
-                closed.output_bytes += DOCUMENT_BYTES + 2 * spelling.len() + part.values.heap_bytes();
                 closed.parts.push((spelling.clone(), part));
             });
+            closed.spelling_bytes += spelling.len();
         };
         self.contexts.sweep(from..end, &mut self.budget, flush);
         (end < self.contexts.places()).then_some(end)
     }
 
     fn receive_text(&mut self, text: &str, millis: i64) {
-        let arrival = Arrival { seconds: millis.div_euclid(1_000), window_start: self.settings.window_start(millis) };
-        let mut start = 0;
+        let (mut group, mut start) = (SmallVec::<[Line; GROUP_LINES]>::new(), 0);
         for end in memchr::memchr_iter(b'\n', text.as_bytes()).chain([text.len()]) {
             let line = &text[start..end];
             let line = line.strip_suffix('\r').unwrap_or(line);
@@ -102,54 +107,70 @@ impl Aggregator {
             if line.is_empty() {
                 continue;
             }
-            match self.add(line, arrival, millis) {
-                Ok(()) => self.lines += 1,
-                Err(loss) => self.refuse(loss),
+            self.lines += 1;
+            match self.read(line, millis) {
+                Ok(Some(line)) => group.push(line),
+                Ok(None) => {}
+                Err(loss) => self.losses[loss as usize] += 1,
+            }
+            if group.len() == GROUP_LINES {
+                self.aggregate(&group, millis);
+                group.clear();
             }
         }
+        self.aggregate(&group, millis);
     }
 
+    /// Gives the line if it is to be aggregated.
     #[inline]
-    fn add(&mut self, text: &str, arrival: Arrival, millis: i64) -> Result<(), Loss> {
+    fn read<'a>(&mut self, text: &'a str, millis: i64) -> Result<Option<Line<'a>>, Loss> {
         if Notice::is_one(text) {
             Notice::parse(text, millis)?;
-            return self.notices.push(text, millis, &mut self.budget);
+            return self.notices.push(text, millis, &mut self.budget).map(|()| None);
         }
-        let line = Line::parse(text, &mut self.numbers)?;
+        let line = Line::parse(text)?;
         if line.seconds.is_some() && self.settings.passthrough_timestamped_metrics {
-            line.spelling.check()?;
-            return self.points.push(text, millis, &mut self.budget);
+            line.with_numbers(&mut self.numbers)?.spelling.check()?;
+            return self.points.push(text, millis, &mut self.budget).map(|()| None);
         }
-        self.contexts.add(&line, arrival, &mut self.budget)
+        Ok(Some(line))
+    }
+
+    fn aggregate(&mut self, lines: &[Line], millis: i64) {
+        let arrival = Arrival { seconds: millis.div_euclid(1_000), window_start: self.settings.window_start(millis) };
+        self.contexts.locate(lines, &mut self.guesses);
+        for (line, &guess) in lines.iter().zip(&self.guesses) {
+            let line = line.with_numbers(&mut self.numbers);
+            if let Err(loss) = line.and_then(|line| self.contexts.add(&line, guess, arrival, &mut self.budget)) {
+                self.losses[loss as usize] += 1;
+            }
+        }
     }
 }
 
 impl Closed {
-    pub fn into_samples(self, settings: &Settings) -> Vec<Sample> {
-        let (mut samples, mut parts) = (Vec::with_capacity(self.parts.len()), self.parts.into_iter().peekable());
-        while let Some((spelling, first)) = parts.next() {
-            let series = Arc::new(Spelling::of(&spelling).series());
-            let more = std::iter::from_fn(|| parts.next_if(|(next, _)| Arc::ptr_eq(next, &spelling)));
-            for part in [first].into_iter().chain(more.map(|(_, part)| part)) {
-                part.values.emit(series.clone(), part.time, settings, &mut samples);
-            }
-        }
-        samples
+    pub fn is_full(&self) -> bool {
+        self.parts.len() >= 16_384 || self.spelling_bytes >= 2 << 20
+    }
+
+    pub fn into_samples(self, settings: Arc<Settings>) -> Records<Sample> {
+        Box::new(self.parts.into_iter().flat_map(move |(spelling, part)| {
+            part.values.into_samples(Spelling::of(&spelling).series(), part.time, &settings)
+        }))
     }
 }
 
 /// For lines from [`Aggregator::points`], which were read once before.
-pub fn points_to_samples(lines: Vec<Waiting>, settings: &Settings) -> Vec<Sample> {
-    let (mut samples, mut numbers) = (Vec::with_capacity(lines.len()), Vec::new());
-    for Waiting { line, .. } in lines {
-        if let Ok(line @ Line { seconds: Some(seconds), .. }) = Line::parse(&line, &mut numbers) {
-            Values::of(&line).emit(Arc::new(line.spelling.series()), seconds, settings, &mut samples);
-        }
-    }
-    samples
+pub fn points_to_samples(lines: Vec<Waiting>, settings: Arc<Settings>) -> Records<Sample> {
+    let mut numbers = Vec::new();
+    let samples = move |waiting: Waiting| {
+        let line = Line::parse(&waiting.line).ok()?.with_numbers(&mut numbers).ok()?;
+        Some(Values::of(&line).into_samples(line.spelling.series(), line.seconds?, &settings))
+    };
+    Box::new(lines.into_iter().filter_map(samples).flatten())
 }
 
 /// Likewise for [`Aggregator::notices`].
-pub fn to_notices(lines: Vec<Waiting>, _: &Settings) -> Vec<Notice> {
-    lines.into_iter().filter_map(|waiting| Notice::parse(&waiting.line, waiting.arrival_millis).ok()).collect()
+pub fn to_notices(lines: Vec<Waiting>, _: Arc<Settings>) -> Records<Notice> {
+    Box::new(lines.into_iter().filter_map(|waiting| Notice::parse(&waiting.line, waiting.arrival_millis).ok()))
 }

@@ -63,6 +63,24 @@ impl Context {
         }
     }
 
+    /// Reads the fields that [`Self::add`] needs, and gives a number that means nothing.
+    #[inline]
+    pub fn touch_fields(&self) -> usize {
+        let part = self
+            .newest
+            .as_ref()
+            .map_or(0, |part| part.time as usize ^ usize::from(matches!(part.values, Values::Many(_))));
+        self.spelling.len() ^ self.kind as usize ^ part
+    }
+
+    /// Likewise for what they point to.
+    #[inline]
+    pub fn touch_heap(&self) -> usize {
+        let ends = self.spelling.as_bytes().first().zip(self.spelling.as_bytes().last());
+        ends.map_or(0, |(first, last)| usize::from(first ^ last))
+            ^ self.newest.as_ref().map_or(0, |part| part.values.heap_bytes())
+    }
+
     /// Whether it has nothing more to emit.
     pub fn is_spent(&self) -> bool {
         self.newest.is_none() && self.idle.is_empty()

@@ -2,8 +2,12 @@
 //!
 //! A client spells a context the same way every time, so one look-up of the line's own bytes finds it. Only other
 //! spellings have their tags sorted for a second look-up.
+//!
+//! A look-up waits for memory four times in a row: for the table, its entry, the context and its spelling. Taking each
+//! step for a group of lines at once lets those waits overlap.
 
 use std::hash::{BuildHasher, Hash};
+use std::hint::black_box;
 use std::ops::Range;
 
 use foldhash::fast::RandomState;
@@ -41,6 +45,10 @@ struct Entry {
     place: u32,
 }
 
+/// The hash of a line's spelling, and the place of a context that had the same.
+#[derive(Clone, Copy)]
+pub struct Guess(Entry);
+
 impl Contexts {
     /// Places are never given back, so they get at most half of the memory.
     pub fn new(limit: usize, budget: &Budget) -> Self {
@@ -67,17 +75,26 @@ impl Contexts {
         Some(&self.slots.get(place)?.as_ref()?.context)
     }
 
-    #[inline]
-    pub fn add(&mut self, line: &Line, arrival: Arrival, budget: &mut Budget) -> Result<(), Loss> {
-        let hash = self.hash(line.spelling);
-        for entry in self.by_spelling.iter_hash(spread(hash)).filter(|entry| entry.hash == hash) {
-            if let Some(Slot { context, .. }) = &mut self.slots[entry.place as usize]
-                && line.spelling.is(&context.spelling)
-            {
-                return context.add(line, arrival, budget);
-            }
+    /// Finds where the contexts of a group probably are, and brings them into the cache.
+    pub fn locate(&self, lines: &[Line], guesses: &mut Vec<Guess>) {
+        guesses.clear();
+        guesses.extend(lines.iter().map(|line| Guess(Entry { hash: self.hash(line.spelling), place: u32::MAX })));
+        for Guess(guess) in guesses.iter_mut() {
+            *guess = *self.by_spelling.find(spread(guess.hash), |entry| entry.hash == guess.hash).unwrap_or(guess);
         }
-        self.add_by_meaning(line, hash, arrival, budget)
+        let contexts = || guesses.iter().filter_map(|Guess(guess)| self.get(guess.place as usize));
+        black_box(contexts().fold(0, |all, context| all ^ context.touch_fields()));
+        black_box(contexts().fold(0, |all, context| all ^ context.touch_heap()));
+    }
+
+    #[inline]
+    pub fn add(&mut self, line: &Line, Guess(guess): Guess, arrival: Arrival, budget: &mut Budget) -> Result<(), Loss> {
+        match self.slots.get_mut(guess.place as usize) {
+            Some(Some(Slot { context, .. })) if line.spelling.is(&context.spelling) => {
+                context.add(line, arrival, budget)
+            }
+            _ => self.add_by_meaning(line, guess.hash, arrival, budget),
+        }
     }
 
     /// Calls `flush` on the contexts at some places, and removes those that are then spent.

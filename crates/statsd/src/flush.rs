@@ -12,13 +12,15 @@ use shardfold_model::date::now_millis;
 use shardfold_series::Record;
 
 use crate::Statsd;
-use crate::aggregator::{Aggregator, Closed};
+use crate::aggregator::{Aggregator, Closed, Records};
 use crate::backlog::{Backlog, Waiting};
 use crate::context::Horizon;
 use crate::settings::Settings;
 use crate::sink::Sink;
 
 const BATCH_BYTES: usize = 2 << 20;
+/// What a tag holds beside its text.
+const TAG_BYTES: usize = 48;
 
 impl Statsd {
     /// Runs until the sockets are closed and the last windows stored.
@@ -31,13 +33,13 @@ impl Statsd {
             let mut next = Some(0);
             while next.is_some() {
                 let mut closed = Closed::default();
-                while let Some(from) = next.filter(|_| closed.output_bytes < BATCH_BYTES) {
+                while let Some(from) = next.filter(|_| !closed.is_full()) {
                     let mut aggregator = self.aggregator.lock();
                     next = aggregator.flush(from, horizon, &mut closed);
                     MutexGuard::unlock_fair(aggregator);
                 }
-                let (size, charged) = (closed.output_bytes, closed.charged_bytes);
-                self.store(&self.series, closed, Closed::into_samples, size, charged).await;
+                let charged_bytes = closed.charged_bytes;
+                self.store(&self.series, closed.into_samples(self.settings.clone()), charged_bytes).await;
             }
             if is_last {
                 return;
@@ -49,7 +51,7 @@ impl Statsd {
     pub(crate) async fn flush_backlog<R: Record + Send + 'static>(
         self: Arc<Self>,
         backlog: fn(&mut Aggregator) -> &mut Backlog,
-        read: fn(Vec<Waiting>, &Settings) -> Vec<R>,
+        read: fn(Vec<Waiting>, Arc<Settings>) -> Records<R>,
         sink: fn(&Self) -> &Sink,
     ) {
         let timeout = self.settings.passthrough_idle_flush_timeout.millis;
@@ -60,7 +62,7 @@ impl Statsd {
             while due > 0 {
                 let (lines, bytes) = backlog(&mut self.aggregator.lock()).take();
                 due = due.saturating_sub(lines.len());
-                self.store(sink(&self), lines, read, bytes, bytes).await;
+                self.store(sink(&self), read(lines, self.settings.clone()), bytes).await;
             }
             if is_last {
                 return;
@@ -68,18 +70,16 @@ impl Statsd {
         }
     }
 
-    async fn store<T: Send + 'static, R: Record + Send + 'static>(
-        &self,
-        sink: &Sink,
-        taken: T,
-        to_records: fn(T, &Settings) -> Vec<R>,
-        size: usize,
-        charged_bytes: usize,
-    ) {
-        let settings = self.settings.clone();
-        match offload(size, move || Ok(to_records(taken, &settings))).await {
-            Ok(records) => sink.store(records).await,
-            Err(error) => tracing::error!(%error, "a batch of StatsD's documents is lost"),
+    async fn store<R: Record + Send + 'static>(&self, sink: &Sink, records: Records<R>, charged_bytes: usize) {
+        let mut rest = Some(records);
+        while let Some(records) = rest.take() {
+            match offload(BATCH_BYTES, || Ok(next_batch(records))).await {
+                Ok((batch, left)) => {
+                    sink.store(batch).await;
+                    rest = left;
+                }
+                Err(error) => tracing::error!(%error, "a batch of StatsD's documents is lost"),
+            }
         }
         self.aggregator.lock().budget.used -= charged_bytes;
     }
@@ -89,4 +89,15 @@ impl Statsd {
         _ = self.closed.run_until_cancelled(tokio::time::sleep(Duration::from_millis(millis.cast_unsigned()))).await;
         self.closed.is_cancelled()
     }
+}
+
+/// Also gives back the records, unless they have come to their end.
+fn next_batch<R: Record>(mut records: Records<R>) -> (Vec<R>, Option<Records<R>>) {
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    while bytes < BATCH_BYTES {
+        let Some(record) = records.next() else { return (batch, None) };
+        bytes += record.bytes() + TAG_BYTES * record.tags().iter().count();
+        batch.push(record);
+    }
+    (batch, Some(records))
 }

@@ -24,14 +24,14 @@ pub enum Kind {
     Distribution,
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone, Copy)]
 pub struct Line<'a> {
     pub spelling: Spelling<'a>,
     pub kind: Kind,
-    /// Empty for a set.
+    /// As they are written.
+    pub values: &'a str,
+    /// Empty for a set, and before [`Self::with_numbers`].
     pub numbers: &'a [f64],
-    /// The value of a set.
-    pub member: &'a str,
     /// How many values each stands for.
     pub weight: f64,
     pub seconds: Option<i64>,
@@ -47,7 +47,7 @@ pub struct Spelling<'a> {
 impl<'a> Line<'a> {
     /// Leaves [`Spelling::check`] to the caller, who can skip it for a spelling that it knows.
     #[inline]
-    pub fn parse(text: &'a str, numbers: &'a mut Vec<f64>) -> Result<Self, Loss> {
+    pub fn parse(text: &'a str) -> Result<Self, Loss> {
         let (name, Some(rest)) = cut(text, b':') else { return Err(Loss::Syntax) };
         let (values, Some(rest)) = cut_short(rest, b'|') else { return Err(Loss::Syntax) };
         let (kind, mut rest) = cut_short(rest, b'|');
@@ -59,15 +59,8 @@ impl<'a> Line<'a> {
             "d" => Kind::Distribution,
             _ => return Err(Loss::Type),
         };
-        numbers.clear();
-        let mut unread = Some(values).filter(|_| kind != Kind::Set || values.is_empty());
-        while let Some(list) = unread {
-            let value;
-            (value, unread) = cut_short(list, b':');
-            numbers.push(finite(value).ok_or(Loss::Value)?);
-        }
         let spelling = Spelling { name, tags: "" };
-        let mut line = Self { spelling, kind, numbers, member: values, weight: 1.0, seconds: None };
+        let mut line = Self { spelling, kind, values, numbers: &[], weight: 1.0, seconds: None };
         while let Some(extensions) = rest {
             let extension;
             (extension, rest) = cut(extensions, b'|');
@@ -82,6 +75,18 @@ impl<'a> Line<'a> {
             }
         }
         Ok(line)
+    }
+
+    #[inline]
+    pub fn with_numbers(self, numbers: &'a mut Vec<f64>) -> Result<Self, Loss> {
+        numbers.clear();
+        let mut unread = Some(self.values).filter(|values| self.kind != Kind::Set || values.is_empty());
+        while let Some(list) = unread {
+            let value;
+            (value, unread) = cut_short(list, b':');
+            numbers.push(finite(value).ok_or(Loss::Value)?);
+        }
+        Ok(Self { numbers, ..self })
     }
 }
 
@@ -102,7 +107,7 @@ impl<'a> Spelling<'a> {
         joined.len() == name.len() + 1 + self.tags.len()
             && joined.starts_with(name)
             && joined[name.len()] == b':'
-            && joined.ends_with(self.tags.as_bytes())
+            && (self.tags.is_empty() || joined.ends_with(self.tags.as_bytes()))
     }
 
     pub fn check(self) -> Result<(), Loss> {

@@ -13,7 +13,7 @@ use shardfold_cluster::{IndexSettings, IndexSpec, IndicesOptions, Rights};
 use shardfold_coordinator::{Change, Coordinator, Versioning, WriteOptions, WriteRequest};
 use shardfold_model::date::now_millis;
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_series::{Record, batch_len, render};
+use shardfold_series::{Record, render};
 
 const DAY: i64 = 86_400_000;
 /// Older documents share an index for each year, so that stray timestamps cannot make thousands.
@@ -77,16 +77,11 @@ impl Sink {
             by_index.entry(self.index_of(day, today).into()).or_default().append(&mut records);
         }
         for (index, records) in by_index {
-            let mut rest = &records[..];
-            while !rest.is_empty() {
-                let batch;
-                (batch, rest) = rest.split_at(batch_len(rest));
-                self.store_batch(&index, batch).await;
-            }
+            self.store_in(&index, &records).await;
         }
     }
 
-    async fn store_batch<R: Record>(&self, index: &Arc<str>, records: &[R]) {
+    async fn store_in<R: Record>(&self, index: &Arc<str>, records: &[R]) {
         let mut unwritten: Vec<_> = (0..records.len()).map(|place| Unwritten { place, id: None }).collect();
         for pause in PAUSES.build() {
             let attempt = async {

@@ -35,7 +35,7 @@ impl Aggregator {
             next = self.flush(from, horizon, &mut closed);
         }
         self.budget.used -= closed.charged_bytes;
-        closed.into_samples(&self.settings)
+        closed.into_samples(self.settings.clone()).collect()
     }
 
     #[track_caller]
@@ -46,7 +46,7 @@ impl Aggregator {
     }
 
     fn passed_through(&mut self) -> Vec<Sample> {
-        points_to_samples(self.points.take().0, &self.settings)
+        points_to_samples(self.points.take().0, self.settings.clone()).collect()
     }
 
     fn lost(&self) -> Vec<(&'static str, u64)> {
@@ -271,7 +271,7 @@ fn events_and_service_checks_are_kept_one_by_one() {
     let lines = "_e{3,6}:a|b|x\\ny:z\n_e{2,0}:\u{e9}||d:5|h:web|k:key|p:low|s:git|t:error|#env:prod\n\
         _sc|db|0|#host:h\n_sc|db|2|d:6|h:web|#env:prod|m:down|#since\\nm\\: 5";
     let mut aggregator = aggregator("");
-    let notices: Vec<Notice> = to_notices(aggregator.send(1_000, lines).notices.take().0, &Settings::default());
+    let notices: Vec<Notice> = to_notices(aggregator.send(1_000, lines).notices.take().0, Arc::default()).collect();
     let stamps = notices.iter().map(|notice| (notice.millis(), notice.tags().to_string())).collect_vec();
     assert_eq!(
         json!(stamps),
@@ -333,6 +333,16 @@ proptest! {
         samples.extend(aggregator.take(now + 100, false));
         let found = samples.iter().map(|own| ((own.series.tags.to_string(), own.millis / 1_000), own.value.unwrap()));
         prop_assert_eq!(found.sorted_by(|a, b| a.0.cmp(&b.0)).collect_vec(), expected.into_iter().collect_vec());
+    }
+
+    #[test]
+    fn lines_in_one_packet_give_what_they_give_one_by_one(
+        lines in prop::collection::vec("[a-f]:[1-9x]\\|(c|c|c|g|h)(\\|#(x,y|y,x|z))?", 0..300),
+    ) {
+        let [mut together, mut apart] = [(); 2].map(|()| aggregator("context_limit = 12"));
+        together.send(1_000, &lines.join("\n"));
+        lines.iter().for_each(|line| _ = apart.send(1_000, line));
+        prop_assert_eq!((together.take(1_010, false), together.lost()), (apart.take(1_010, false), apart.lost()));
     }
 
     #[test]

@@ -6,6 +6,7 @@ use compact_str::format_compact;
 use hashbrown::HashSet;
 use shardfold_agg_core::sketch::WeightedBuilder;
 use shardfold_series::{Distribution, Sample, Series, Window};
+use smallvec::SmallVec;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::budget::Budget;
@@ -15,6 +16,8 @@ use crate::settings::{Settings, Statistic};
 
 /// Keeps a cumulative weight that is a rounding error short from moving a quantile to the next value.
 const WEIGHT_SLACK: f64 = 0.01;
+
+type Samples = SmallVec<[Sample; 1]>;
 
 #[derive(Debug)]
 pub enum Values {
@@ -83,9 +86,11 @@ impl Values {
         if let Self::Many(many) = self { many.bytes() } else { 0 }
     }
 
-    /// Appends the samples of the window that starts at `seconds`.
-    pub fn emit(self, series: Arc<Series>, seconds: i64, settings: &Settings, samples: &mut Vec<Sample>) {
-        let mut emitter = Emitter { samples, millis: seconds * 1_000, window: settings.window() as f64 };
+    /// The samples of the window that starts at `seconds`.
+    pub fn into_samples(self, series: Series, seconds: i64, settings: &Settings) -> Samples {
+        let mut emitter =
+            Emitter { samples: Samples::new(), millis: seconds * 1_000, window: settings.window() as f64 };
+        let series = Arc::new(series);
         match self {
             Self::Counter(total) => emitter.rate(series, Kind::Counter, total),
             Self::Gauge(value) => emitter.plain(series, Kind::Gauge, value),
@@ -95,6 +100,7 @@ impl Values {
                 Many::Distribution(sketched) => emitter.distribution(series, sketched),
             },
         }
+        emitter.samples
     }
 
     #[inline]
@@ -104,7 +110,7 @@ impl Values {
             Self::Counter(total) => numbers.for_each(|number| *total += number * line.weight),
             Self::Gauge(value) => numbers.for_each(|number| *value = number),
             Self::Many(many) => match &mut **many {
-                Many::Set(members) => _ = members.insert(xxh3_128(line.member.as_bytes())),
+                Many::Set(members) => _ = members.insert(xxh3_128(line.values.as_bytes())),
                 Many::Histogram(weighted) => weighted.extend(numbers.map(|number| (number, line.weight))),
                 Many::Distribution(sketched) => numbers.for_each(|number| sketched.add(number, line.weight)),
             },
@@ -134,14 +140,14 @@ impl Sketched {
     }
 }
 
-struct Emitter<'a> {
-    samples: &'a mut Vec<Sample>,
+struct Emitter {
+    samples: Samples,
     millis: i64,
     /// In seconds.
     window: f64,
 }
 
-impl Emitter<'_> {
+impl Emitter {
     fn plain(&mut self, series: Arc<Series>, kind: Kind, value: f64) {
         self.push(series, value, Window { kind: kind.name(), count: None, distribution: None });
     }
