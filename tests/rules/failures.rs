@@ -5,9 +5,8 @@ use std::collections::BTreeSet;
 use serde_json::{Value, json};
 use shardfold_model::date::now_millis;
 
-use super::receiver::Receiver;
 use super::{create_events, firings, rule};
-use crate::support::{Client, Cluster, Server, wait_for};
+use crate::support::{Client, Cluster, Receiver, Server, wait_for};
 
 const RULES: [&str; 4] = ["r0", "r1", "r2", "r3"];
 const HOSTS: usize = 5;

@@ -3,7 +3,6 @@
 mod clocked;
 mod failures;
 mod random;
-mod receiver;
 mod scale;
 mod schedule;
 mod webhooks;

@@ -3,9 +3,8 @@
 use serde_json::{Value, json};
 
 use super::clocked::Clocked;
-use super::receiver::Receiver;
 use super::{T, at, firings, replay, rule, send};
-use crate::support::assert_matches;
+use crate::support::{Receiver, assert_matches};
 
 #[test]
 fn a_firing_is_sent_until_it_is_accepted_and_then_no_more() {

@@ -1,5 +1,6 @@
 //! StatsD from sockets to searches. The windows' arithmetic is tested on a controlled clock in its crate.
 
+mod datadog;
 mod sockets;
 mod storage;
 

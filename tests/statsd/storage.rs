@@ -1,9 +1,11 @@
 //! The documents that come of lines, and what happens to them when nodes stop and indices fail.
 
+use std::os::unix::net::UnixDatagram;
+
 use serde_json::json;
 
 use super::{ENDLESS, Node, QUICK};
-use crate::support::{assert_matches, wait_until};
+use crate::support::{Cluster, assert_matches, wait_until};
 
 #[test]
 fn each_type_becomes_its_documents() {
@@ -51,6 +53,27 @@ fn two_parts_of_a_window_add_up_across_a_restart() {
     let raw =
         node.post("/raw/_search", &json!({"aggs": {"value": percentiles("value"), "sketch": percentiles("value")}}));
     assert_eq!(found, raw["aggregations"]);
+}
+
+#[test]
+fn two_nodes_that_flush_one_context_overwrite_nothing() {
+    let Some(mut cluster) = Cluster::start(0) else { return };
+    let sockets = ["a", "b"].map(|name| cluster.folder().join(name));
+    sockets.iter().for_each(|socket| _ = cluster.add(&["--statsd-socket", socket.to_str().unwrap()]));
+    for (socket, value) in sockets.iter().zip([1, 3]) {
+        let lines = ["c", "g", "d"].map(|kind| format!("{kind}:{value}|{kind}|#new:tag|T1500000000")).join("\n");
+        UnixDatagram::unbound().unwrap().send_to(lines.as_bytes(), socket).unwrap();
+    }
+    wait_until("both flushes", || cluster.client().try_get("/series*/_count").is_ok_and(|found| found["count"] == 6));
+    let aggs =
+        json!({"n": {"sum": {"field": "count"}}, "p": {"percentiles": {"field": "value", "percents": [0, 100]}}});
+    let search = json!({"aggs": {"metrics": {"terms": {"field": "metric"}, "aggs": aggs}}});
+    let bucket = |key, sum, [low, high]: [f64; 2]| json!({"key": key, "doc_count": 2, "n": {"value": sum}, "p": {"values": {"0.0": low, "100.0": high}}});
+    let expected = json!([bucket("c", 4.0, [0.1, 0.3]), bucket("d", 2.0, [1.0, 3.0]), bucket("g", 0.0, [1.0, 3.0])]);
+    assert_matches(
+        &cluster.client().post("/series*/_search", &search)["aggregations"]["metrics"]["buckets"],
+        &expected,
+    );
 }
 
 #[test]

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use crate::support::wait_for;
+use super::wait_for;
 
 pub struct Receiver {
     pub url: String,
