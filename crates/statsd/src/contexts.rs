@@ -31,6 +31,8 @@ pub struct Contexts {
     by_meaning: HashTable<Entry>,
     hasher: RandomState,
     pub limit: usize,
+    /// By a line of another type.
+    pub replaced_windows: u64,
 }
 
 struct Slot {
@@ -58,6 +60,7 @@ impl Contexts {
             by_spelling: HashTable::new(),
             by_meaning: HashTable::new(),
             hasher: RandomState::default(),
+            replaced_windows: 0,
             limit: limit.min(budget.limit / 2 / SLOT_BYTES).min(u32::MAX as usize),
         }
     }
@@ -90,7 +93,7 @@ impl Contexts {
     #[inline]
     pub fn add(&mut self, line: &Line, Guess(guess): Guess, arrival: Arrival, budget: &mut Budget) -> Result<(), Loss> {
         match self.slots.get_mut(guess.place as usize) {
-            Some(Some(Slot { context, .. })) if line.spelling.is(&context.spelling) => {
+            Some(Some(Slot { context, .. })) if context.kind == line.kind && line.spelling.is(&context.spelling) => {
                 context.add(line, arrival, budget)
             }
             _ => self.add_by_meaning(line, guess.hash, arrival, budget),
@@ -138,7 +141,8 @@ impl Contexts {
             if let Some(Slot { context, .. }) = &mut self.slots[entry.place as usize]
                 && Spelling::of(&context.spelling).means(name, &tags)
             {
-                return context.add(line, arrival, budget);
+                let replaced = if context.kind == line.kind { 0 } else { context.unflushed_windows() };
+                return context.add(line, arrival, budget).map(|()| self.replaced_windows += replaced as u64);
             }
         }
         if self.len() >= self.limit {

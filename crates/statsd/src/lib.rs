@@ -120,7 +120,13 @@ impl Running {
         self.readers.join_all().await;
         self.statsd.closed.cancel();
         if tokio::time::timeout(STOP_TIME, self.flushes.join_all()).await.is_err() {
-            tracing::error!("StatsD's last documents could not be stored in time, and are lost");
+            let left = self.statsd.aggregator.lock();
+            let (contexts, lines) = (left.contexts.len(), left.points.len() + left.notices.len());
+            tracing::error!(
+                contexts,
+                lines,
+                "an index failed for too long; StatsD loses these and the batches under way"
+            );
         }
     }
 }

@@ -10,6 +10,8 @@ use crate::loss::Loss;
 
 /// Of a name and its tags together.
 const MAX_CONTEXT_BYTES: usize = 8 << 10;
+/// No number of lines can make a sum of these overflow.
+const MAX_SUMMAND: f64 = 1e280;
 const MIN_RATE: f64 = 3.845e-9;
 /// The start of the year 9999. A later time is most likely in milliseconds.
 const MAX_SECONDS: i64 = 253_370_764_800;
@@ -67,7 +69,7 @@ impl<'a> Line<'a> {
             match extension.as_bytes().first() {
                 Some(b'#') => line.spelling.tags = &extension[1..],
                 Some(b'@') => {
-                    let rate = finite(&extension[1..]).filter(|rate| *rate <= 1.0).ok_or(Loss::Rate)?;
+                    let rate = finite(&extension[1..]).filter(|rate| (0.0..=1.0).contains(rate)).ok_or(Loss::Rate)?;
                     line.weight = 1.0 / rate.max(MIN_RATE);
                 }
                 Some(b'T') => line.seconds = Some(seconds(&extension[1..])?),
@@ -84,7 +86,11 @@ impl<'a> Line<'a> {
         while let Some(list) = unread {
             let value;
             (value, unread) = cut_short(list, b':');
-            numbers.push(finite(value).ok_or(Loss::Value)?);
+            numbers.push(
+                finite(value)
+                    .filter(|number| self.kind == Kind::Gauge || number.abs() <= MAX_SUMMAND)
+                    .ok_or(Loss::Value)?,
+            );
         }
         Ok(Self { numbers, ..self })
     }

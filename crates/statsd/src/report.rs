@@ -80,7 +80,7 @@ impl Statsd {
 
     pub(crate) fn scrape(&self, scrape: &mut Scrape) {
         let aggregator = self.aggregator.lock();
-        let (lines, losses) = (aggregator.lines, aggregator.losses);
+        let (lines, losses, replaced) = (aggregator.lines, aggregator.losses, aggregator.contexts.replaced_windows);
         let gauges = [
             ("statsd_contexts", "Contexts that are retained", aggregator.contexts.len()),
             ("statsd_context_limit", "The most contexts that are retained", aggregator.contexts.limit),
@@ -92,6 +92,7 @@ impl Statsd {
             scrape.gauge(name, help, &[], value as f64);
         }
         scrape.counter("statsd_lines", "Lines that were read, good or not", &[], lines as f64);
+        scrape.counter("statsd_replaced_windows", "Windows that a line of another type replaced", &[], replaced as f64);
         for (loss, count) in Loss::ALL.iter().zip(losses) {
             let (name, help) = match loss.is_malformed() {
                 true => ("statsd_malformed_lines", "Lines that could not be understood"),

@@ -179,7 +179,7 @@ fn another_type_replaces_the_values() {
     let mut aggregator = aggregator("");
     aggregator.send(1_000, "a:10|c").expect(1_010, &[("a", 1_000, 1.0)]);
     aggregator.send(1_010, "a:1|h").send(1_020, "a:2|h\na:7|g").expect(1_050, &[("a", 1_020, 7.0)]);
-    assert_eq!(aggregator.budget.used, SLOT_BYTES);
+    assert_eq!((aggregator.budget.used, aggregator.contexts.replaced_windows), (SLOT_BYTES, 2));
 }
 
 #[test]
@@ -240,6 +240,8 @@ fn a_bad_line_is_counted_by_its_cause_and_spares_its_neighbours() {
         (b"a:1:|c", "bad_value"),
         (b"a:nan|g", "bad_value"),
         (b"a:1e999|h", "bad_value"),
+        (b"a:1e308:1e308|c", "bad_value"),
+        (b"a:1|c|@-1", "bad_rate"),
         (b"a:|s", "bad_value"),
         (b"a:1|x", "bad_type"),
         (b"a:1|c|@1.5", "bad_rate"),
@@ -300,6 +302,13 @@ fn a_flood_stays_within_the_memory_and_stops_no_counter() {
     assert!(matches!(aggregator.lost()[..], [("memory_limit", 50_000..)]));
     let samples = aggregator.send(1_000, "late:10|c").send(1_010, "late:20|c").take(1_020, false);
     assert_points(&samples[samples.len() - 2..], &[("late", 1_000, 1.0), ("late", 1_010, 2.0)]);
+}
+
+#[test]
+fn a_histogram_fills_the_room_that_it_has() {
+    let mut aggregator = Aggregator::new(Arc::default(), 1 << 20);
+    aggregator.send(1_000, &"a:1|h\n".repeat(40_000));
+    assert_eq!(aggregator.lost(), [("memory_limit", 40_000 - 32_768)]);
 }
 
 fn seeded() -> ProptestConfig {

@@ -72,7 +72,9 @@ impl Values {
     #[inline]
     pub fn add_within(&mut self, line: &Line, budget: &mut Budget) -> Result<(), Loss> {
         let before = self.heap_bytes();
-        if before > 0 {
+        if let Self::Many(many) = self
+            && !many.has_room(line)
+        {
             // A vector doubles, and holds its old room while it moves.
             budget.check_spare(2 * (before + line.numbers.len() * size_of::<(f64, f64)>()))?;
         }
@@ -119,6 +121,16 @@ impl Values {
 }
 
 impl Many {
+    /// Whether the line is sure to need no more memory.
+    #[inline]
+    fn has_room(&self, line: &Line) -> bool {
+        match self {
+            Self::Set(members) => members.len() < members.capacity(),
+            Self::Histogram(weighted) => weighted.len() + line.numbers.len() <= weighted.capacity(),
+            Self::Distribution(_) => false,
+        }
+    }
+
     #[inline]
     fn bytes(&self) -> usize {
         size_of::<Self>()
