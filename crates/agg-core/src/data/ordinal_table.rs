@@ -20,7 +20,7 @@ pub(super) struct OrdinalTable {
 impl OrdinalTable {
     #[inline]
     pub fn prefetch(&self, hash: u64) {
-        self.slots.get(self.home(hash)).inspect(|slot| prefetch::at(*slot));
+        prefetch::at(&self.slots, self.home(hash));
     }
 
     #[inline]

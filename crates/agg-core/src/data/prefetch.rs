@@ -6,12 +6,6 @@
 const CACHE_LINE: usize = 64;
 const DISTANCE: usize = 4096;
 
-/// Starts loading `item`.
-#[inline(always)]
-pub fn at<T>(item: &T) {
-    prefetch(std::ptr::from_ref(item).cast());
-}
-
 /// Starts loading what lies a little past `item`.
 #[inline(always)]
 pub fn ahead_of<T>(item: &T) {
