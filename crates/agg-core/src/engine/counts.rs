@@ -26,9 +26,6 @@ pub struct Counts {
 
 impl Lanes {
     const MAX_SPREAD_BYTES: u64 = 16 << 10;
-    /// The slots of a larger table are asked for some entries before they are updated.
-    const CACHED_BYTES: usize = 6 << 20;
-    const PREFETCH_DISTANCE: usize = 64;
 
     pub fn new<Slot>(buckets: u64) -> Self {
         let is_few = buckets.saturating_mul(4 * size_of::<Slot>() as u64) <= Self::MAX_SPREAD_BYTES;
@@ -58,13 +55,6 @@ impl Lanes {
     ) {
         let ((bucket_groups, last_buckets), (item_groups, last_items)) =
             (buckets.as_chunks::<4>(), items.as_chunks::<4>());
-        if size_of_val(slots) > Self::CACHED_BYTES && self.is_single() {
-            for (place, (&bucket, &item)) in buckets.iter().zip(items).enumerate() {
-                prefetch::at(slots, buckets.get(place + Self::PREFETCH_DISTANCE).map_or(0, |&later| later as usize));
-                update(&mut slots[bucket as usize], item);
-            }
-            return;
-        }
         if self.is_single() {
             for (buckets, items) in bucket_groups.iter().zip(item_groups) {
                 prefetch::ahead_of(items);
