@@ -75,6 +75,7 @@ impl Values {
         for number in numbers.iter().map(|&ordered| self.number(ordered)) {
             let mut one = Summary { count: 1, min: Some(number), max: Some(number), ..Summary::default() };
             one.float_sum.add(number.as_float());
+            one.squares.add(number.as_float().powi(2));
             all.merge(&one);
         }
         all
