@@ -12,6 +12,12 @@ pub fn ahead_of<T>(item: &T) {
     prefetch(std::ptr::from_ref(item).cast::<i8>().wrapping_add(DISTANCE));
 }
 
+/// Starts loading `items[place]`, if there is one.
+#[inline(always)]
+pub fn at<T>(items: &[T], place: usize) {
+    prefetch(items.as_ptr().wrapping_add(place).cast());
+}
+
 /// Starts loading as much as `items` holds from just past its end.
 #[inline(always)]
 pub fn after<T>(items: &[T]) {
