@@ -47,6 +47,25 @@ fn a_deleted_index_that_is_restored_counts_once() {
 }
 
 #[test]
+fn a_look_at_an_early_backup_loses_nothing() {
+    let vault = Vault::new();
+    let server = start(&vault);
+    snapshot(&server, "s", &json!({"indices": "logs-2"}));
+    add_numbers(&server, "logs-2", 300..310);
+    server.delete("/logs-2");
+    restore(&server, "s", &renamed("-old"));
+    assert_counted(&server, 300);
+    server.delete("/logs-2-old");
+    assert_counted(&server, 310);
+
+    server.post(&format!("{VIEW}/_purge"), &json!({"index": "logs-2"}));
+    assert_counted(&server, 100);
+    restore(&server, "s", &renamed("-again"));
+    server.delete("/logs-2-again");
+    assert_counted(&server, 300);
+}
+
+#[test]
 fn a_copy_beside_its_original_counts_once() {
     let vault = Vault::new();
     let server = start(&vault);

@@ -12,7 +12,7 @@ use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_model::date::now_millis;
 use shardfold_model::index::SYSTEM_PREFIX;
 use shardfold_model::json::Object;
-use shardfold_model::mapping::Mapping;
+use shardfold_model::mapping::{FieldType, Mapping};
 use shardfold_model::{Error, ErrorKind, Result};
 use uuid::Uuid;
 
@@ -132,6 +132,13 @@ impl Spec {
     pub fn check(&self, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<()> {
         check_mergeable(&self.query, &self.aggs, mappings)?;
         mappings.iter().try_for_each(|mapping| check_time_field(mapping, &self.time_field))?;
+        let dates =
+            mappings.iter().flat_map(|mapping| mapping.fields()).find(|field| field.field_type == FieldType::Date);
+        if let Some(date) = dates.filter(|_| mappings.iter().all(|mapping| mapping.field(&self.time_field).is_none())) {
+            let reason =
+                format!("no matching index has the [time_field] [{}]; [{}] is a date", self.time_field, date.path);
+            return Err(Error::illegal_argument(reason));
+        }
         let histogram = json!({"field": self.time_field, "calendar_interval": "month"});
         let body = json!({"query": self.query, "aggs": {"buckets": {"date_histogram": histogram, "aggs": self.aggs}}});
         SearchRequest::parse(body, mappings, SearchOptions { max_result_window: usize::MAX, ..options }).map(drop)
@@ -153,7 +160,7 @@ impl Definition {
     pub fn changed(&self, spec: Spec) -> Result<Self> {
         let old = &self.spec;
         let fixed = [
-            ("index", old.index == spec.index),
+            ("index", inclusions(&old.index).eq(inclusions(&spec.index))),
             ("time_field", old.time_field == spec.time_field),
             ("interval", Spec::millis(Some(&spec.interval)) == Some(self.interval())),
             ("query", old.query == spec.query),
@@ -206,4 +213,9 @@ impl Definition {
         let retention = Spec::millis(self.spec.retention.as_ref());
         retention.map_or(CELL_TIMES.start, |retention| cells::floor(now_millis() - retention, width))..CELL_TIMES.end
     }
+}
+
+/// The parts of an index expression but its exclusions, which may change to leave out an index that does not fit.
+fn inclusions(expression: &str) -> impl Iterator<Item = &str> {
+    expression.split(',').filter(|part| !part.starts_with('-'))
 }

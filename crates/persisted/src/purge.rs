@@ -1,5 +1,7 @@
 //! `_purge`: forgets the history of deleted indices, so that their documents can be loaded again.
 
+use std::collections::HashSet;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 use shardfold_agg_core::data::within;
@@ -11,7 +13,7 @@ use shardfold_model::pattern::glob_matches;
 use crate::cells::{self, Ranges};
 use crate::definition::Name;
 use crate::series::parse_times;
-use crate::store::{Head, Store, StoreReader};
+use crate::store::{Frozen, Head, Record, Store, StoreReader};
 use crate::{Persisted, source};
 
 #[derive(Debug, Serialize)]
@@ -35,7 +37,12 @@ impl Persisted {
         let patterns = options.required::<Vec<String>>("index")?.join(",");
         let times = parse_times(&mut options, &Zone::UTC, &definition)?;
         options.finish()?;
-        let is_named = |index: &str| patterns.split(',').any(|pattern| glob_matches(pattern.trim(), index));
+        let is_named = |index: &str| {
+            patterns.split(',').map(str::trim).fold(false, |is_named, pattern| match pattern.strip_prefix('-') {
+                Some(excluded) => is_named && !glob_matches(excluded, index),
+                None => is_named || glob_matches(pattern, index),
+            })
+        };
         let live = source::live(&metadata, &definition.spec)?;
         let live_indices =
             live.iter().map(|target| target.index.name()).filter(|name| is_named(name)).map(str::to_owned).collect();
@@ -43,14 +50,20 @@ impl Persisted {
         let (mut reader, records) = StoreReader::open(coordinator, &metadata, &definition.store, None).await?;
         let exists =
             |name: &str, uuid: &str| metadata.indices.get(name).is_some_and(|index| index.definition.uuid == uuid);
-        let named = records.iter().filter(|record| is_named(&record.name) && !exists(&record.name, &record.uuid));
-        let indices: Vec<&str> = named.map(|record| record.uuid.as_str()).collect();
+        let gone = || records.iter().filter(|record| !exists(&record.name, &record.uuid));
+        let sources: HashSet<_> = gone().filter(|record| is_named(&record.name)).map(|record| &record.source).collect();
+        let named = || gone().filter(|record| sources.contains(&record.source));
+        let indices: Vec<&str> = named().map(|record| record.uuid.as_str()).collect();
         if indices.is_empty() || times.is_empty() {
             return Ok(PurgeReport { purged: 0, live_indices });
         }
 
         // Wide cells that reach past the range lose their states, and stand for what is left within them.
         let (writer, mut inside) = (Store { coordinator, store: &definition.store }, Vec::new());
+        for record in named() {
+            let frozen = record.frozen.clone().map(|frozen| Frozen { is_purged: true, ..frozen });
+            writer.put_record(&Record { frozen, ..record.clone() }).await?;
+        }
         for &width in &definition.tiers {
             let edges = [times.start, times.end].into_iter().filter(|edge| edge % width != 0);
             let edges: Ranges = edges.map(|edge| cells::around(&(edge..edge + 1), width)).collect();

@@ -1,12 +1,13 @@
 //! One consistent look at a definition's sources, live and gone, and the merging of what a [`Survey`] finds there.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
-use serde_json::json;
+use serde_json::{Value, json};
 use shardfold_agg_core::rollup::{Conjuncts, Content, Input, Origin, Projection, Rollup};
 use shardfold_agg_core::search::SearchRequest;
 use shardfold_cluster::{Metadata, Target};
@@ -15,11 +16,12 @@ use shardfold_model::mapping::Mapping;
 use shardfold_model::{Error, Result};
 use tokio::sync::Mutex;
 
+use crate::Persisted;
+use crate::cells::{self, Ranges};
 use crate::definition::Definition;
 use crate::source::{self, Batches, SourceShard};
 use crate::store::{self, Frozen, Head, Record, StoreReader};
 use crate::survey::Survey;
-use crate::{Persisted, cells};
 
 pub const CONCURRENT_SHARDS: usize = 16;
 
@@ -33,6 +35,7 @@ pub struct Reading {
 }
 
 pub struct Source {
+    name: String,
     pub mapping: Arc<Mapping>,
     pub is_live: bool,
     /// If it is gone, and its states were made final.
@@ -70,9 +73,10 @@ impl Reading {
                 None => store::decode(record.mapping.get())?,
             };
             mappings.insert(record.mapping.get(), mapping.clone());
-            reading
-                .sources
-                .insert(record.uuid.clone(), Source { mapping, is_live: false, frozen: record.frozen.clone() });
+            reading.sources.insert(
+                record.uuid.clone(),
+                Source { name: record.name.clone(), mapping, is_live: false, frozen: record.frozen.clone() },
+            );
         }
         Ok(reading)
     }
@@ -90,15 +94,59 @@ impl Reading {
 
     /// Those of the sources that may have `times`, each once. Never none.
     pub fn mappings(&self, times: &Range<i64>) -> Result<Vec<Arc<Mapping>>> {
-        let is_near =
-            |source: &&Source| source.frozen.as_ref().is_none_or(|own| !cells::overlap(&own.times, times).is_empty());
-        let near = self.sources.values().filter(is_near).map(|source| source.mapping.clone());
+        let near = self.sources.values().filter(|source| source.is_near(times)).map(|source| source.mapping.clone());
         let mut mappings: Vec<_> = near.unique_by(Arc::as_ptr).collect();
         let time_field = &self.definition.spec.time_field;
         if mappings.iter().all(|mapping| mapping.field(time_field).is_none()) {
             mappings.push(Mapping::parse(&json!({"properties": {time_field: {"type": "date"}}}))?.into());
         }
         Ok(mappings)
+    }
+
+    /// Parses `body` for the sources that may have `times`, and gives their mappings too. An index whose fields do not
+    /// fit is in the way only if it has documents of those times.
+    pub async fn parse(
+        &mut self,
+        coordinator: &Coordinator,
+        body: Value,
+        times: &Range<i64>,
+    ) -> Result<(Arc<SearchRequest>, Vec<Arc<Mapping>>)> {
+        let mappings = self.mappings(times)?;
+        if let Ok(request) = coordinator.parse_search(body.clone(), mappings.clone()).await {
+            return Ok((request.into(), mappings));
+        }
+        self.leave_out_others(times).await?;
+        let mappings = self.mappings(times)?;
+        let error = match coordinator.parse_search(body.clone(), mappings.clone()).await {
+            Ok(request) => return Ok((request.into(), mappings)),
+            Err(error) => error,
+        };
+        let mut misfits = Vec::new();
+        for source in self.sources.values().filter(|source| source.is_near(times)) {
+            if coordinator.parse_search(body.clone(), vec![source.mapping.clone()]).await.is_err() {
+                misfits.push(source.name.as_str());
+            }
+        }
+        Err(match misfits[..] {
+            [name, ..] if misfits.len() < self.sources.len() => {
+                Error { reason: format!("in the index [{name}]: {}", error.reason), ..error.in_index(name) }
+            }
+            _ => error,
+        })
+    }
+
+    /// Drops the live sources that have no documents near `times`.
+    async fn leave_out_others(&mut self, times: &Range<i64>) -> Result<()> {
+        let width = self.definition.widest();
+        let (ranges, mut near) = (Ranges::from_iter([cells::around(times, width)]), HashSet::new());
+        for shard in &mut self.shards {
+            if !shard.digests(width, &ranges).await?.is_empty() {
+                near.insert(shard.key().0);
+            }
+        }
+        self.shards.retain(|shard| near.contains(&shard.index.definition.uuid));
+        self.sources.retain(|uuid, source| !source.is_live || near.contains(uuid));
+        Ok(())
     }
 
     pub async fn merge(mut self, persisted: &Persisted, question: &Question, survey: Survey) -> Result<Rollup> {
@@ -176,15 +224,19 @@ impl Reading {
         let (mut sources, mut shards) = (BTreeMap::new(), Vec::new());
         for target in live {
             let index = &target.index.definition;
-            sources.insert(index.uuid.clone(), Source { mapping: index.mapping.clone(), is_live: true, frozen: None });
+            sources.insert(
+                index.uuid.clone(),
+                Source { name: index.name.clone(), mapping: index.mapping.clone(), is_live: true, frozen: None },
+            );
             shards.extend(SourceShard::all_of(coordinator, &definition, target)?);
         }
         Ok(Self { definition, store, sources, shards })
     }
 }
 
-/// The records whose states count although their index is gone. A restored index replaces those of its source, and an
-/// index that left its alias had stopped counting before it went.
+/// The records whose states count although their index is gone. A restored index replaces those of its source, and once
+/// it is gone too the fullest counts, so that a look at an early backup loses nothing. An index that left its alias had
+/// stopped counting before it went.
 pub fn gone<'a>(records: &'a [Record], metadata: &Metadata, live: &[Target]) -> Vec<&'a Record> {
     let existing: HashSet<&str> = metadata.indices.values().map(|index| index.definition.uuid.as_str()).collect();
     let replaced: HashSet<&str> = live.iter().map(|target| target.index.source.as_str()).collect();
@@ -193,8 +245,16 @@ pub fn gone<'a>(records: &'a [Record], metadata: &Metadata, live: &[Target]) -> 
             && !replaced.contains(record.source.as_str())
             && (record.frozen.is_some() || !record.is_aliased)
     };
-    let latest_first = records.iter().filter(counts).sorted_by_key(|record| std::cmp::Reverse(record.made_millis));
-    latest_first.unique_by(|record| &record.source).collect()
+    let fullness = |record: &Record| record.frozen.as_ref().map(|frozen| (!frozen.is_purged, frozen.docs));
+    let best_first =
+        records.iter().filter(counts).sorted_by_key(|record| Reverse((fullness(record), record.made_millis)));
+    best_first.unique_by(|record| &record.source).collect()
+}
+
+impl Source {
+    fn is_near(&self, times: &Range<i64>) -> bool {
+        self.frozen.as_ref().is_none_or(|own| !cells::overlap(&own.times, times).is_empty())
+    }
 }
 
 impl Question {

@@ -22,8 +22,11 @@ use crate::source::{self, Batches, SourceShard, Wanted};
 use crate::store::{self, Frozen, Head, Record, Store, StoreReader};
 use crate::{Persisted, version};
 
-/// How many cells are finished, with all that lie within them, before the next are begun.
+/// How many cells are finished, with all that lie within them, before the next are begun; more if they have few documents.
 const CELLS_AT_ONCE: usize = 16;
+const DOCS_AT_ONCE: u64 = 20_000;
+/// A script that fails on more cells than this probably fails on all.
+const MAX_FAILED_CELLS: usize = 100;
 
 static STORED_CELLS: LazyLock<Counter> = LazyLock::new(|| {
     register("persisted_stored_states", "States that persisted aggregations have stored", Counter::default())
@@ -67,6 +70,8 @@ struct ShardRun<'a> {
     least_version: u64,
     stored: u64,
     has_written: bool,
+    /// The starts of the cells on which a script failed. They stay unstored, and do not hold up the others.
+    failures: Vec<(i64, Error)>,
 }
 
 impl Persisted {
@@ -159,7 +164,7 @@ impl Persisted {
         let due = if goal == Goal::Due { now_millis() - definition.delay() } else { i64::MAX };
         let retained =
             Ranges::from_iter([cells::around(&definition.retained(definition.widest()), definition.widest())]);
-        let (mut stored, mut times) = (0, Vec::new());
+        let (mut stored, mut contents, mut failures) = (0, Vec::new(), Vec::new());
         for shard in SourceShard::all_of(coordinator, definition, target)? {
             let mut run = ShardRun {
                 definition,
@@ -171,19 +176,23 @@ impl Persisted {
                 least_version: final_version.unwrap_or(0),
                 stored: 0,
                 has_written: false,
+                failures: Vec::new(),
             };
             let outcome = run.update(0, &retained).await;
             stored += run.stored;
             if run.has_written || outcome.is_err() {
                 writer.refresh().await?;
             }
-            times.extend(outcome?);
+            contents.extend(outcome?);
+            failures.append(&mut run.failures);
         }
+        failures.into_iter().next().map_or(Ok(()), |(_, error)| Err(error))?;
         if let Some(version) = final_version {
-            let times = times.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
-            writer
-                .put_record(&Record { frozen: Some(Frozen { times, version }), version: record.version + 1, ..record })
-                .await?;
+            let docs = contents.iter().map(|(_, docs)| docs).sum();
+            let times = contents.into_iter().map(|(times, _)| times);
+            let times = times.reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0);
+            let frozen = Some(Frozen { times, version, docs, is_purged: false });
+            writer.put_record(&Record { frozen, version: record.version + 1, ..record }).await?;
         }
         Ok(stored)
     }
@@ -200,8 +209,9 @@ impl Persisted {
 }
 
 impl ShardRun<'_> {
-    /// Updates the cells of a tier within `ranges`, and those within them. Returns the times that they span.
-    async fn update(&mut self, tier: usize, ranges: &Ranges) -> Result<Option<Range<i64>>> {
+    /// Updates the cells of a tier within `ranges`, and those within them. Returns the times that they span, and their
+    /// number of documents.
+    async fn update(&mut self, tier: usize, ranges: &Ranges) -> Result<Option<(Range<i64>, u64)>> {
         let (width, key) = (self.definition.tiers[tier], self.shard.key());
         let digests = self.shard.digests(width, ranges).await?;
         let heads = self.reader.heads(&[&key.0], width, ranges).await?.remove(&key).unwrap_or_default();
@@ -230,11 +240,20 @@ impl ShardRun<'_> {
         if tier + 1 == self.definition.tiers.len() {
             self.store(changed.into_iter().map(|(head, _)| head).collect(), true).await?;
         } else {
-            for some in changed.chunks(CELLS_AT_ONCE) {
+            let mut rest = &changed[..];
+            while !rest.is_empty() {
+                let mut docs = 0;
+                let few = rest.iter().take_while(|(head, _)| {
+                    docs += 1 + head.digest.unwrap_or_default().docs;
+                    docs <= DOCS_AT_ONCE
+                });
+                let some;
+                (some, rest) = rest.split_at(few.count().max(CELLS_AT_ONCE).min(rest.len()));
                 self.update_within(tier, some).await?;
             }
         }
-        Ok(starts.first().zip(starts.last()).map(|(&first, &last)| first..last + width))
+        let docs = digests.values().map(|digest| digest.docs).sum();
+        Ok(starts.first().zip(starts.last()).map(|(&first, &last)| (first..last + width, docs)))
     }
 
     /// Wide cells first lose their states, then the cells within them are updated, and then they get new ones. So
@@ -246,7 +265,9 @@ impl ShardRun<'_> {
             .map(|(head, _)| (Head { digest: None, ..head.clone() }, Vec::new()));
         self.write(opened.collect()).await?;
         Box::pin(self.update(tier + 1, &cells.iter().map(|(head, _)| head.cell()).collect())).await?;
-        let ended = cells.iter().map(|(head, _)| head.clone()).filter(|head| head.cell().end <= self.due);
+        let is_whole = |head: &Head| self.failures.iter().all(|(start, _)| !head.cell().contains(start));
+        let ended =
+            cells.iter().map(|(head, _)| head.clone()).filter(|head| head.cell().end <= self.due && is_whole(head));
         self.store(ended.collect(), false).await
     }
 
@@ -276,6 +297,10 @@ impl ShardRun<'_> {
                 // The finer cells stand in for one that is too large.
                 Err(error) if error.kind == ErrorKind::MemoryBudget && !is_finest => {
                     heads.into_iter().map(|head| (head, Vec::new())).collect()
+                }
+                Err(error) if error.kind == ErrorKind::Script && self.failures.len() < MAX_FAILED_CELLS => {
+                    self.failures.extend(cells.first().map(|cell| (cell.start, error)));
+                    continue;
                 }
                 Err(error) => return Err(error),
             };

@@ -56,6 +56,11 @@ impl Shortcut for Persisted {
             let merged = self.persistently(|| self.search_history(&definition.name, search, start)).await?;
             return merged.answer(search, start).await.map(Some);
         }
+        let rights = &search.scope.options.rights;
+        if let Some(name) = search.scope.indices.split(',').find(|name| readable(&definitions, name, rights).is_some())
+        {
+            return Err(Error::illegal_argument(format!("[{name}] holds aggregates, and must be searched alone")));
+        }
         let has_aggregations = ["aggs", "aggregations"].into_iter().any(|name| search.body.contains_key(name));
         if definitions.is_empty()
             || !has_aggregations
@@ -127,8 +132,7 @@ impl Persisted {
         let asked = cells::starting_in(&asked.unwrap_or(CELL_TIMES), definition.interval());
         let times = cells::overlap(&asked, &definition.retained(definition.interval()));
 
-        let mappings = reading.mappings(&times)?;
-        let request = Arc::new(coordinator.parse_search(search.body.clone().into(), mappings.clone()).await?);
+        let (request, mappings) = reading.parse(coordinator, search.body.clone().into(), &times).await?;
         let question = Question::new(request.clone(), times, filter);
         check_tiling(&definition, &*question.projection(&definition, &mappings[0], definition.revision())?, &asked)?;
         until(request.timeout.and_then(|timeout| start.checked_add(timeout)), async {

@@ -1,17 +1,15 @@
 //! `_read`: the history as buckets over time.
 
 use std::ops::Range;
-use std::sync::Arc;
 
-use futures::TryFutureExt;
 use serde::Serialize;
 use serde_json::{Map, Value, json};
 use shardfold_agg_core::data::CELL_TIMES;
 use shardfold_agg_core::rollup::{Conjuncts, needs_empty_buckets};
 use shardfold_agg_core::search::{RenderOptions, Rendered};
 use shardfold_model::date::{DateFormat, DateMath, Zone, now_millis};
-use shardfold_model::json::{FromJson, Object, excerpt};
-use shardfold_model::{Error, Result};
+use shardfold_model::json::{Object, excerpt};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::run_blocking;
 
 use crate::definition::{Definition, Name};
@@ -30,10 +28,13 @@ pub struct Series {
     pub(crate) start: Option<i64>,
     pub(crate) end: Option<i64>,
     pub(crate) rendered: Rendered,
+    /// The name of a pipeline over all the buckets, if there is any.
+    pub(crate) across: Option<String>,
 }
 
 struct Read<'a> {
     times: Range<i64>,
+    has_start: bool,
     span: Span<'a>,
     time_zone: Option<&'a str>,
     /// The definition's, with the reader's among them.
@@ -51,7 +52,12 @@ enum Span<'a> {
 
 impl Persisted {
     pub async fn read(&self, name: &Name, body: &Value) -> Result<Series> {
-        self.persistently(|| self.read_once(name, body)).await
+        self.persistently(|| self.read_once(name, body)).await.map_err(|error| match error.kind {
+            ErrorKind::TooManyBuckets => {
+                Error { reason: format!("{}; or read it in parts, with [start] and [end]", error.reason), ..error }
+            }
+            _ => error,
+        })
     }
 
     async fn read_once(&self, name: &Name, body: &Value) -> Result<Series> {
@@ -59,11 +65,10 @@ impl Persisted {
         let definition = self.catalog.get(&metadata, name)?;
         let read = Read::parse(body, &definition)?;
         let mut reading = Reading::of_history(coordinator, &metadata, definition.clone()).await?;
-        let mappings = reading.mappings(&read.times)?;
-        let parse = |span| coordinator.parse_search(read.search(&definition, span), mappings.clone()).map_ok(Arc::new);
         // The length of `all` may not be known yet, so it begins as a span that holds every cell.
         let endless = Span::Fixed(cells::floor(CELL_TIMES.end / 2, definition.widest()));
-        let request = parse(if read.span == Span::All { endless } else { read.span }).await?;
+        let search = read.search(&definition, if read.span == Span::All { endless } else { read.span });
+        let (request, mappings) = reading.parse(coordinator, search, &read.times).await?;
         let question = Question::new(request, read.times.clone(), Conjuncts::default());
         let projection = question.projection(&definition, &mappings[0], definition.revision())?;
         if read.span != Span::All {
@@ -73,18 +78,18 @@ impl Persisted {
         let mut rollup = reading.merge(self, &question, survey).await?;
 
         let data = rollup.times().map(|times| cells::around(&times, definition.interval()));
-        let start =
-            Some(read.times.start).filter(|&start| start > CELL_TIMES.start).or(data.as_ref().map(|data| data.start));
+        let start = read.has_start.then_some(read.times.start).or(data.as_ref().map(|data| data.start));
         let end = Some(read.times.end).filter(|&end| end < CELL_TIMES.end).or(data.map(|data| data.end));
         if read.span == Span::All {
             let length = start.zip(end).map_or(0, |(start, end)| end - start).max(definition.interval());
-            rollup.gather(parse(Span::Fixed(length)).await?, start.or(end).unwrap_or(0))?;
+            let request = coordinator.parse_search(read.search(&definition, Span::Fixed(length)), mappings).await?;
+            rollup.gather(request.into(), start.or(end).unwrap_or(0))?;
         }
         let mut rendered = run_blocking(move || rollup.finish()?.render(Vec::new(), RenderOptions::default())).await?;
         if read.span != Span::All {
             rendered.drop_empty_buckets();
         }
-        Ok(Series { start, end, rendered })
+        Ok(Series { start, end, rendered, across: read.across.keys().next().cloned() })
     }
 }
 
@@ -118,8 +123,9 @@ impl<'a> Read<'a> {
                 ))
             })?),
         };
+        let has_start = times.start > CELL_TIMES.start;
         let times = cells::overlap(&times, &definition.retained(definition.interval()));
-        Ok(Self { times: times.start..times.end.max(times.start), span, time_zone, aggs, across })
+        Ok(Self { times: times.start..times.end.max(times.start), has_start, span, time_zone, aggs, across })
     }
 
     fn search(&self, definition: &Definition, span: Span) -> Value {
@@ -144,7 +150,7 @@ pub fn parse_times(options: &mut Object, zone: &Zone, definition: &Definition) -
     let format = DateFormat::default();
     let mut instant = |option: &'static str, now: i64| {
         let read = |json: &Value| {
-            match (i64::from_json(json), json.as_str().and_then(duration::millis_in)) {
+            match (json.as_i64(), json.as_str().and_then(duration::millis_in)) {
             (Some(millis), _) => Ok(millis),
             (_, Some(back)) => Ok(now.saturating_sub(back)),
             _ => DateMath { format: &format, zone, now }.resolve(json, false).map_err(|_| {

@@ -32,7 +32,7 @@ pub struct SourceShard {
     pub has_several_times: bool,
     definition: Arc<Definition>,
     reader: ShardReader,
-    /// States that were made through another filter of an alias must not pass for current.
+    /// States must not pass for current once an alias, of the index or of a field, makes the documents read otherwise.
     salt: u64,
 }
 
@@ -52,12 +52,17 @@ pub struct Batches {
 }
 
 pub fn matching(metadata: &Metadata, spec: &Spec) -> Result<Vec<Target>> {
-    metadata.resolve(&spec.index, &IndicesOptions { ignore_unavailable: true, ..IndicesOptions::default() })
+    metadata.resolve(&spec.index, &resolving())
+}
+
+/// Hiding an index must not take its history away.
+fn resolving() -> IndicesOptions {
+    IndicesOptions { ignore_unavailable: true, expand_hidden: true, ..IndicesOptions::default() }
 }
 
 /// Whether only an alias makes `index` match.
 pub fn is_aliased(metadata: &Metadata, spec: &Spec, index: &IndexMetadata) -> Result<bool> {
-    let by_name = IndicesOptions { ignore_unavailable: true, follow_aliases: false, ..IndicesOptions::default() };
+    let by_name = IndicesOptions { follow_aliases: false, ..resolving() };
     Ok(metadata.resolve(&spec.index, &by_name)?.iter().all(|target| target.index.name() != index.name()))
 }
 
@@ -73,6 +78,9 @@ impl SourceShard {
         let index = &target.index;
         check_time_field(&index.definition.mapping, &definition.spec.time_field)
             .map_err(|error| error.in_index(index.name()))?;
+        let fields =
+            index.definition.mapping.aliases().map(|(alias, field)| format!("{alias}={}", field.path)).sorted();
+        let salt = xxh3_64(target.filter.iter().map(ToString::to_string).chain(fields).join("\n").as_bytes());
         let shard = |reader: ShardReader| Self {
             index: index.clone(),
             number: reader.number(),
@@ -80,7 +88,7 @@ impl SourceShard {
             has_several_times: false,
             definition: definition.clone(),
             reader,
-            salt: target.filter.as_ref().map_or(0, |filter| xxh3_64(filter.to_string().as_bytes())),
+            salt,
         };
         Ok(coordinator.shard_readers(target)?.into_iter().map(shard).collect())
     }
@@ -108,13 +116,13 @@ impl SourceShard {
         Ok(digests.cells)
     }
 
-    /// The next cells and their pieces. A batch that does not fit in memory is halved, so that an error is that of a
-    /// single cell.
+    /// The next cells and their pieces. A batch that does not fit in memory, or on which a script fails, is halved, so
+    /// that an error is that of a single cell.
     pub async fn collect_next(&mut self, batches: &mut Batches) -> Option<(Vec<Wanted>, Result<Pieces>)> {
         loop {
             let mut cells = batches.waiting.pop()?;
             match self.collect(batches.width, &cells).await {
-                Err(error) if error.kind == ErrorKind::MemoryBudget && cells.len() > 1 => {
+                Err(error) if matches!(error.kind, ErrorKind::MemoryBudget | ErrorKind::Script) && cells.len() > 1 => {
                     let later = cells.split_off(cells.len() / 2);
                     batches.waiting.extend([later, cells]);
                 }

@@ -80,6 +80,8 @@ pub struct Frozen {
     pub times: Range<i64>,
     /// A cell with an earlier version is the late work of a run that saw other documents.
     pub version: u64,
+    pub docs: u64,
+    pub is_purged: bool,
 }
 
 /// One view of a store.

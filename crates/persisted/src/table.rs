@@ -19,12 +19,12 @@ impl Series {
             columns: Vec<String>,
             rows: Rows<'a>,
         }
-        let rows = self.rendered.rows()?;
+        let rows = self.table()?;
         Ok(self.covering(Table { columns: rows.columns().to_vec(), rows }))
     }
 
     pub fn write_csv(&self, out: impl Write) -> Result<()> {
-        let (rows, mut writer) = (self.rendered.rows()?, csv::Writer::from_writer(out));
+        let (rows, mut writer) = (self.table()?, csv::Writer::from_writer(out));
         let mut write =
             |cells: Vec<String>| writer.write_record(cells).map_err(|error| Error::from(std::io::Error::from(error)));
         write(rows.columns().iter().cloned().map(inert).collect())?;
@@ -32,6 +32,15 @@ impl Series {
             write(row.into_iter().map(cell).collect::<Result<_>>()?)?;
         }
         Ok(writer.flush()?)
+    }
+
+    fn table(&self) -> Result<Rows<'_>> {
+        match &self.across {
+            Some(name) => {
+                Err(Error::illegal_argument(format!("[{name}] belongs to no row; read it without a [format]")))
+            }
+            None => self.rendered.rows(),
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::definition::Definition;
 use crate::run::Goal;
+use crate::store::{Record, StoreReader};
 use crate::{Persisted, source, version};
 
 const MIN_PAUSE: Duration = Duration::from_secs(1);
@@ -54,7 +55,14 @@ impl IndexHook for Persisted {
 
     async fn record_gap(&self, index: &Arc<IndexMetadata>, reason: &Error) -> Result<()> {
         for definition in self.covering(&self.coordinator.metadata.snapshot(), index)? {
-            self.note_gap(&definition, index.name(), &reason.reason).await?;
+            let (metadata, uuid) = (self.coordinator.metadata.snapshot(), &index.definition.uuid);
+            let records = StoreReader::open(&self.coordinator, &metadata, &definition.store, Some(uuid)).await;
+            let is_final = |record: &Record| {
+                record.frozen.as_ref().is_some_and(|frozen| frozen.version >= version::first(&index.definition))
+            };
+            if !records.is_ok_and(|(_, records)| records.iter().any(is_final)) {
+                self.note_gap(&definition, index.name(), &reason.reason).await?;
+            }
         }
         Ok(())
     }
