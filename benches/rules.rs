@@ -54,6 +54,9 @@ struct Options {
     /// Fail if a firing becomes searchable later than this after its window's end and delay
     #[arg(long, default_value_t = 5.0)]
     limit_seconds: f64,
+    /// Use this server, which must be new and have no users, and not one in this process
+    #[arg(long)]
+    url: Option<String>,
     /// `cargo bench` passes this. Without it, a tiny run only shows that the code works
     #[arg(long, hide = true)]
     bench: bool,
@@ -86,11 +89,14 @@ fn main() -> Result<()> {
     if !options.bench {
         options = Options { rules: 10, rate: 1000, window_seconds: 2, windows: 1, limit_seconds: 120.0, ..options };
     }
+    let agent = Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
+    if let Some(url) = options.url.clone() {
+        return measure(&Api { agent, url }, &options);
+    }
     let (data, runtime) = (tempfile::tempdir()?, tokio::runtime::Runtime::new()?);
     let free = Some("127.0.0.1:0".parse()?);
     let config = ServeArgs { data: Some(data.path().into()), http: free, grpc: free, ..ServeArgs::default() };
     let node = runtime.block_on(Node::start(config.resolve()?))?;
-    let agent = Agent::config_builder().proxy(None).http_status_as_error(false).build().new_agent();
     let outcome = measure(&Api { agent, url: format!("http://{}", node.http_address) }, &options);
     runtime.block_on(node.shutdown()).and(outcome)
 }

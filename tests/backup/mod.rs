@@ -3,6 +3,7 @@
 mod cluster;
 mod folder;
 mod persisted;
+mod rules;
 mod s3;
 
 use std::fs;

@@ -167,6 +167,8 @@ impl<'a> Evaluator<'a> {
         let page = grouping.page(answer)?;
         pages.after = grouping.after(&page, pages.size);
         pages.is_done = pages.after.is_none();
+        // The memory may have been short for only a moment.
+        pages.size = PAGE_GROUPS.min(pages.size + pages.size.div_ceil(2));
         Ok(page)
     }
 

@@ -124,6 +124,9 @@ impl<'a> Runner<'a> {
         let targets = rule.targets(spec, &rules.coordinator.metadata.snapshot())?;
         let survey = rules.shared_survey(&targets, question, last_look(now).max(due.min(now))).await?;
         self.is_saved &= !self.progress.compare(&survey, windows) && !is_due;
+        if is_due || !self.progress.late.is_empty() {
+            rules.level_copies(&targets, survey.ended).await?;
+        }
         if is_due {
             self.evaluator()?.advance(done, last, &survey, &mut self.ledger).await?;
             self.progress.done = last;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
@@ -18,8 +19,12 @@ use crate::{Rules, UNLIMITED};
 
 const CONCURRENT_SHARDS: usize = 16;
 
-/// By the uuids of the indices and the question.
-pub type Surveys = Shared<(Vec<String>, Question), i64, Arc<Survey>>;
+/// Work that rules share, by the uuids of its indices.
+#[derive(Default)]
+pub struct Surveys {
+    taken: Shared<(Vec<String>, Question), i64, Arc<Survey>>,
+    refreshes: Shared<Vec<String>, Instant, ()>,
+}
 
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct Question {
@@ -30,11 +35,11 @@ pub struct Question {
     refreshes: bool,
 }
 
-#[derive(Default)]
 pub struct Survey {
     /// By the start of each step. A document is in that of its earliest time.
     pub steps: BTreeMap<i64, Digest>,
     pub has_several_times: bool,
+    pub ended: Instant,
 }
 
 impl Question {
@@ -53,17 +58,23 @@ impl Survey {
 }
 
 impl Rules {
-    /// A survey that began at `earliest` or later. A search that follows sees at least its documents.
+    /// A survey that began at `earliest` or later.
     pub(crate) async fn shared_survey(
         &self,
         targets: &[Target],
         question: Question,
         earliest: i64,
     ) -> Result<Arc<Survey>> {
-        let uuids = targets.iter().map(|target| target.index.definition.uuid.clone()).collect();
-        self.surveys
-            .since((uuids, question.clone()), earliest, || self.clock.now(), self.survey(targets, question))
-            .await
+        let key = (uuids(targets), question.clone());
+        self.surveys.taken.since(key, earliest, || self.clock.now(), self.survey(targets, question)).await
+    }
+
+    /// Copies refresh at their own moments. After this, all show at least what a survey that had ended at `time` saw.
+    pub(crate) async fn level_copies(&self, targets: &[Target], time: Instant) -> Result<()> {
+        let indices = targets.iter().map(|target| &target.index).filter(|index| index.settings.replicas() > 0);
+        let replicated = indices.cloned().collect_vec();
+        let refresh = async { self.coordinator.maintain(&replicated, Maintenance::Refresh).await.map(drop) };
+        self.surveys.refreshes.since(uuids(targets), time, Instant::now, refresh).await
     }
 
     pub(crate) async fn survey(&self, targets: &[Target], question: Question) -> Result<Arc<Survey>> {
@@ -83,15 +94,20 @@ impl Rules {
                 );
             }
         }
-        let (mut answers, mut survey) = (stream::iter(asks).buffer_unordered(CONCURRENT_SHARDS), Survey::default());
+        let mut answers = stream::iter(asks).buffer_unordered(CONCURRENT_SHARDS);
+        let (mut steps, mut has_several_times) = (BTreeMap::<_, Digest>::new(), false);
         while let Some((digests, known_version)) = answers.try_next().await? {
             if digests.index_version > known_version {
                 // The documents may have a field whose type this node would otherwise have to guess.
                 coordinator.metadata.catch_up().await?;
             }
-            survey.has_several_times |= digests.has_several_times;
-            digests.cells.into_iter().for_each(|(start, digest)| *survey.steps.entry(start).or_default() += digest);
+            has_several_times |= digests.has_several_times;
+            digests.cells.into_iter().for_each(|(start, digest)| *steps.entry(start).or_default() += digest);
         }
-        Ok(survey.into())
+        Ok(Survey { steps, has_several_times, ended: Instant::now() }.into())
     }
+}
+
+fn uuids(targets: &[Target]) -> Vec<String> {
+    targets.iter().map(|target| target.index.definition.uuid.clone()).collect()
 }
