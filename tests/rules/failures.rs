@@ -29,10 +29,12 @@ fn prepare(client: &Client, receiver: &Receiver) -> i64 {
 }
 
 fn check(client: &Client, receiver: &Receiver, start: i64) {
+    // A rule that has come this far has also looked for the events that were sent late.
+    let end = now_millis().max(start + WINDOWS * STEP);
     for name in RULES {
         wait_for("the rule to finish", || {
             let status = client.try_get(&format!("/_rules/{name}"))?["status"].take();
-            let is_past = status["evaluated_until"].as_i64() > Some(start + WINDOWS * STEP);
+            let is_past = status["evaluated_until"].as_i64() > Some(end);
             (is_past && status["late_windows"] == 0).then_some(()).ok_or(status.to_string())
         });
         let stored = firings(client, name);
