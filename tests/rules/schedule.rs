@@ -155,7 +155,7 @@ fn a_failing_rule_says_why_and_catches_up() {
     node.set_time(60);
     let shown = node.wait_for_status("r", |shown| shown["status"]["state"] == "failing");
     assert_matches(&shown, &json!({"last_error": {"time": at(60), "reason": "$contains:[bytes]"}}));
-    node.delete("/events-bad");
+    node.put("/_rules/r", &rule(json!({"index": "events"})));
     assert_eq!(node.run_to(120, "r"), ["a@60"]);
     node.wait_for_status("r", |shown| shown["last_error"].is_null());
 }
@@ -187,4 +187,17 @@ fn firings_of_any_shape_are_stored() {
         let [firing] = &firings(&node, name)[..] else { panic!("{name} has not fired once") };
         assert_eq!(firing.get("unindexed").unwrap_or(firing)["metrics"]["m"], value);
     }
+}
+
+#[test]
+fn a_late_event_counts_beside_deletions_and_makes_a_group_return() {
+    let node = Clocked::start();
+    node.put("/_rules/r", &rule(json!({"notify_resolved": true, "absent_for": "1m"})));
+    send(&node, &[(1, "a", 1), (2, "a", 2), (3, "a", 2)]);
+    assert_eq!(node.run_to(180, "r"), ["a@120 absent"]);
+    node.post("/events/_delete_by_query?refresh", &json!({"query": {"term": {"bytes": 2}}}));
+    send(&node, &[(4, "b", 100), (130, "a", 1)]);
+    node.set_time(182);
+    wait_until("the late events count", || firings(&node, "r").len() == 3);
+    assert_eq!(brief(&firings(&node, "r")), ["b@60", "a@120 absent", "a@180 returned"]);
 }

@@ -93,3 +93,30 @@ fn a_bad_webhook_is_refused_without_its_secrets() {
         assert!(answer.status == 400 && reason.contains(hint) && !reason.contains("hush"), "{webhook} gave {answer:?}");
     }
 }
+
+#[test]
+fn a_resolution_waits_for_its_firing() {
+    let (node, receiver) = (Clocked::start(), Receiver::start());
+    let webhook = json!({"url": receiver.url, "body": "is {{kind}}"});
+    node.put("/_rules/r", &rule(json!({"notify_resolved": true, "webhook": webhook})));
+    send(&node, &[(0, "a", 100)]);
+    receiver.answer_with(400);
+    node.set_time(120);
+    node.wait_for_status("r", |shown| shown["status"]["pending_deliveries"] == 2 && !shown["last_error"].is_null());
+    receiver.answer_with(200);
+    node.set_time(125);
+    receiver.wait_for(2, 200);
+    let calls: Vec<_> = receiver.calls().iter().map(|call| format!("{} {}", call.body, call.status)).collect();
+    assert_eq!(calls, ["is firing 400", "is firing 200", "is resolved 200"]);
+}
+
+#[test]
+fn refused_firings_hold_up_no_others() {
+    const HOSTS: usize = 200;
+    let (node, receiver) = (Clocked::start(), Receiver::start());
+    node.put("/_rules/r", &rule(json!({"webhook": {"url": receiver.url}})));
+    node.bulk("events", (0..HOSTS).map(|host| json!({"ts": T, "host": host, "bytes": 100})));
+    receiver.answer_with(422);
+    node.set_time(60);
+    assert_eq!(receiver.wait_for(HOSTS, 422).len(), HOSTS);
+}

@@ -10,6 +10,7 @@ use shardfold_security::current_rights;
 use uuid::Uuid;
 
 use crate::evaluation::Evaluator;
+use crate::runner::Progress;
 use crate::spec::Spec;
 use crate::webhook::Webhook;
 use crate::{Rules, firing};
@@ -95,6 +96,10 @@ impl Rules {
         webhook(&metadata)?;
         self.store.ensure().await?;
         firing::ensure_index(&self.coordinator).await?;
+        let progress = match metadata.definitions.get::<Rule>(name)? {
+            Some(old) => self.store.get::<Progress>(&old.uid, "").await?,
+            None => None,
+        };
 
         let put = |metadata: &mut Metadata| {
             let (old, mut body) = (metadata.definitions.get::<Rule>(name)?, body.clone());
@@ -112,7 +117,7 @@ impl Rules {
                 }
                 None => _ = metadata.definitions.remove::<Webhook>(name),
             }
-            let since = self.since(old.as_ref(), &body, &spec)?;
+            let since = self.since(old.as_ref(), progress.clone(), &body, &spec)?;
             let uid = old.as_ref().map_or_else(|| Uuid::new_v4().simple().to_string(), |old| old.uid.clone());
             let rule = Rule { name: name.to_owned(), uid, body, since, author: caller.clone() };
             metadata.definitions.put(name, &rule).map(|()| old.is_none())
@@ -131,16 +136,19 @@ impl Rules {
         self.coordinator.metadata.update(remove).await
     }
 
-    fn since(&self, old: Option<&Rule>, body: &Value, spec: &Spec) -> Result<i64> {
-        let mut delay = spec.windows.delay;
-        if let Some(old) = old {
-            let before = Spec::parse(&old.body)?;
-            if before.is_enabled && EVALUATED_OPTIONS.iter().all(|option| old.body[option] == body[option]) {
-                return Ok(old.since);
-            }
-            delay = delay.max(if before.is_enabled { before.windows.delay } else { 0 });
+    /// A changed rule takes up the windows that were still to be evaluated, so that mending one loses none.
+    fn since(&self, old: Option<&Rule>, progress: Option<Progress>, body: &Value, spec: &Spec) -> Result<i64> {
+        let now = self.clock.now();
+        let Some(old) = old else { return Ok(now - spec.windows.delay) };
+        let Spec { windows, is_enabled, .. } = Spec::parse(&old.body)?;
+        if !is_enabled {
+            return Ok(now - spec.windows.delay);
         }
-        Ok(self.clock.now() - delay)
+        if EVALUATED_OPTIONS.iter().all(|option| old.body[option] == body[option]) {
+            return Ok(old.since);
+        }
+        let next = Progress::of(old, windows, progress).done + windows.step;
+        Ok((now - spec.windows.delay).min(next - 1))
     }
 }
 

@@ -1,6 +1,7 @@
 //! Sends a rule's firings to its webhook. Each stays in the store until the webhook has accepted it.
 
 use std::convert::Infallible;
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use futures::future::join_all;
@@ -12,10 +13,11 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::Precondition;
 
 use crate::fault::{self, FaultNote};
-use crate::firing::Firing;
+use crate::firing::{Firing, Kind};
+use crate::history::group_id;
 use crate::job::Job;
 use crate::store::{self, Stored};
-use crate::webhook::Webhook;
+use crate::webhook::{REFUSED, Webhook};
 
 const PAGE: usize = 256;
 const CONCURRENT_CALLS: usize = 8;
@@ -29,11 +31,13 @@ static ACCEPTED: LazyLock<Counter> =
 static FAILURES: LazyLock<Counter> =
     LazyLock::new(|| register("rule_webhook_failures", "Calls of webhooks that failed", Counter::default()));
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Delivery {
     firing: Firing,
     failures: u32,
     due: i64,
+    /// Whether the webhook last objected to this firing itself.
+    is_refused: bool,
 }
 
 impl Stored for Delivery {
@@ -46,12 +50,23 @@ impl Stored for Delivery {
 
 impl Delivery {
     pub fn new(firing: Firing) -> Self {
-        Self { due: firing.window_end, failures: 0, firing }
+        Self { due: firing.window_end, failures: 0, is_refused: false, firing }
     }
 
-    fn postponed(&self, now: i64) -> Self {
+    /// A group's keys sort by window.
+    pub fn key(&self) -> String {
+        format!("{}{}", self.keys_before().end, self.firing.kind.name())
+    }
+
+    /// The keys of its group's earlier windows.
+    fn keys_before(&self) -> Range<String> {
+        let group = format!("{:032x}/", group_id(&self.firing.group));
+        group.clone()..format!("{group}{:020}/", self.firing.window_end)
+    }
+
+    fn postponed(&self, now: i64, is_refused: bool) -> Self {
         let pause = (FIRST_PAUSE_MILLIS << self.failures.min(20)).min(LONGEST_PAUSE_MILLIS);
-        Self { firing: self.firing.clone(), failures: self.failures.saturating_add(1), due: now + pause }
+        Self { firing: self.firing.clone(), failures: self.failures.saturating_add(1), due: now + pause, is_refused }
     }
 }
 
@@ -69,8 +84,7 @@ pub async fn follow(job: &Job<'_>, webhook: Option<Webhook>) -> Infallible {
     }
 }
 
-/// Sends some that are due, and says when to come back. It stops at a batch with a failure, so a webhook that is down
-/// gets a few calls after each pause, however many firings wait.
+/// Sends some that are due, and says when to come back.
 async fn deliver(job: &Job<'_>, webhook: Option<&Webhook>, note: &mut FaultNote<'_>) -> Result<i64> {
     let Job { rules, rule, .. } = job;
     let missing = || Error::new(ErrorKind::NotFound, "backups do not hold webhooks; put the rule again with its own");
@@ -84,23 +98,62 @@ async fn deliver(job: &Job<'_>, webhook: Option<&Webhook>, note: &mut FaultNote<
         return Ok(first.due);
     }
     rule.author_now(&rules.coordinator.metadata.snapshot())?.check(Right::Admin, "*")?;
-    // One window after another, so that a resolution does not overtake its firing.
-    let windows = due.chunk_by(|(_, left), (_, right)| left.firing.window_end == right.firing.window_end);
-    for batch in windows.flat_map(|window| window.chunks(CONCURRENT_CALLS)) {
-        let outcomes = join_all(batch.iter().map(|(_, delivery)| rules.courier.send(webhook, &delivery.firing))).await;
-        let mut requests = Vec::new();
-        for ((key, delivery), outcome) in batch.iter().zip(&outcomes) {
-            if outcome.is_ok() { &ACCEPTED } else { &FAILURES }.inc();
-            requests.push(match outcome {
-                Ok(()) => store::remove::<Delivery>(&rule.uid, key),
-                Err(_) => store::put(&rule.uid, key, &delivery.postponed(rules.clock.now()), Precondition::None)?,
-            });
+    for window in due.chunk_by(|(_, left), (_, right)| left.firing.window_end == right.firing.window_end) {
+        for batch in window.chunks(CONCURRENT_CALLS) {
+            send(job, webhook, hold_back(job, batch).await?, note).await?;
         }
-        rules.store.write(requests).await?;
-        if outcomes.iter().any(Result::is_ok) {
-            note.relent();
-        }
-        outcomes.into_iter().collect::<Result<()>>()?;
     }
     Ok(now)
+}
+
+/// Leaves out, and puts off, those whose group has an earlier delivery waiting: a resolution that overtook its firing
+/// would leave the receiver's alert open. A firing that the webhook refuses keeps no new one back.
+async fn hold_back<'a>(job: &Job<'_>, batch: &'a [(String, Delivery)]) -> Result<Vec<&'a Delivery>> {
+    let (store, uid) = (&job.rules.store, &job.rule.uid);
+    if !job.spec.notify_resolved {
+        return Ok(batch.iter().map(|(_, delivery)| delivery).collect());
+    }
+    store.refresh().await?;
+    let (mut free, mut held) = (Vec::new(), Vec::new());
+    for (key, delivery) in batch {
+        let Range { start, end } = delivery.keys_before();
+        let earlier =
+            store.list::<Delivery>(uid, json!({"range": {"key": {"gte": start, "lt": end}}}), "key", 1).await?;
+        let is_resolution = matches!(delivery.firing.kind, Kind::Resolved | Kind::Returned);
+        match earlier.first().filter(|(_, earlier)| is_resolution || !earlier.is_refused) {
+            Some((_, earlier)) => {
+                let put_off = Delivery { due: earlier.due + 1, ..delivery.clone() };
+                held.push(store::put(uid, key, &put_off, Precondition::None)?);
+            }
+            None => free.push(delivery),
+        }
+    }
+    store.write(held).await.map(|_| free)
+}
+
+/// Fails unless each was accepted or refused for its own sake, so a webhook that is down gets a few calls after each
+/// pause, however many firings wait.
+async fn send(job: &Job<'_>, webhook: &Webhook, batch: Vec<&Delivery>, note: &mut FaultNote<'_>) -> Result<()> {
+    let Job { rules, rule, .. } = job;
+    let outcomes = join_all(batch.iter().map(|delivery| rules.courier.send(webhook, &delivery.firing))).await;
+    let mut requests = Vec::new();
+    for (delivery, outcome) in batch.iter().zip(&outcomes) {
+        if outcome.is_ok() { &ACCEPTED } else { &FAILURES }.inc();
+        requests.push(match outcome {
+            Ok(()) => store::remove::<Delivery>(&rule.uid, &delivery.key()),
+            Err(error) => {
+                let postponed = delivery.postponed(rules.clock.now(), error.kind == REFUSED);
+                store::put(&rule.uid, &delivery.key(), &postponed, Precondition::None)?
+            }
+        });
+    }
+    rules.store.write(requests).await?;
+    for outcome in outcomes {
+        match outcome {
+            Ok(()) => note.relent(),
+            Err(error) if error.kind == REFUSED => note.record(&error).await,
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(())
 }

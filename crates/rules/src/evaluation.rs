@@ -93,9 +93,10 @@ impl<'a> Evaluator<'a> {
         Ok(())
     }
 
-    /// Evaluates a window that has had late events. Only its condition can fire.
+    /// Evaluates a window that has had late events. Those can make a group fire or return, but not resolve.
     pub async fn revisit(&self, end: i64, recorder: &mut dyn Recorder) -> Result<()> {
-        self.test_condition(end, true, Unresolved::default(), recorder).await
+        let silent = Unresolved { silent: recorder.unresolved().silent.clone(), ..Unresolved::default() };
+        self.test_condition(end, true, silent, recorder).await
     }
 
     async fn test_condition(

@@ -53,15 +53,21 @@ impl<'a> FaultNote<'a> {
         self.pauses = PAUSES.build();
     }
 
-    /// Also waits, for longer after each failure in a row.
+    /// Records the error and waits, for longer after each failure in a row.
     pub async fn fail(&mut self, error: &Error) {
-        if self.stored.as_ref().is_none_or(|stored| stored.as_ref() != Some(&error.reason)) {
-            tracing::warn!(rule = self.job.rule.name, %error, "a rule's {} failed, and will be tried again", self.part);
+        self.record(error).await;
+        tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
+    }
+
+    pub async fn record(&mut self, error: &Error) {
+        let index = error.index.as_ref().filter(|index| !error.reason.contains(&format!("[{index}]")));
+        let reason = index.map_or_else(|| error.reason.clone(), |index| format!("in index [{index}]: {error}"));
+        if self.stored.as_ref().is_none_or(|stored| stored.as_ref() != Some(&reason)) {
+            tracing::warn!(rule = self.job.rule.name, reason, "a rule's {} failed, and will be tried again", self.part);
         }
-        if let Err(error) = self.set(Some(error.reason.clone())).await {
+        if let Err(error) = self.set(Some(reason)).await {
             tracing::debug!(rule = self.job.rule.name, %error, "cannot note why a rule failed");
         }
-        tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
     }
 
     async fn set(&mut self, reason: Option<String>) -> Result<()> {

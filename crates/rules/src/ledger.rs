@@ -117,7 +117,8 @@ impl<'a> Ledger<'a> {
         FIRINGS.inc_by(firings.len() as u64);
         if rule.has_webhook() {
             let put = |firing: &&Firing| {
-                store::put(&rule.uid, &firing.id(), &Delivery::new((*firing).clone()), Precondition::None)
+                let delivery = Delivery::new((*firing).clone());
+                store::put(&rule.uid, &delivery.key(), &delivery, Precondition::None)
             };
             let requests = firings.iter().map(put).try_collect()?;
             rules.store.write(requests).await?;

@@ -77,13 +77,12 @@ impl Progress {
         self.late.first().map_or(self.settled, |&late| late.min(self.settled))
     }
 
-    /// Returns whether anything has changed. Fewer documents are a deletion, which is no reason to fire.
+    /// Returns whether anything has changed. A step that has lost all its documents, as to retention, does not count.
     fn compare(&mut self, survey: &Survey, windows: Windows) -> bool {
         let mut has_changed = false;
         for (&start, digest) in survey.steps.range(..self.done) {
-            let known = self.steps.get(&start).copied().unwrap_or_default();
-            has_changed |= *digest != known;
-            if *digest != known && digest.docs >= known.docs {
+            if self.steps.get(&start) != Some(digest) {
+                has_changed = true;
                 self.late.extend(windows.covering(start).filter(|end| (self.settled + 1..=self.done).contains(end)));
             }
         }

@@ -8,6 +8,7 @@ use shardfold_model::Result;
 use crate::Rules;
 use crate::catalog::{self, Rule};
 use crate::delivery::Delivery;
+use crate::evaluation::mappings;
 use crate::fault::{self, Fault};
 use crate::runner::Progress;
 use crate::spec::Spec;
@@ -32,6 +33,8 @@ struct Standing {
     /// Those that wait to be evaluated again.
     late_windows: usize,
     pending_deliveries: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    warning: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -77,7 +80,8 @@ impl Rules {
         for (rule, (stored, _), (evaluation, _), (delivery, _)) in
             itertools::izip!(rules, progress, evaluations, deliveries)
         {
-            let Spec { windows, is_enabled, .. } = Spec::parse(&rule.body)?;
+            let spec = Spec::parse(&rule.body)?;
+            let Spec { windows, is_enabled, .. } = spec;
             let progress = Progress::of(rule, windows, stored);
             let fault = evaluation.filter(|_| is_enabled).or(delivery.filter(|_| rule.has_webhook()));
             let lag = self.clock.now() - (progress.done + windows.step + windows.delay);
@@ -91,9 +95,18 @@ impl Rules {
                 lag_millis: if is_enabled { lag.max(0) } else { 0 },
                 late_windows: progress.late.len(),
                 pending_deliveries: pending.get(&rule.uid).and_then(Value::as_u64).unwrap_or(0),
+                warning: self.warning(rule, &spec),
             };
             standings.push((Some(standing), fault));
         }
         Ok(standings)
+    }
+
+    /// A field may be yet to come, or misspelt.
+    fn warning(&self, rule: &Rule, spec: &Spec) -> Option<String> {
+        let mappings = mappings(&rule.targets(spec, &self.coordinator.metadata.snapshot()).ok()?);
+        let is_unmapped = |field: &&String| mappings.iter().all(|mapping| mapping.field(field).is_none());
+        let field = [&spec.time_field].into_iter().chain(&spec.group_by).find(is_unmapped)?;
+        Some(format!("no index of [{}] has the field [{field}] yet, so the rule sees no events", spec.index))
     }
 }

@@ -23,6 +23,8 @@ use crate::template::{self, Syntax};
 const MASK: &str = "<secret>";
 const IDEMPOTENCY_KEY: &str = "idempotency-key";
 const OWN_HEADERS: [&str; 5] = [IDEMPOTENCY_KEY, "host", "content-length", "transfer-encoding", "connection"];
+/// The kind of error for an answer that objects to one firing, and so says nothing of the next.
+pub const REFUSED: ErrorKind = ErrorKind::IllegalArgument;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Under the name of its rule. Backups leave this kind out.
@@ -102,7 +104,11 @@ impl Courier {
         let request = client.post(&webhook.url).headers(webhook.header_map()?).header(IDEMPOTENCY_KEY, firing.id());
         match request.body(body).send().await.map_err(failure)?.status() {
             status if status.is_success() => Ok(()),
-            status => Err(Error::new(ErrorKind::Rejected, format!("the webhook answered {status}"))),
+            status => {
+                let is_refusal = status.is_client_error() && !matches!(status.as_u16(), 401 | 403 | 404 | 408 | 429);
+                let kind = if is_refusal { REFUSED } else { ErrorKind::Rejected };
+                Err(Error::new(kind, format!("the webhook answered {status}")))
+            }
         }
     }
 }

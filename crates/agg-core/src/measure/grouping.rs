@@ -51,7 +51,9 @@ impl Grouping {
         let keys = group_by.iter().map(key).collect::<Result<_>>()?;
         let (mut readings, mut states) = (Vec::new(), 0);
         for (name, measure) in measures {
-            let reading = Reading::new(name, &measure, set_limit, &mut parser)?;
+            let mut fields = mappings.iter().filter_map(|mapping| mapping.field(measure.field.as_ref()?));
+            let has_sketches = fields.any(|field| field.sketch_field.is_some());
+            let reading = Reading::new(name, &measure, set_limit, has_sketches, &mut parser)?;
             let place = if reading.has_state() { states } else { usize::MAX };
             states += usize::from(reading.has_state());
             readings.push((reading, place));

@@ -29,6 +29,8 @@ pub struct Reading {
     /// What a document must match to count.
     filters: Vec<Value>,
     set_limit: usize,
+    /// Whether its numbers stand for distributions, whose sketches its percentiles must merge.
+    has_sketches: bool,
 }
 
 impl Values {
@@ -83,7 +85,13 @@ impl Values {
 }
 
 impl Reading {
-    pub fn new(name: &str, measure: &Measure, set_limit: usize, parser: &mut Parser) -> Result<Self> {
+    pub fn new(
+        name: &str,
+        measure: &Measure,
+        set_limit: usize,
+        has_sketches: bool,
+        parser: &mut Parser,
+    ) -> Result<Self> {
         let (function, mut filters) = (measure.function, Vec::from_iter(measure.filter.clone()));
         let values = match (&measure.field, function) {
             (None, _) if function.counts_documents() => None,
@@ -96,7 +104,7 @@ impl Reading {
             (Some(field), Function::Dc | Function::Values) => Some(Values::new(name, field, ValueType::TERMS, parser)?),
             (Some(field), _) => Some(Values::new(name, field, all_numbers::TYPES, parser)?),
         };
-        Ok(Self { function, values, filters, set_limit })
+        Ok(Self { function, values, filters, set_limit, has_sketches })
     }
 
     /// Whether it needs more than the group's count.
@@ -123,6 +131,7 @@ impl Reading {
                     Function::Min | Function::Earliest => "min",
                     Function::Max | Function::Latest => "max",
                     Function::Variance | Function::Stddev => "extended_stats",
+                    _ if self.has_sketches => "percentiles",
                     _ => "all_numbers",
                 };
                 Some(json!({kind: {"field": field}}))
@@ -189,6 +198,10 @@ impl Reading {
             (State::Numbers(sorted), Some(percent)) => {
                 let nearest = sorted.get((sorted.len() * percent).div_ceil(100).checked_sub(1)?)?;
                 return Some(values.as_written(values.number(*nearest)));
+            }
+            (State::Quantiles(sketch), Some(percent)) => {
+                let rank = (u128::from(sketch.count()) * percent as u128).div_ceil(100).checked_sub(1)?;
+                return Some(values.as_written(sketch.value_at(rank as u64, false).into()));
             }
             (State::Numbers(numbers), None) => &values.summarise(numbers),
             (State::Summary(summary), _) => summary,
