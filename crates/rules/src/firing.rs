@@ -116,7 +116,7 @@ pub async fn ensure_index(coordinator: &Coordinator) -> Result<()> {
         "group": {"type": "object", "subobjects": false}, "unindexed": unindexed,
     });
     let spec = json!({
-        "settings": {"mapping.total_fields.limit": 10_000},
+        "settings": {"mapping.total_fields.limit": 10_000, "refresh_interval": "250ms"},
         "mappings": {"dynamic_templates": templates, "properties": properties},
     });
     match coordinator
