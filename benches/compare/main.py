@@ -19,7 +19,7 @@ from measure import Bench, Timing
 from persisted import METRICS, measure_load, measure_rollup
 from questions import Question, Search
 from report import Report, cell
-from servers import OpenSearch, Server, Shardfold
+from servers import Cluster, OpenSearch, Server, Shardfold
 from suites import Files, events, flights, orders, shuffled
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -50,7 +50,7 @@ def parse_options() -> Namespace:
     add("--seed", type=positive, default=1, help="default: 1")
     add("--runs", type=positive, default=9, help="timed runs of each query (default: 9)")
     add("--only", nargs="+", metavar="QUERY", help="leave out the other queries")
-    add("--peers", nargs="*", choices=PEERS, default=PEERS, help="default: all")
+    add("--peers", nargs="*", choices=[*PEERS, "cluster"], default=PEERS, help="default: all but cluster")
     add("--ingest", action="store_true", help="load afresh, for the ingest rate and the size on disk")
     add("--first-run", nargs="?", choices=["each", "once"], const="each", help="restart for each query, or only once")
     add("--startup", action="store_true", help="time from the start of a server to its first answer")
@@ -106,6 +106,8 @@ def choose_engines(bench: Bench, options: Namespace) -> list[Engine]:
     engines: list[Engine] = [Shardfold(folder / f"shardfold-{shards}", shards, options.binary, options.memory)]
     if "opensearch" in options.peers:
         engines.append(OpenSearch(folder / f"opensearch-{shards}", shards, options.work / "opensearch", options.heap))
+    if "cluster" in options.peers:
+        engines.append(Cluster(folder / f"cluster-{shards}", shards, options.binary, options.memory))
     if bench.reference and "clickhouse" in options.peers:
         engines.append(ClickHouse("clickhouse", folder / "clickhouse"))
     if bench.reference and "duckdb" in options.peers:
@@ -137,9 +139,10 @@ def measure(
 
 
 def measure_persisted(bench: Bench, engines: list[Engine], report: Report, options: Namespace) -> None:
-    ours, *peers = (engine for engine in engines if isinstance(engine, Server))
+    [ours] = (engine for engine in engines if isinstance(engine, Shardfold))
+    opensearch = next((engine for engine in engines if isinstance(engine, OpenSearch)), None)
     for tag in METRICS:
-        report.rollups[tag] = measure_rollup(bench, tag, ours, next(iter(peers), None))
+        report.rollups[tag] = measure_rollup(bench, tag, ours, opensearch)
     if options.ingest:
         scratch = Shardfold(bench.files.folder / "shardfold-persisted", options.shards, options.binary, options.memory)
         report.persisted_ingest = measure_load(bench, "plain", scratch)

@@ -18,6 +18,7 @@ STYLES = {
     "opensearch": ("#c2410c", "s"),
     "clickhouse": ("#ca8a04", "^"),
     "duckdb": ("#64748b", "D"),
+    "cluster": ("#0d9488", "v"),
 }
 
 Timings = dict[str, dict[str, Timing]]

@@ -1,4 +1,4 @@
-"""shardfold and OpenSearch, each a process of ours on free loopback ports."""
+"""shardfold and OpenSearch, as processes of ours on loopback."""
 
 import asyncio
 import os
@@ -31,6 +31,8 @@ BULK_CLIENTS = 2
 BULK_DOCUMENTS = 10_000
 START_SECONDS = 600
 KEEP_ALIVE_SECONDS = 5
+CLUSTER_SCRIPT = Path(__file__).resolve().parents[2] / "scripts" / "cluster"
+CLUSTER_PORT = 19_500
 
 
 class Client:
@@ -159,10 +161,27 @@ class Shardfold(Server):
         self.command = [str(binary), "serve", f"--data={folder}", *([f"--memory={memory}"] if memory else [])]
 
     def spawn(self, http_port: int, node_port: int, **options: Any) -> "subprocess.Popen[bytes]":
-        # The user's settings might name a real cluster.
-        environment = {name: value for name, value in os.environ.items() if not name.startswith("SHARDFOLD_")}
         addresses = [f"--http={LOOPBACK}:{http_port}", f"--grpc={LOOPBACK}:{node_port}"]
-        return subprocess.Popen(self.command + addresses, env=environment, **options)
+        return subprocess.Popen(self.command + addresses, env=clean_environment(), **options)
+
+
+class Cluster(Server):
+    """Two shard nodes behind a separate coordinator. etcd keeps its addresses, so the ports are fixed."""
+
+    def __init__(self, folder: Path, shards: int, binary: Path, memory: str | None) -> None:
+        super().__init__("cluster", folder, shards)
+        own = {"SHARDFOLD_BIN": binary, "SHARDFOLD_MEMORY": memory or "4GiB"}
+        own |= {"CLUSTER_DIR": folder, "CLUSTER_PORT": str(CLUSTER_PORT)}
+        self.environment = clean_environment() | {name: str(value) for name, value in own.items()}
+
+    def spawn(self, http_port: int, node_port: int, **options: Any) -> "subprocess.Popen[bytes]":
+        self.port, self.client = CLUSTER_PORT + 2, Client(CLUSTER_PORT + 2)
+        script = '"$0" up 2 --roles shard && "$0" up 3 --roles coordinator && exec sleep infinity'
+        return subprocess.Popen(["sh", "-c", script, CLUSTER_SCRIPT], env=self.environment, **options)
+
+    def stop(self) -> None:
+        super().stop()
+        subprocess.run([CLUSTER_SCRIPT, "down"], env=self.environment, stdout=subprocess.DEVNULL, check=True)
 
 
 class OpenSearch(Server):
@@ -212,3 +231,8 @@ class OpenSearch(Server):
         # The package leaves out its empty folders. The last one marks a whole installation.
         for folder in ("logs", "plugins"):
             (self.home / folder).mkdir(exist_ok=True)
+
+
+def clean_environment() -> dict[str, str]:
+    """The user's settings might name a real cluster."""
+    return {name: value for name, value in os.environ.items() if not name.startswith("SHARDFOLD_")}
