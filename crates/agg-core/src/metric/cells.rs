@@ -7,6 +7,8 @@ use crate::sketch::{FloatSum, Number, Summary};
 const KERNEL_LANES: usize = 16;
 
 pub trait Cell<V: Copy>: Copy + Default + Send + 'static {
+    const COUNTS: bool = false;
+
     fn add(&mut self, value: V);
 
     #[inline]
@@ -16,7 +18,7 @@ pub trait Cell<V: Copy>: Copy + Default + Send + 'static {
 
     fn write(&self, summary: &mut Summary);
 
-    /// How many values it was given, or zero if it does not count them.
+    /// How many values it was given, if it [counts](Self::COUNTS) them.
     #[inline(always)]
     fn count(&self) -> u64 {
         0
@@ -105,6 +107,8 @@ impl Scalar for f64 {
 }
 
 impl<V: Copy, A: Cell<V>, B: Cell<V>> Cell<V> for (A, B) {
+    const COUNTS: bool = A::COUNTS || B::COUNTS;
+
     #[inline(always)]
     fn add(&mut self, value: V) {
         self.0.add(value);
@@ -133,6 +137,8 @@ impl<V: Copy, A: Cell<V>, B: Cell<V>> Cell<V> for (A, B) {
 }
 
 impl<V: Copy> Cell<V> for Count {
+    const COUNTS: bool = true;
+
     #[inline(always)]
     fn add(&mut self, _: V) {
         self.0 += 1;

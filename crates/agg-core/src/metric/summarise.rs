@@ -47,7 +47,12 @@ pub fn summaries_of<const N: usize>(state: &State) -> Option<&[Summary; N]> {
 }
 
 fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
+    // A count beside each sum spares the parent its own, unless it pushes the cells out of the cache.
+    const MAX_COUNTED_SUMS: u64 = 1 << 18;
     match parts {
+        Parts::Just(Stat::Sum) if scope.buckets > MAX_COUNTED_SUMS => {
+            Summariser::<V, Sum>::collector(reader, parts, scope)
+        }
         Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, (Count, Extremes<V>)>::collector(reader, parts, scope),
         Parts::Just(_) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
         Parts::Stats => Summariser::<V, ((Count, Sum), Extremes<V>)>::collector(reader, parts, scope),
@@ -152,7 +157,7 @@ impl<V: Readable, C: Cell<V>> Metric for Summariser<V, C> {
     }
 
     fn counts_documents(&self) -> bool {
-        self.reader.has_one_value_each()
+        C::COUNTS && self.reader.has_one_value_each()
     }
 
     #[inline]
