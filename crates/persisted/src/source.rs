@@ -17,9 +17,6 @@ use xxhash_rust::xxh3::xxh3_64;
 use crate::cells::Ranges;
 use crate::definition::{Definition, Spec};
 
-/// For our own searches, which only the memory budget bounds and in which no date depends on the clock.
-pub const UNLIMITED: SearchOptions = SearchOptions { now: 0, max_buckets: usize::MAX, max_result_window: usize::MAX };
-
 /// What one search collects at most, unless a single cell has more.
 const BATCH_CELLS: usize = 4096;
 const BATCH_DOCS: u64 = 2 << 20;
@@ -104,7 +101,8 @@ impl SourceShard {
             return Ok(BTreeMap::new());
         }
         let query = DigestQuery { field: self.definition.spec.time_field.clone(), width, ranges: ranges.cover() };
-        let mut digests = self.reader.search(SearchRequest::for_digests(query, UNLIMITED)?).await?.0.into_digests();
+        let mut digests =
+            self.reader.search(SearchRequest::for_digests(query, SearchOptions::UNLIMITED)?).await?.0.into_digests();
         if digests.index_version > self.index.definition.version {
             // The view may have a field whose type this node would have to guess.
             return Err(Error::new(ErrorKind::MappingOutdated, "the index's mapping keeps changing; try again"));
@@ -159,7 +157,7 @@ fn collection(
     let Spec { time_field, query, .. } = &definition.spec;
     let cells = Collection { time_field, query, width, ranges: &ranges.cover(), has_several_times };
     let body = definition.layout(definition.revision())?.search(&cells);
-    SearchRequest::parse(body, std::slice::from_ref(mapping), UNLIMITED)
+    SearchRequest::parse(body, std::slice::from_ref(mapping), SearchOptions::UNLIMITED)
 }
 
 impl Batches {

@@ -10,16 +10,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use shardfold_agg_core::data::{Digest, within};
-use shardfold_agg_core::search::SearchRequest;
+use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_cluster::{IndexSpec, IndicesOptions, Metadata, Rights, Target};
-use shardfold_coordinator::{Change, Coordinator, DeleteByQuery, Scope, Search, ShardReader, WriteRequest, offload};
+use shardfold_coordinator::{Change, Coordinator, Scope, Search, ShardReader, WriteRequest, offload};
 use shardfold_model::json::Object;
 use shardfold_model::mapping::Mapping;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Maintenance, Precondition, RefreshPolicy};
 
 use crate::cells::Ranges;
-use crate::source::UNLIMITED;
 
 /// More than any store has, since a search for all records must give a size.
 const MAX_SOURCES: usize = 1 << 30;
@@ -153,7 +152,8 @@ impl StoreReader {
             "query": {"bool": {"filter": [within, {"term": {"width": width}}, {"terms": {"index": indices}}]}},
             "aggs": {"heads": {"terms": {"field": "head", "size": u32::MAX, "order": {"_key": "asc"}}}},
         });
-        let (reduction, _) = shard.search(SearchRequest::parse(body, &self.mappings, UNLIMITED)?).await?;
+        let (reduction, _) =
+            shard.search(SearchRequest::parse(body, &self.mappings, SearchOptions::UNLIMITED)?).await?;
         for term in reduction.terms() {
             let head: Head = decode(term)?;
             heads.entry((head.index.clone(), head.shard)).or_default().insert(head.start, head);
@@ -175,7 +175,7 @@ impl StoreReader {
     async fn sources(&mut self, query: Value, size: usize) -> Result<Vec<String>> {
         let Some(shard) = &mut self.shard else { return Ok(Vec::new()) };
         let body = json!({"query": query, "size": size, "sort": ["_doc"]});
-        shard.sources(SearchRequest::parse(body, &self.mappings, UNLIMITED)?).await
+        shard.sources(SearchRequest::parse(body, &self.mappings, SearchOptions::UNLIMITED)?).await
     }
 }
 
@@ -224,18 +224,11 @@ impl Store<'_> {
 
     /// Returns how many documents it deleted. One that was written or deleted meanwhile is a conflict.
     pub async fn delete(self, query: Value, proceed_on_conflicts: bool) -> Result<u64> {
-        let deletion = DeleteByQuery {
-            scope: self.scope(),
-            query,
-            sort: None,
-            batch_size: None,
-            max_docs: None,
-            proceed_on_conflicts,
-            refresh: true,
-            wait: Default::default(),
-        };
-        let report = self.coordinator.delete_by_query(deletion).await?;
-        report.failures.into_iter().next().map_or(Ok(report.deleted), |failure| Err(failure.error))
+        let deleted = self.coordinator.delete_matching(self.scope(), query, proceed_on_conflicts).await?;
+        if deleted > 0 {
+            self.refresh().await?;
+        }
+        Ok(deleted)
     }
 
     /// The size of all the states.

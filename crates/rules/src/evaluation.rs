@@ -13,12 +13,12 @@ use shardfold_coordinator::offload;
 use shardfold_model::mapping::Mapping;
 use shardfold_model::{ErrorKind, Result};
 
+use crate::Rules;
 use crate::history::{Finding, Unresolved};
 use crate::judge::{Judge, Pick};
 use crate::originals::Originals;
 use crate::spec::Spec;
 use crate::survey::Survey;
-use crate::{Rules, UNLIMITED};
 
 /// The groups of a page, unless they do not fit in memory.
 const PAGE_GROUPS: usize = 1 << 14;
@@ -152,7 +152,8 @@ impl<'a> Evaluator<'a> {
     }
 
     async fn next_page(&self, grouping: &Grouping, pages: &mut Pages, may_have_events: bool) -> Result<GroupsPage> {
-        let (within, options) = (self.within(pages.times.clone()), SearchOptions { now: pages.times.end, ..UNLIMITED });
+        let (within, options) =
+            (self.within(pages.times.clone()), SearchOptions { now: pages.times.end, ..SearchOptions::UNLIMITED });
         let mut answer = None;
         while may_have_events && answer.is_none() {
             let request = grouping.request(&within, &self.spec.filter, pages.after.as_ref(), pages.size, options)?;

@@ -30,7 +30,6 @@ mod windows;
 
 use std::sync::Arc;
 
-use shardfold_agg_core::search::SearchOptions;
 use shardfold_cluster::Scheduler;
 use shardfold_coordinator::Coordinator;
 use tokio::sync::Semaphore;
@@ -41,9 +40,6 @@ pub use status::Status;
 
 /// Searches for each core that rules may have under way. More would only lengthen the queue that users' searches join.
 const SEARCHES_PER_CORE: usize = 4;
-
-/// For our own searches, which only the memory budget bounds.
-const UNLIMITED: SearchOptions = SearchOptions { now: 0, max_buckets: usize::MAX, max_result_window: usize::MAX };
 
 pub struct Rules {
     coordinator: Arc<Coordinator>,

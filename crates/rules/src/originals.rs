@@ -3,14 +3,13 @@
 use std::collections::HashMap;
 
 use serde_json::{Value, json};
-use shardfold_agg_core::search::{RenderOptions, SearchRequest};
+use shardfold_agg_core::search::{RenderOptions, SearchOptions, SearchRequest};
 use shardfold_cluster::Target;
 use shardfold_coordinator::{Coordinator, Reservation};
 use shardfold_model::Result;
 use shardfold_model::index::ARRIVAL_FIELD;
 use shardfold_script::Operand;
 
-use crate::UNLIMITED;
 use crate::evaluation::mappings;
 
 const DOCUMENTS_PER_SEARCH: usize = 1024;
@@ -38,7 +37,7 @@ impl Originals {
             // An index and its restored copy have the same stamps.
             let size = stamps.len() * targets.len();
             let body = json!({"query": query, "size": size, "sort": [ARRIVAL_FIELD], "_source": fields});
-            let request = SearchRequest::parse(body, &mappings(targets), UNLIMITED)?;
+            let request = SearchRequest::parse(body, &mappings(targets), SearchOptions::UNLIMITED)?;
             let (reduction, hits) = coordinator.reduce(targets, request).await?;
             let bytes: usize = hits.iter().flatten().map(|(_, member)| member.get().len()).sum();
             originals.memory.add(bytes * PARSED_BYTES_PER_BYTE)?;

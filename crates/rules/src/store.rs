@@ -6,14 +6,13 @@ use std::time::Instant;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use shardfold_agg_core::search::SearchRequest;
+use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_cluster::{IndexSpec, IndicesOptions, Rights, Target};
-use shardfold_coordinator::{Change, Coordinator, DeleteByQuery, GetRequest, Scope, Search, WriteRequest};
+use shardfold_coordinator::{Change, Coordinator, GetRequest, Scope, Search, WriteRequest};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Maintenance, Precondition, RefreshPolicy};
 
-use crate::UNLIMITED;
 use crate::shared::Shared;
 
 pub const INDEX: &str = ".shardfold-rules";
@@ -112,7 +111,11 @@ impl Store {
     ) -> Result<Vec<(String, T)>> {
         let target = self.target()?;
         let body = json!({"query": matching::<T>(rule, query), "size": size, "sort": [order]});
-        let request = SearchRequest::parse(body, std::slice::from_ref(&target.index.definition.mapping), UNLIMITED)?;
+        let request = SearchRequest::parse(
+            body,
+            std::slice::from_ref(&target.index.definition.mapping),
+            SearchOptions::UNLIMITED,
+        )?;
         let Some(mut shard) = self.coordinator.shard_readers(&target)?.pop() else { return Ok(Vec::new()) };
         let sources = shard.sources(request).await?;
         sources.iter().map(|source| decode(source).map(|document| (document.key, document.body))).collect()
@@ -132,18 +135,7 @@ impl Store {
 
     /// Spares documents that change meanwhile.
     pub async fn delete(&self, query: Value) -> Result<()> {
-        let deletion = DeleteByQuery {
-            scope: scope(),
-            query,
-            sort: None,
-            batch_size: None,
-            max_docs: None,
-            proceed_on_conflicts: true,
-            refresh: false,
-            wait: Default::default(),
-        };
-        let report = self.coordinator.delete_by_query(deletion).await?;
-        report.failures.into_iter().next().map_or(Ok(()), |failure| Err(failure.error))
+        self.coordinator.delete_matching(scope(), query, true).await.map(drop)
     }
 
     fn target(&self) -> Result<Target> {

@@ -8,14 +8,14 @@ use std::time::Instant;
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::Itertools;
 use shardfold_agg_core::data::{Digest, DigestQuery};
-use shardfold_agg_core::search::SearchRequest;
+use shardfold_agg_core::search::{SearchOptions, SearchRequest};
 use shardfold_cluster::Target;
 use shardfold_model::Result;
 use shardfold_wire::Maintenance;
 
+use crate::Rules;
 use crate::shared::Shared;
 use crate::spec::Spec;
-use crate::{Rules, UNLIMITED};
 
 const CONCURRENT_SHARDS: usize = 16;
 
@@ -88,7 +88,7 @@ impl Rules {
         for index in indices {
             let known_version = index.definition.version;
             for mut shard in coordinator.shard_readers(&Target { index, filter: None, routing: None })? {
-                let request = SearchRequest::for_digests(query.clone(), UNLIMITED)?;
+                let request = SearchRequest::for_digests(query.clone(), SearchOptions::UNLIMITED)?;
                 asks.push(
                     async move { Result::<_>::Ok((shard.search(request).await?.0.into_digests(), known_version)) },
                 );

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 use shardfold_cluster::{Right, Rights};
-use shardfold_coordinator::{Change, Coordinator, DeleteByQuery, Scope, Versioning, Wait, WriteOptions, WriteRequest};
+use shardfold_coordinator::{Change, Coordinator, Scope, Versioning, WriteOptions, WriteRequest};
 use shardfold_model::Result;
 use shardfold_wire::RefreshPolicy;
 use xxhash_rust::xxh3::xxh3_128;
@@ -50,18 +50,8 @@ pub async fn overwrite(
 /// Deletes the samples of `metric` before a time, and returns their number.
 pub async fn expire(coordinator: &Arc<Coordinator>, metric: &str, millis: i64) -> Result<u64> {
     let is_old = json!({"range": {field::TIME: {"lt": millis, "format": "epoch_millis"}}});
-    let deletion = DeleteByQuery {
-        scope: Scope { indices: PATTERN.into(), ..Scope::default() },
-        query: json!({"bool": {"filter": [{"term": {field::METRIC: metric}}, is_old]}}),
-        sort: None,
-        batch_size: None,
-        max_docs: None,
-        proceed_on_conflicts: true,
-        refresh: false,
-        wait: Wait::default(),
-    };
-    let report = coordinator.delete_by_query(deletion).await?;
-    report.failures.into_iter().next().map_or(Ok(report.deleted), |failure| Err(failure.error))
+    let query = json!({"bool": {"filter": [{"term": {field::METRIC: metric}}, is_old]}});
+    coordinator.delete_matching(Scope { indices: PATTERN.into(), ..Scope::default() }, query, true).await
 }
 
 /// Stored ids depend on this spelling.

@@ -47,6 +47,11 @@ pub struct SearchOptions {
     pub max_result_window: usize,
 }
 
+impl SearchOptions {
+    /// For the features' own searches, which only the memory budget bounds and in which no date depends on the clock.
+    pub const UNLIMITED: Self = Self { now: 0, max_buckets: usize::MAX, max_result_window: usize::MAX };
+}
+
 impl SearchRequest {
     /// Parses a `_search` body against the mappings of all the indices that it names.
     pub fn parse(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {

@@ -46,6 +46,20 @@ pub struct DeleteFailure {
 }
 
 impl Coordinator {
+    /// For the features' own upkeep. Returns how many documents it deleted, or the first failure.
+    pub async fn delete_matching(
+        self: &Arc<Self>,
+        scope: Scope,
+        query: Value,
+        proceed_on_conflicts: bool,
+    ) -> Result<u64> {
+        let (sort, batch_size, max_docs, wait) = (None, None, None, Wait::default());
+        let deletion =
+            DeleteByQuery { scope, query, sort, batch_size, max_docs, proceed_on_conflicts, refresh: false, wait };
+        let report = self.delete_by_query(deletion).await?;
+        report.failures.into_iter().next().map_or(Ok(report.deleted), |failure| Err(failure.error))
+    }
+
     pub async fn delete_by_query(self: &Arc<Self>, deletion: DeleteByQuery) -> Result<DeleteReport> {
         let indices = self.indices(&deletion.scope.indices, deletion.scope.options.clone())?;
         let rights = deletion.scope.options.rights.clone();
