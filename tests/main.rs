@@ -23,6 +23,8 @@ mod rules;
 mod scenarios;
 mod security;
 mod serve;
+#[cfg(feature = "sql")]
+mod sql;
 mod statsd;
 mod top_terms;
 mod transport;

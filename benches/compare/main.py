@@ -20,6 +20,7 @@ from persisted import METRICS, measure_load, measure_rollup
 from questions import Question, Search
 from report import Report, cell
 from servers import Cluster, OpenSearch, Server, Shardfold
+from sql import ShardfoldSql
 from suites import Files, events, flights, orders, shuffled
 
 PROJECT = Path(__file__).resolve().parents[2]
@@ -51,6 +52,7 @@ def parse_options() -> Namespace:
     add("--runs", type=positive, default=9, help="timed runs of each query (default: 9)")
     add("--only", nargs="+", metavar="QUERY", help="leave out the other queries")
     add("--peers", nargs="*", choices=[*PEERS, "cluster"], default=PEERS, help="default: all but cluster")
+    add("--sql", action="store_true", help="also ask shardfold in SQL")
     add("--ingest", action="store_true", help="load afresh, for the ingest rate and the size on disk")
     add("--first-run", nargs="?", choices=["each", "once"], const="each", help="restart for each query, or only once")
     add("--startup", action="store_true", help="time from the start of a server to its first answer")
@@ -91,7 +93,7 @@ def compare(name: str, questions: list[Question | Search], options: Namespace) -
             ingest = bench.prepare(engine, afresh=options.ingest)
             if engine in engines:
                 report.versions[engine.name] = engine.version()
-                report.ingest |= {engine.name: ingest} if ingest else {}
+                report.ingest |= {engine.name: ingest} if ingest and not isinstance(engine, ShardfoldSql) else {}
         # What was measured is kept even after Ctrl-C.
         running.callback(report.save, results)
         measure(bench, engines, questions, report, options)
@@ -103,7 +105,8 @@ def compare(name: str, questions: list[Question | Search], options: Namespace) -
 
 def choose_engines(bench: Bench, options: Namespace) -> list[Engine]:
     folder, shards = bench.files.folder, options.shards
-    engines: list[Engine] = [Shardfold(folder / f"shardfold-{shards}", shards, options.binary, options.memory)]
+    ours = Shardfold(folder / f"shardfold-{shards}", shards, options.binary, options.memory)
+    engines: list[Engine] = [ours, ShardfoldSql(ours)] if options.sql and bench.reference else [ours]
     if "opensearch" in options.peers:
         engines.append(OpenSearch(folder / f"opensearch-{shards}", shards, options.work / "opensearch", options.heap))
     if "cluster" in options.peers:

@@ -13,8 +13,10 @@ from measure import Ingest, Timing
 from persisted import Rollup
 
 OURS = "shardfold"
+OURS_IN_SQL = "shardfold-sql"
 STYLES = {
     OURS: ("#1d4ed8", "o"),
+    OURS_IN_SQL: ("#1d4ed8", "x"),
     "opensearch": ("#c2410c", "s"),
     "clickhouse": ("#ca8a04", "^"),
     "duckdb": ("#64748b", "D"),
@@ -41,8 +43,10 @@ class Report:
 
     def faults(self) -> list[str]:
         """The questions that shardfold failed or got wrong."""
-        sections = self._sections().values()
-        return sorted({name for timings in sections for name, row in timings.items() if row[OURS].is_faulty})
+        rows = [pair for timings in self._sections().values() for pair in timings.items()]
+        return sorted(
+            {name for name, row in rows if any(row[own].is_faulty for own in row.keys() & {OURS, OURS_IN_SQL})}
+        )
 
     def markdown(self) -> str:
         versions = ", ".join(f"{engine} {version}" for engine, version in self.versions.items())
@@ -105,7 +109,8 @@ def rollup_cells(rollup: Rollup) -> list[str]:
 
 def speedup(row: dict[str, Timing], peer: str | None = None) -> float | None:
     """Over one peer, or over the fastest. A wrong answer of ours has none."""
-    times = [timing.ms for engine, timing in row.items() if timing.ms and engine != OURS and peer in (None, engine)]
+    peers = [timing for engine, timing in row.items() if engine not in (OURS, OURS_IN_SQL) and peer in (None, engine)]
+    times = [timing.ms for timing in peers if timing.ms]
     ours = row[OURS]
     return min(times) / ours.ms if times and ours.ms and not ours.is_faulty else None
 

@@ -54,7 +54,7 @@ def local(unit: str) -> Group:
 
 def histogram(field: str, width: int, *, is_count: bool = False) -> Group:
     """A count is whole and never negative, so SQL can divide it as an integer."""
-    step = f"$quotient({field}, {width})" if is_count else f"floor({field} / {width})"
+    step = f"$quotient({field}; {width})" if is_count else f"floor({field} / {width}.0)"
     return Group({"histogram": {"field": field, "interval": width, "min_doc_count": 1}}, [f"{step} * {width}"])
 
 

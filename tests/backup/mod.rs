@@ -5,6 +5,8 @@ mod folder;
 mod persisted;
 mod rules;
 mod s3;
+#[cfg(feature = "sql")]
+mod sql;
 
 use std::fs;
 use std::ops::Range;

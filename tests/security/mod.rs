@@ -5,6 +5,8 @@ mod cluster;
 mod leaks;
 mod routes;
 mod rules;
+#[cfg(feature = "sql")]
+mod sql;
 mod start;
 mod tls;
 

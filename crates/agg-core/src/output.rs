@@ -76,6 +76,8 @@ pub struct Outputs(pub Vec<Output>);
 pub struct Renderer {
     pub typed_keys: bool,
     pub total_hits_as_int: bool,
+    /// Whether the sum of no values is null, as it is in a table, and not zero.
+    pub has_null_sums: bool,
     pub fetched: HashMap<HitKey, FetchedHit>,
     pub max_buckets: usize,
     pub buckets: usize,

@@ -21,6 +21,8 @@ mod search;
 mod security;
 mod settings;
 mod snapshots;
+#[cfg(feature = "sql")]
+mod sql;
 mod statsd;
 mod strict_json;
 mod templates;
@@ -67,6 +69,8 @@ pub struct Services {
     pub rules: Arc<shardfold_rules::Rules>,
     pub backups: Arc<Backups>,
     pub statsd: Option<Arc<Statsd>>,
+    #[cfg(feature = "sql")]
+    pub sql: Arc<shardfold_sql::Sql>,
 }
 
 impl FromRef<Services> for Arc<Persisted> {
@@ -129,7 +133,10 @@ fn router() -> Router<Services> {
 }
 
 fn routes() -> Routes {
-    Routes::new()
+    let routes = Routes::new();
+    #[cfg(feature = "sql")]
+    let routes = routes.merge(sql::routes());
+    routes
         .merge(aliases::routes())
         .merge(allocation::routes())
         .merge(documents::routes())

@@ -12,6 +12,7 @@ use shardfold_model::json::choose;
 use shardfold_model::pattern::glob_matches;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::{Error, Result};
+use shardfold_wire::RefreshPolicy;
 
 use crate::answer::Failure;
 use crate::routes::rights_of;
@@ -111,6 +112,16 @@ impl Params {
         self.read("expand_wildcards", |states| options.expand_wildcards(states.split(',')))?;
         self.ignore(&["ignore_throttled"]);
         Ok(options)
+    }
+
+    pub(crate) fn refresh(&mut self) -> Result<Option<RefreshPolicy>> {
+        const POLICIES: &[(&str, RefreshPolicy)] = &[
+            ("true", RefreshPolicy::Immediate),
+            ("false", RefreshPolicy::None),
+            ("wait_for", RefreshPolicy::WaitFor),
+            ("", RefreshPolicy::Immediate),
+        ];
+        self.choice("refresh", POLICIES)
     }
 
     /// Consumes `timeout` and `wait_for_active_shards`.

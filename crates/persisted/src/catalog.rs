@@ -75,6 +75,11 @@ impl Persisted {
         Ok(self.catalog.all(&self.coordinator.metadata.snapshot())?.values().map(|found| found.name.clone()).collect())
     }
 
+    /// The `aggs` of its definition.
+    pub fn aggs(&self, name: &Name) -> Result<Value> {
+        Ok(self.definition(name)?.spec.aggs.clone())
+    }
+
     pub(crate) fn definition(&self, name: &Name) -> Result<Arc<Definition>> {
         self.catalog.get(&self.coordinator.metadata.snapshot(), name)
     }

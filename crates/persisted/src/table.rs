@@ -3,13 +3,12 @@
 use std::io::Write;
 
 use serde::Serialize;
+use serde_json::Value;
 use shardfold_agg_core::search::Rows;
+use shardfold_model::value::csv_cell;
 use shardfold_model::{Error, Result};
 
 use crate::Series;
-
-/// A spreadsheet runs a cell that starts with one of these.
-const FORMULA_STARTS: [char; 6] = ['=', '+', '-', '@', '\t', '\r'];
 
 impl Series {
     /// Serialises as `{"start": …, "end": …, "columns": […], "rows": [{…}]}`.
@@ -23,13 +22,25 @@ impl Series {
         Ok(self.covering(Table { columns: rows.columns().to_vec(), rows }))
     }
 
+    /// Each column's name and values.
+    pub fn columns(&self) -> Result<Vec<(String, Vec<Value>)>> {
+        let rows = self.table()?;
+        let mut columns: Vec<_> = rows.columns().iter().map(|name| (name.clone(), Vec::new())).collect();
+        for row in rows.iter() {
+            for ((_, values), value) in columns.iter_mut().zip(row) {
+                values.push(serde_json::to_value(value)?);
+            }
+        }
+        Ok(columns)
+    }
+
     pub fn write_csv(&self, out: impl Write) -> Result<()> {
         let (rows, mut writer) = (self.table()?, csv::Writer::from_writer(out));
         let mut write =
             |cells: Vec<String>| writer.write_record(cells).map_err(|error| Error::from(std::io::Error::from(error)));
-        write(rows.columns().iter().cloned().map(inert).collect())?;
+        write(rows.columns().iter().map(csv_cell).collect::<Result<_>>()?)?;
         for row in rows.iter() {
-            write(row.into_iter().map(cell).collect::<Result<_>>()?)?;
+            write(row.into_iter().map(csv_cell).collect::<Result<_>>()?)?;
         }
         Ok(writer.flush()?)
     }
@@ -42,17 +53,4 @@ impl Series {
             None => self.rendered.rows(),
         }
     }
-}
-
-fn cell(value: &impl Serialize) -> Result<String> {
-    let json = serde_json::to_string(value)?;
-    Ok(match json.as_bytes() {
-        b"null" => String::new(),
-        [b'"', ..] => inert(serde_json::from_str(&json)?),
-        _ => json,
-    })
-}
-
-fn inert(text: String) -> String {
-    if text.starts_with(FORMULA_STARTS) { format!("'{text}") } else { text }
 }

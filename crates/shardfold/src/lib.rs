@@ -1,6 +1,8 @@
 //! A distributed aggregation backend that speaks the OpenSearch API.
 
 mod config;
+#[cfg(feature = "sql")]
+mod history;
 mod member;
 mod node;
 mod security;

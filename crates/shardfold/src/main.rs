@@ -5,6 +5,8 @@ mod client;
 mod demo;
 mod import;
 mod loadtest;
+#[cfg(feature = "sql")]
+mod sql;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
@@ -35,6 +37,9 @@ enum Command {
     Demo(demo::DemoArgs),
     /// Load a CSV, JSON or Parquet file into an index
     Import(import::ImportArgs),
+    /// Run an SQL query and print a table, or open a prompt
+    #[cfg(feature = "sql")]
+    Sql(sql::SqlArgs),
     /// Make a certificate authority, and certificates for nodes
     Certs(certs::CertsArgs),
     /// Measure a running server under generated load
@@ -57,6 +62,8 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Serve(args) => block_on(serve(args)),
         Command::Demo(args) => block_on(demo::run(args)),
         Command::Import(args) => import::run(args),
+        #[cfg(feature = "sql")]
+        Command::Sql(args) => sql::run(args),
         Command::Certs(args) => certs::run(args),
         Command::Loadtest(command) => loadtest::run(command),
     }

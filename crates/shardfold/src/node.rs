@@ -86,6 +86,11 @@ impl Node {
 
         let persisted = Persisted::start(coordinator.clone(), &control.scheduler);
         let rules = Rules::start(coordinator.clone(), &control.scheduler, clock);
+        #[cfg(feature = "sql")]
+        let sql = {
+            let history = Arc::new(crate::history::PersistedHistory(persisted.clone()));
+            shardfold_sql::Sql::start(coordinator.clone(), history, &control.scheduler)
+        };
         coordinator.schedule_deletions(&control.scheduler);
 
         let statsd = match config.statsd.zip(statsd_sockets) {
@@ -113,6 +118,8 @@ impl Node {
             rules,
             backups,
             statsd: statsd.as_ref().map(|running| running.statsd.clone()),
+            #[cfg(feature = "sql")]
+            sql,
         };
         let http = shardfold_http::serve(services, http, https, stop.clone().cancelled_owned());
         let grpc =

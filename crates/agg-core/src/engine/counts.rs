@@ -87,7 +87,8 @@ impl Counts {
     /// Counts each document as its `_doc_count` says.
     pub fn weighted(scope: &Scope) -> Result<Self> {
         let weights = Reader::of_field("_doc_count", scope)?;
-        Ok(Self { weights: weights.has_values().then(|| (weights, Vec::new())), ..Self::unweighted(scope) })
+        let is_weighted = weights.has_values() && scope.shard.request.tabular.is_none();
+        Ok(Self { weights: is_weighted.then(|| (weights, Vec::new())), ..Self::unweighted(scope) })
     }
 
     /// Counts that are [copied](Self::copy_from) in the end, rather than added to.

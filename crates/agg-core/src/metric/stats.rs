@@ -109,10 +109,10 @@ impl Aggregation for Stats {
         summarise::collector(&self.source, self.only.map_or(Parts::Stats, Parts::Just), scope)
     }
 
-    fn render(&self, _: &Node, state: &State, _: &mut Renderer) -> Result<Body> {
+    fn render(&self, _: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
         let (summary, format) = (summary_of(state), &self.source.format);
         let Some(stat) = self.only else { return Ok(Body::Metric(members(&summary, format))) };
-        Ok(value_body(stat.of(&summary), format))
+        Ok(value_body(stat.of(&summary).filter(|_| summary.count > 0 || !renderer.has_null_sums), format))
     }
 }
 

@@ -5,6 +5,7 @@ mod reduction;
 mod rendered;
 mod request;
 mod rows;
+mod scan;
 mod shard;
 #[cfg(test)]
 mod tests;
@@ -16,17 +17,26 @@ pub use reduction::{FetchedHit, Reduction, RenderOptions};
 pub use rendered::Rendered;
 pub use request::{SearchOptions, SearchRequest};
 pub use rows::Rows;
+pub use scan::{Page, PageColumn, PageValues, Scan, ScanPosition, Tabular};
 pub use shard::{Matches, ShardSearch};
 
 use crate::data::Digests;
 pub use crate::hits::{Cursor, DocAddress, FetchOptions, FieldRequest};
+pub use crate::output::{Body, Json, Members, OutputBucket, Outputs};
 use crate::profile::Profile;
 use crate::rank::Ask;
 use crate::state::State;
 
-/// A later round's question to every shard: what it wants of each top-level aggregation.
+/// A later round's question to every shard.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Refinement(Vec<Ask>);
+pub struct Refinement(Wanted);
+
+#[derive(Debug, Serialize, Deserialize)]
+enum Wanted {
+    /// Of each top-level aggregation.
+    States(Vec<Ask>),
+    Page(ScanPosition),
+}
 
 /// A shard's answer to one round.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -35,6 +45,13 @@ pub struct ShardAnswer {
     aggregations: Vec<State>,
     profile: Profile,
     digests: Option<Box<Digests>>,
+    page: Option<Box<Page>>,
+}
+
+impl Refinement {
+    pub fn page_at(position: ScanPosition) -> Self {
+        Self(Wanted::Page(position))
+    }
 }
 
 impl ShardAnswer {
@@ -44,12 +61,14 @@ impl ShardAnswer {
     }
 
     fn heap_bytes(&self) -> usize {
-        self.aggregations.iter().chain([&self.hits]).map(State::heap_bytes).sum()
+        let states: usize = self.aggregations.iter().chain([&self.hits]).map(State::heap_bytes).sum();
+        states + self.page.as_deref().map_or(0, Page::heap_bytes)
     }
 
     fn merge(&mut self, other: Self, request: &SearchRequest) -> Result<()> {
         self.hits.merge(other.hits)?;
         self.digests = other.digests;
+        self.page = other.page;
         if !request.is_profiled {
             return State::merge_all(&mut self.aggregations, other.aggregations);
         }

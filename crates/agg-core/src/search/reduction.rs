@@ -7,7 +7,7 @@ use itertools::Itertools;
 use serde_json::value::RawValue;
 use shardfold_model::{Error, Result};
 
-use super::{Refinement, Rendered, SearchRequest, ShardAnswer};
+use super::{Page, Refinement, Rendered, Scan, SearchRequest, ShardAnswer, Tabular, Wanted};
 use crate::data::Digests;
 use crate::hits::{Cursor, DocAddress, FetchOptions, HitKey, HitsRequest, TopHits, hit_key};
 use crate::limits::{Limits, Reservation};
@@ -67,7 +67,7 @@ impl Reduction {
         self.memory.set(self.held_bytes())?;
         asks.extend(self.backgrounds.take_asks());
         self.round = Some((asks.clone(), ShardAnswer::default()));
-        Ok(Some(Refinement(asks)))
+        Ok(Some(Refinement(Wanted::States(asks))))
     }
 
     pub fn total_hits(&self) -> u64 {
@@ -84,6 +84,12 @@ impl Reduction {
 
     /// The hits, top-level and in aggregations, that the settled answer shows.
     pub fn wanted_hits(&self) -> Vec<(DocAddress, Arc<FetchOptions>)> {
+        if let (Some(Tabular::Rows(Scan { fetches: true, .. })), Some(page)) =
+            (&self.request.tabular, &self.merged.page)
+        {
+            let address = |&doc| DocAddress { shard: 0, segment: page.segment, doc };
+            return page.docs.iter().map(|doc| (address(doc), self.request.hits.fetch.clone())).collect();
+        }
         let mut wanted = Vec::new();
         let mut want = |request: &HitsRequest, state: &State| {
             wanted.extend(request.to_fetch(state).map(|address| (address, request.fetch.clone())));
@@ -100,6 +106,7 @@ impl Reduction {
         let mut renderer = Renderer {
             typed_keys: options.typed_keys,
             total_hits_as_int: options.total_hits_as_int,
+            has_null_sums: request.tabular.is_some(),
             fetched,
             max_buckets: request.options.max_buckets,
             buckets: 0,
@@ -128,6 +135,12 @@ impl Reduction {
     /// The answer of the one shard that was asked [`SearchRequest::for_digests`].
     pub fn into_digests(self) -> Digests {
         self.merged.digests.map(|digests| *digests).unwrap_or_default()
+    }
+
+    /// The answer of the one shard that is scanned, for which `memory` pays from now on.
+    pub fn into_page(self, memory: &mut Reservation) -> Result<Page> {
+        let page = self.merged.page.map(|page| *page).unwrap_or_default();
+        memory.add(page.heap_bytes()).map(|()| page)
     }
 
     /// The terms that the first aggregation found, in ascending order.

@@ -30,6 +30,10 @@ impl Rendered {
         self.memory.bytes() > 1 << 20
     }
 
+    pub fn aggregations(&self) -> Option<&Outputs> {
+        self.aggregations.as_ref()
+    }
+
     /// Adds a member to the profile, if there is one.
     pub fn add_to_profile(&mut self, name: &str, facts: &impl Serialize) -> Result<()> {
         if let Some(profile) = &mut self.profile {

@@ -11,6 +11,7 @@ use shardfold_model::mapping::Mapping;
 use shardfold_model::query::Query;
 use shardfold_model::{Error, Result};
 
+use super::Tabular;
 use crate::data::DigestQuery;
 use crate::hits::{Cursor, HitsRequest};
 use crate::request::{Fields, Level, Node, Parser};
@@ -35,6 +36,7 @@ pub struct SearchRequest {
     /// Asked for in place of hits and aggregations.
     pub(crate) digests: Option<DigestQuery>,
     has_measures: bool,
+    pub(crate) tabular: Option<Tabular>,
     /// What a remote shard needs to parse the same request.
     pub(crate) body: Value,
     pub(crate) fields: Fields,
@@ -68,6 +70,10 @@ impl SearchRequest {
         Ok(Self { digests: Some(query), ..Self::parse(body, &[], options)? })
     }
 
+    pub fn for_table(self, tabular: Tabular) -> Self {
+        Self { tabular: Some(tabular), ..self }
+    }
+
     /// The fields that its aggregations and sorts read.
     pub fn field_paths(&self) -> impl Iterator<Item = &str> {
         self.fields.paths()
@@ -92,14 +98,22 @@ impl SearchRequest {
     }
 
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::json!([self.body, self.fields, self.options, self.hits.after, self.digests, self.has_measures])
-            .to_string()
-            .into_bytes()
+        serde_json::json!([
+            self.body,
+            self.fields,
+            self.options,
+            self.hits.after,
+            self.digests,
+            self.has_measures,
+            self.tabular
+        ])
+        .to_string()
+        .into_bytes()
     }
 
     pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (body, fields, options, after, digests, has_measures) = serde_json::from_slice(bytes)?;
-        Ok(Self { digests, ..Self::parse_with(body, fields, options, after, has_measures)? })
+        let (body, fields, options, after, digests, has_measures, tabular) = serde_json::from_slice(bytes)?;
+        Ok(Self { digests, tabular, ..Self::parse_with(body, fields, options, after, has_measures)? })
     }
 
     fn parse_with(
@@ -151,6 +165,7 @@ impl SearchRequest {
             backgrounds,
             digests: None,
             has_measures,
+            tabular: None,
             body,
             fields,
         })

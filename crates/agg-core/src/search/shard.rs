@@ -7,7 +7,8 @@ use rayon::prelude::*;
 use shardfold_model::Result;
 use shardfold_model::query::Query;
 
-use super::{Refinement, SearchRequest, ShardAnswer};
+use super::scan::Scanner;
+use super::{Refinement, ScanPosition, SearchRequest, ShardAnswer, Tabular, Wanted};
 use crate::data::{DocSet, ShardData};
 use crate::engine::{Block, Collector, Ids, Metric, Scope, ShardContext, Slice, state_of_only_bucket};
 use crate::hits::{HitsCollector, TopHits};
@@ -24,6 +25,7 @@ const BACKWARD_STRIDE: u32 = 1 << 14;
 pub struct ShardSearch {
     context: Arc<ShardContext>,
     slices: Vec<Vec<Box<dyn Collector>>>,
+    scanner: Option<Scanner>,
 }
 
 /// The documents that a shard has found for a search, before it collects them.
@@ -31,7 +33,7 @@ pub struct Matches {
     context: Arc<ShardContext>,
     sets: Vec<DocSet>,
     docs: usize,
-    _memory: Reservation,
+    memory: Reservation,
 }
 
 impl Matches {
@@ -41,13 +43,14 @@ impl Matches {
         let context = ShardContext::new(request.clone(), data, shard, limits);
         let sets = if request.digests.is_some() { Vec::new() } else { context.data.matches(&request.query, None)? };
         memory.add(sets.iter().map(DocSet::heap_bytes).sum())?;
-        Ok(Self { context, docs: sets.iter().map(DocSet::len).sum(), sets, _memory: memory })
+        Ok(Self { context, docs: sets.iter().map(DocSet::len).sum(), sets, memory })
     }
 
     /// About how many times a collector will be given a document.
     pub fn work(&self) -> usize {
         let request = &self.context.request;
-        self.docs.saturating_mul(request.aggregations.size() + usize::from(request.hits.window() > 0))
+        let reads_rows = request.hits.window() > 0 || matches!(request.tabular, Some(Tabular::Rows(_)));
+        self.docs.saturating_mul(request.aggregations.size() + usize::from(reads_rows))
     }
 
     /// `threads` is how many cores it should try to use.
@@ -55,7 +58,12 @@ impl Matches {
         let context = self.context;
         if let Some(query) = &context.request.digests {
             let answer = ShardAnswer { digests: Some(context.data.digests(query)?.into()), ..ShardAnswer::default() };
-            return Ok((ShardSearch { context, slices: Vec::new() }, answer));
+            return Ok((ShardSearch { context, slices: Vec::new(), scanner: None }, answer));
+        }
+        if let Some(Tabular::Rows(scan)) = &context.request.tabular {
+            let scanner = Some(Scanner::new(scan.clone(), self.sets, self.memory));
+            let search = ShardSearch { context, slices: Vec::new(), scanner };
+            return search.page_at(ScanPosition::default()).map(|answer| (search, answer));
         }
         let is_unsliced = context.request.aggregations.needs().unsliced_shards;
         let slices = if is_unsliced { 1 } else { threads.min(self.docs / MIN_SLICE_DOCS) };
@@ -66,8 +74,17 @@ impl Matches {
 impl ShardSearch {
     pub fn refine(&mut self, refinement: &Refinement) -> Result<ShardAnswer> {
         self.context.release_answer();
-        let answers = self.slices.par_iter_mut().map(|collectors| answer(collectors, &refinement.0));
+        let asks = match &refinement.0 {
+            Wanted::States(asks) => asks,
+            Wanted::Page(position) => return self.page_at(*position),
+        };
+        let answers = self.slices.par_iter_mut().map(|collectors| answer(collectors, asks));
         merge_answers(answers.collect::<Result<_>>()?, &self.context)
+    }
+
+    fn page_at(&self, position: ScanPosition) -> Result<ShardAnswer> {
+        let page = self.scanner.as_ref().map(|scanner| scanner.page(position, &self.context)).transpose()?;
+        Ok(ShardAnswer { page: page.map(Box::new), ..ShardAnswer::default() })
     }
 
     pub(crate) fn collect(
@@ -94,7 +111,10 @@ impl ShardSearch {
         });
         let answer = merge_answers(answers.collect::<Result<_>>()?, &context)?;
         let answer = ShardAnswer { hits: collect_hits(&context, matches)?, ..answer };
-        Ok((Self { slices: slices.into_iter().map(|(collectors, _)| collectors).collect(), context }, answer))
+        Ok((
+            Self { slices: slices.into_iter().map(|(collectors, _)| collectors).collect(), context, scanner: None },
+            answer,
+        ))
     }
 }
 

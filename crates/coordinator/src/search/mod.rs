@@ -14,6 +14,7 @@ mod rounds;
 mod scroll;
 mod session;
 mod shortcut;
+mod table;
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -31,6 +32,7 @@ pub use rounds::until;
 pub(crate) use scroll::Scrolls;
 pub use shardfold_agg_core::search::RenderOptions;
 pub use shortcut::Shortcut;
+pub use table::{ScannedPage, ShardScan};
 
 use crate::{Coordinator, Preference};
 use rounds::{Gathered, Rounds};

@@ -8,9 +8,10 @@ use shardfold_agg_core::search::{FetchedHit, Reduction, SearchRequest};
 use shardfold_cluster::Target;
 use shardfold_model::Result;
 
-use super::prepare::{CONTEXT_KEEP_ALIVE, shard_targets};
+use super::prepare::shard_targets;
 use super::rounds::{Gathered, Rounds};
 use super::session::{Session, ShardTarget};
+use super::table::all_shards;
 use super::{Scope, hit};
 use crate::{Coordinator, offload};
 
@@ -28,13 +29,7 @@ impl Coordinator {
         let scope = Scope::default();
         let reader = |target: ShardTarget| ShardReader {
             number: target.shard.number,
-            session: Session::new(
-                self.placement.clone(),
-                scope.preference.clone(),
-                vec![target],
-                false,
-                CONTEXT_KEEP_ALIVE,
-            ),
+            session: self.session(vec![target]),
             memory: self.memory.clone(),
         };
         Ok(shard_targets(target, &scope)?.into_iter().map(reader).collect())
@@ -42,11 +37,7 @@ impl Coordinator {
 
     /// What [`ShardReader::search`] gives, for all the shards of `targets` as they are now.
     pub async fn reduce(&self, targets: &[Target], request: SearchRequest) -> Result<(Reduction, Vec<FetchedHit>)> {
-        let (scope, mut shards) = (Scope::default(), Vec::new());
-        for target in targets {
-            shards.extend(shard_targets(target, &scope)?);
-        }
-        let session = Session::new(self.placement.clone(), scope.preference, shards, false, CONTEXT_KEEP_ALIVE);
+        let session = self.session(all_shards(targets)?);
         ShardReader { number: 0, session, memory: self.memory.clone() }.search(request).await
     }
 }

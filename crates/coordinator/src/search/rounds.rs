@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use futures::{StreamExt, stream};
 use shardfold_agg_core::limits::{Limits, MemoryPool, Reservation};
-use shardfold_agg_core::search::{Reduction, Refinement, SearchRequest, ShardAnswer};
+use shardfold_agg_core::search::{Reduction, Refinement, ScanPosition, SearchRequest, ShardAnswer};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{SearchStarted, StartSearch, run_blocking};
 
@@ -66,6 +66,15 @@ impl<'a> Rounds<'a> {
             }
         };
         until(deadline, attempts).await
+    }
+
+    /// A later page of a scan, whose session is pinned.
+    pub async fn page_at(&mut self, position: ScanPosition) -> Result<Gathered> {
+        let reduction = Reduction::new(Arc::clone(&self.request), self.limits.clone());
+        let reduction = self.later_round(reduction, Refinement::page_at(position).into()).await?;
+        let mut memory = self.limits.reservation();
+        let hits = self.fetch(&reduction, &mut memory).await?;
+        Ok(Gathered { reduction, hits, memory })
     }
 
     pub fn is_large(&self) -> bool {

@@ -9,7 +9,6 @@ use shardfold_coordinator::{
     BulkDefaults, Change, Coordinator, Update, VersionType, Versioning, WriteOptions, WriteRequest, offload,
 };
 use shardfold_model::{Error, Result};
-use shardfold_wire::RefreshPolicy;
 
 use super::receipt;
 use crate::Api;
@@ -72,17 +71,11 @@ async fn write_one(coordinator: &Arc<Coordinator>, mut params: Params, change: C
 
 /// Consumes what all writes take, and refuses the rest.
 fn finish(mut params: Params) -> Result<WriteOptions> {
-    const POLICIES: &[(&str, RefreshPolicy)] = &[
-        ("true", RefreshPolicy::Immediate),
-        ("false", RefreshPolicy::None),
-        ("wait_for", RefreshPolicy::WaitFor),
-        ("", RefreshPolicy::Immediate),
-    ];
     if params.text("pipeline").is_some_and(|pipeline| !matches!(&*pipeline, "" | "_none")) {
         return Err(Error::illegal_argument(format!("{PIPELINES}, and remove [pipeline]")));
     }
     let options = WriteOptions {
-        refresh: params.choice("refresh", POLICIES)?.unwrap_or_default(),
+        refresh: params.refresh()?.unwrap_or_default(),
         wait: params.wait()?,
         ..WriteOptions::default()
     };

@@ -20,6 +20,7 @@ const MAX_EXCERPT_BYTES: usize = 1024;
 const SEARCHES: &[(&str, &str)] = &[
     ("_search", "indices:data/read/search"),
     ("_count", "indices:data/read/search"),
+    ("_sql", "indices:data/read/sql"),
     ("_msearch", "indices:data/read/msearch"),
     ("_delete_by_query", "indices:data/write/delete/byquery"),
 ];

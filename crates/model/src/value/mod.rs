@@ -1,5 +1,6 @@
 //! Field values as they are stored. Every field type is one of three kinds of column.
 
+mod csv;
 mod ip;
 mod number_format;
 mod sketch;
@@ -8,6 +9,7 @@ mod tests;
 
 use std::borrow::Cow;
 
+pub use csv::csv_cell;
 pub use ip::{format_ip, next_ip, parse_ip, parse_ip_range};
 pub use number_format::{NumberFormat, java_double, java_float};
 pub use sketch::{MAX_DROPPED_BITS, Sketch, SketchPair};

@@ -1,0 +1,74 @@
+//! Our scalar functions.
+
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+use std::sync::{Arc, LazyLock};
+
+use datafusion::arrow::array::{ArrayRef, AsArray, StringBuilder};
+use datafusion::arrow::compute::cast;
+use datafusion::arrow::datatypes::DataType::{self, Boolean, Float64, Int64, Utf8};
+use datafusion::arrow::datatypes::Float64Type;
+use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
+use shardfold_series::Tags;
+
+use super::{FROM_MILLIS, INTERPOLATE, MATCHES, PERIOD, TAG_VALUE};
+use crate::clock::Clock;
+use crate::error::{Fallible, refusal, wrap};
+
+/// Two calls are the same expression only if they are of the same one of these.
+pub fn scalar_functions(clock: &Clock) -> Vec<Arc<ScalarUDF>> {
+    // These stand for something in the plan, and are only called if that could not be put in their place.
+    let marker = |name, arguments: &[DataType], result, reason: &'static str| {
+        function(name, arguments, result, move |_| Err(refusal(reason)))
+    };
+    let time_type = clock.time_type();
+    let functions = [
+        function(FROM_MILLIS, &[Int64], clock.time_type(), move |millis| Ok(cast(&millis[0], &time_type)?)),
+        marker(PERIOD, &[Utf8], clock.time_type(), "a PERIOD must be one of the keys of GROUP BY"),
+        marker(INTERPOLATE, &[Utf8], Boolean, "INTERPOLATE must follow WITH, after FROM and WHERE"),
+        marker(
+            MATCHES,
+            &[Utf8, Utf8],
+            Boolean,
+            "matches(field, 'words') works only in a condition that is pushed down",
+        ),
+    ];
+    functions.map(Arc::new).into()
+}
+
+/// `tag_value('a=1;b=2', 'b')` is `'2'`. Only the tables of metrics call it.
+pub fn tag_value() -> Arc<ScalarUDF> {
+    static FUNCTION: LazyLock<Arc<ScalarUDF>> =
+        LazyLock::new(|| function(TAG_VALUE, &[Utf8, Utf8], Utf8, find_tags).into());
+    FUNCTION.clone()
+}
+
+pub fn nan_as_null() -> ScalarUDF {
+    function("nan_as_null", &[Float64], Float64, |arguments| {
+        let numbers = arguments[0].as_primitive::<Float64Type>();
+        Ok(Arc::new(numbers.unary_opt::<_, Float64Type>(|number| (!number.is_nan()).then_some(number))))
+    })
+}
+
+fn find_tags(arguments: &[ArrayRef]) -> Fallible<ArrayRef> {
+    let (mut parsed, mut found) = (HashMap::new(), StringBuilder::new());
+    for (set, name) in arguments[0].as_string::<i32>().iter().zip(arguments[1].as_string::<i32>()) {
+        let tags = match parsed.entry(set) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => new.insert(Tags::parse(set.unwrap_or_default()).map_err(wrap)?),
+        };
+        found.append_option(name.and_then(|name| tags.get(name)));
+    }
+    Ok(Arc::new(found.finish()))
+}
+
+fn function(
+    name: &str,
+    arguments: &[DataType],
+    result: DataType,
+    call: impl Fn(&[ArrayRef]) -> Fallible<ArrayRef> + Send + Sync + 'static,
+) -> ScalarUDF {
+    let call =
+        move |arguments: &[ColumnarValue]| call(&ColumnarValue::values_to_arrays(arguments)?).map(ColumnarValue::Array);
+    create_udf(name, arguments.to_vec(), result, Volatility::Immutable, Arc::new(call))
+}

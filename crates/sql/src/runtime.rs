@@ -1,0 +1,151 @@
+//! Where DataFusion runs: on threads of its own, inside the node's memory budget, and without a disk.
+
+use std::fmt;
+use std::sync::{Arc, OnceLock};
+
+use datafusion::error::DataFusionError;
+use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
+use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
+use datafusion::optimizer::Optimizer;
+use datafusion::prelude::SessionConfig;
+use futures::{Stream, stream};
+use parking_lot::Mutex;
+use serde_json::Value;
+use shardfold_agg_core::search::Rendered;
+use shardfold_cluster::Target;
+use shardfold_coordinator::{Coordinator, Reservation, ScannedPage, ShardScan};
+use shardfold_model::{Error, Result};
+use tokio::runtime::{Builder, Handle, Runtime};
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::dialect::percentile;
+use crate::error::Fallible;
+
+/// Enough for the deepest expression that the limit on tokens allows. Only what is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// It would turn `COUNT(DISTINCT x)` into groups of `x`, which the shards count much faster themselves.
+const UNWANTED_RULE: &str = "single_distinct_aggregation_to_group_by";
+
+/// The node, as the threads of SQL reach it.
+#[derive(Clone)]
+pub struct Backend {
+    pub coordinator: Arc<Coordinator>,
+    runtime: Handle,
+}
+
+/// The memory that DataFusion has asked for, and the part of it that the node has granted.
+#[derive(Debug)]
+struct NodeMemory(Mutex<(usize, Reservation)>);
+
+impl Backend {
+    pub fn new(coordinator: Arc<Coordinator>) -> Self {
+        Self { coordinator, runtime: Handle::current() }
+    }
+
+    /// Runs `call` on the node's own threads, so that no connection comes to depend on those of SQL.
+    pub async fn call<T, F>(&self, call: impl FnOnce(Arc<Coordinator>) -> F) -> Result<T>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T>> + Send + 'static,
+    {
+        run_on(&self.runtime, call(self.coordinator.clone())).await
+    }
+
+    /// The aggregations of a search, and how many documents match.
+    pub async fn aggregate(&self, targets: Arc<[Target]>, body: Value) -> Result<(Rendered, u64)> {
+        self.call(|coordinator| async move { coordinator.aggregate(&targets, body).await }).await
+    }
+
+    pub fn pages(&self, scan: ShardScan) -> impl Stream<Item = Result<ScannedPage>> + use<> {
+        let runtime = self.runtime.clone();
+        stream::try_unfold(scan, move |mut scan| {
+            let runtime = runtime.clone();
+            async move { run_on(&runtime, async move { Ok(scan.next_page().await?.map(|page| (page, scan))) }).await }
+        })
+    }
+}
+
+impl fmt::Debug for Backend {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str("Backend")
+    }
+}
+
+/// Runs `work` where a long sort holds up no request and no lease. Dropping the future stops it.
+pub async fn compute<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
+    static WORKERS: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
+    let start = || Builder::new_multi_thread().thread_name("sql").thread_stack_size(STACK_BYTES).enable_all().build();
+    let workers = WORKERS.get_or_init(start).as_ref();
+    let workers = workers.map_err(|error| Error::internal(format!("cannot start the threads of SQL: {error}")))?;
+    run_on(workers.handle(), work).await
+}
+
+async fn run_on<T: Send + 'static>(
+    runtime: &Handle,
+    work: impl Future<Output = Result<T>> + Send + 'static,
+) -> Result<T> {
+    let outcome = AbortOnDropHandle::new(runtime.spawn(work)).await;
+    outcome.map_err(|_| Error::internal("the query hit a bug; the node's log has the details"))?
+}
+
+/// What every query starts from. It knows no file format, table function or catalog.
+pub fn base_session(memory: Reservation) -> Fallible<SessionState> {
+    let mut config =
+        SessionConfig::new().with_create_default_catalog_and_schema(false).with_round_robin_repartition(false);
+    config.options_mut().execution.sort_spill_reservation_bytes = 0;
+    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
+    config.options_mut().set("datafusion.execution.time_zone", crate::clock::UTC)?;
+    let runtime = RuntimeEnvBuilder::new()
+        .with_memory_pool(Arc::new(NodeMemory(Mutex::new((0, memory)))))
+        .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled));
+    let rules = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != UNWANTED_RULE);
+    let aggregates = SessionStateDefaults::default_aggregate_functions().into_iter().chain([percentile()]);
+    Ok(SessionStateBuilder::new()
+        .with_config(config)
+        .with_runtime_env(runtime.build_arc()?)
+        .with_optimizer_rules(rules.collect())
+        .with_expr_planners(SessionStateDefaults::default_expr_planners())
+        .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
+        .with_aggregate_functions(aggregates.collect())
+        .with_window_functions(SessionStateDefaults::default_window_functions())
+        .build())
+}
+
+impl MemoryPool for NodeMemory {
+    fn name(&self) -> &str {
+        "node"
+    }
+
+    /// For memory that is taken already. If the node has too little, the next `try_grow` fails.
+    fn grow(&self, _: &MemoryReservation, bytes: usize) {
+        let (wanted, granted) = &mut *self.0.lock();
+        *wanted += bytes;
+        _ = granted.set(*wanted);
+    }
+
+    fn shrink(&self, _: &MemoryReservation, bytes: usize) {
+        let (wanted, granted) = &mut *self.0.lock();
+        *wanted -= bytes;
+        _ = granted.set(*wanted);
+    }
+
+    fn try_grow(&self, _: &MemoryReservation, bytes: usize) -> Fallible<()> {
+        let (wanted, granted) = &mut *self.0.lock();
+        granted.set(wanted.saturating_add(bytes)).map_err(|error| DataFusionError::ResourcesExhausted(error.reason))?;
+        *wanted += bytes;
+        Ok(())
+    }
+
+    fn reserved(&self) -> usize {
+        self.0.lock().0
+    }
+}
+
+impl fmt::Display for NodeMemory {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        formatter.write_str(self.name())
+    }
+}
