@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from datetime import datetime
 
 from engine import Engine
 from questions import ZONE, Group, Question, Row, Search
@@ -12,9 +13,8 @@ from suites import Files, Suite
 DIALECT = {
     "since": "ts >= {0}",
     "before": "ts < {0}",
-    "hour": "CAST(date_bin(INTERVAL '1 hour', ts) AS BIGINT)",
-    "minutes": "CAST(date_bin(INTERVAL '{0} minutes', ts) AS BIGINT)",
-    **{unit: f"CAST(date_trunc('{unit}', ts) AS BIGINT)" for unit in ("day", "week", "month")},
+    "minutes": "date_bin(INTERVAL '{0} minutes', ts)",
+    **{unit: f"CAST(date_trunc('{unit}', ts) AS BIGINT)" for unit in ("hour", "day", "week", "month")},
     "quotient": "{0} / {1}",
     "has_word": "matches({0})",
     "quantiles": "quantiles({0}: {1})",
@@ -54,6 +54,9 @@ class ShardfoldSql(Engine):
 
     def execute(self, sql: str, *, pushdown: bool = True) -> list[Row]:
         answer = self.server.client.call("POST", "/_sql", {"query": sql, "time_zone": ZONE, "pushdown": pushdown})
+        for place, column in enumerate(answer["columns"]):
+            for row in answer["rows"] if column["type"] == "timestamp" else ():
+                row[place] = round(datetime.fromisoformat(row[place]).timestamp() * 1_000)
         return [tuple(row) for row in answer["rows"]]
 
 
