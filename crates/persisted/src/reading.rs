@@ -116,7 +116,9 @@ impl Reading {
             return Ok((request.into(), mappings));
         }
         self.leave_out_others(times).await?;
-        let mappings = self.mappings(times)?;
+        // Without a source no field is known, and so none can be missing.
+        let has_sources = self.sources.values().any(|source| source.is_near(times));
+        let mappings = if has_sources { self.mappings(times)? } else { Vec::new() };
         let error = match coordinator.parse_search(body.clone(), mappings.clone()).await {
             Ok(request) => return Ok((request.into(), mappings)),
             Err(error) => error,

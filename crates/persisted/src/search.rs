@@ -132,7 +132,8 @@ impl Persisted {
         let asked = cells::starting_in(&asked.unwrap_or(CELL_TIMES), definition.interval());
         let times = cells::overlap(&asked, &definition.retained(definition.interval()));
 
-        let (request, mappings) = reading.parse(coordinator, search.body.clone().into(), &times).await?;
+        let (request, _) = reading.parse(coordinator, search.body.clone().into(), &times).await?;
+        let mappings = reading.mappings(&times)?;
         let question = Question::new(request.clone(), times, filter);
         check_tiling(&definition, &*question.projection(&definition, &mappings[0], definition.revision())?, &asked)?;
         until(request.timeout.and_then(|timeout| start.checked_add(timeout)), async {

@@ -70,7 +70,8 @@ impl Persisted {
         let search = read.search(&definition, if read.span == Span::All { endless } else { read.span });
         let (request, mappings) = reading.parse(coordinator, search, &read.times).await?;
         let question = Question::new(request, read.times.clone(), Conjuncts::default());
-        let projection = question.projection(&definition, &mappings[0], definition.revision())?;
+        let mapping = reading.mappings(&read.times)?.swap_remove(0);
+        let projection = question.projection(&definition, &mapping, definition.revision())?;
         if read.span != Span::All {
             check_tiling(&definition, &projection, &read.times)?;
         }
