@@ -20,6 +20,6 @@ pub use matcher::{Kept, Mismatch, assert_matches, compare};
 pub use needs::{announce, isolated, require, test_name};
 pub use network::{Cut, Host};
 pub use process::{Process, SHARDFOLD, command, run, shardfold};
-pub use receiver::Receiver;
+pub use receiver::{Call, Receiver};
 pub use server::Server;
 pub use wait::{StopOnDrop, wait_for, wait_until};

@@ -1,7 +1,7 @@
 //! A webhook on loopback that keeps the calls that it gets.
 
 use std::collections::BTreeMap;
-use std::io::{self, BufRead, BufReader, Read, Write};
+use std::io::{self, BufRead, BufReader, Write};
 use std::net::{TcpListener, TcpStream};
 use std::sync::atomic::{AtomicU16, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
@@ -17,6 +17,7 @@ pub struct Receiver {
 
 #[derive(Debug, Clone)]
 pub struct Call {
+    pub method: String,
     pub path: String,
     pub headers: BTreeMap<String, String>,
     pub body: String,
@@ -53,20 +54,27 @@ impl Receiver {
 }
 
 impl Call {
+    /// A request that has no answer yet.
+    pub fn read(mut reader: impl BufRead) -> io::Result<Self> {
+        let head: Vec<String> =
+            (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
+        let pairs = head.iter().filter_map(|line| line.split_once(": "));
+        let headers: BTreeMap<_, _> = pairs.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
+        let mut words = head.first().ok_or(io::ErrorKind::UnexpectedEof)?.split(' ').map(str::to_owned);
+        let (method, path) = (words.next().unwrap(), words.next().unwrap());
+        let length = headers.get("content-length").map(|length| length.parse().unwrap());
+        let mut body = vec![0; length.or((method == "GET").then_some(0)).ok_or(io::ErrorKind::UnexpectedEof)?];
+        reader.read_exact(&mut body)?;
+        Ok(Self { method, path, headers, body: String::from_utf8(body).unwrap(), status: 0 })
+    }
+
     pub fn key(&self) -> &str {
         &self.headers["idempotency-key"]
     }
 }
 
 fn answer(stream: TcpStream, status: &AtomicU16, calls: &Mutex<Vec<Call>>) -> io::Result<()> {
-    let mut reader = BufReader::new(&stream);
-    let head: Vec<String> = (&mut reader).lines().map_while(Result::ok).take_while(|line| !line.is_empty()).collect();
-    let pairs = head.iter().filter_map(|line| line.split_once(": "));
-    let headers: BTreeMap<_, _> = pairs.map(|(name, value)| (name.to_lowercase(), value.to_owned())).collect();
-    let length = headers.get("content-length").ok_or(io::ErrorKind::UnexpectedEof)?.parse().unwrap();
-    let mut body = vec![0; length];
-    reader.read_exact(&mut body)?;
-    let (path, status) = (head[0].split(' ').nth(1).unwrap().to_owned(), status.load(SeqCst));
-    calls.lock().unwrap().push(Call { path, headers, body: String::from_utf8(body).unwrap(), status });
+    let (call, status) = (Call::read(BufReader::new(&stream))?, status.load(SeqCst));
+    calls.lock().unwrap().push(Call { status, ..call });
     write!(&stream, "HTTP/1.1 {status} X\r\nlocation: /moved\r\ncontent-length: 0\r\nconnection: close\r\n\r\n")
 }

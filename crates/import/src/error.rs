@@ -16,6 +16,15 @@ pub enum Error {
     Parquet(String),
     #[error("the file holds no rows")]
     NoRows,
+    #[error("the file is a workbook or a ZIP archive; save the sheet as CSV, or unpack the archive")]
+    Archive,
+    #[error(
+        "{place} is not UTF-8 text; pass --encoding {guess} if it should read `{reading}`, \
+         or name another (Western Europe's is windows-1252, Central Europe's windows-1250)"
+    )]
+    AmbiguousEncoding { place: Place, guess: &'static str, reading: String },
+    #[error("line {line} looks like {what}; pass --skip-lines {line} to leave it out, or --skip-lines none to load it")]
+    AmbiguousRow { line: u64, what: &'static str },
     #[error("{0} is not UTF-8 text; name the file's encoding, such as --encoding windows-1252 or --encoding utf-16le")]
     NotUtf8(Place),
     #[error("`{0}` is not a known encoding; examples are windows-1252, iso-8859-2, shift_jis and utf-16le")]
@@ -63,6 +72,28 @@ pub enum Error {
     Refused { action: &'static str, status: u16, reason: String },
     #[error("{url} does not answer like a shardfold or OpenSearch server; check --url")]
     UnexpectedAnswer { url: String },
+    #[error("an answer is longer than {limit} MiB", limit = crate::server::MAX_ANSWER_BYTES >> 20)]
+    AnswerTooLong,
+    #[error(
+        "the source must look like http://HOST:PORT/INDEX or https://HOST:PORT/INDEX; \
+         give its credentials with --source-user or --source-api-key-file"
+    )]
+    SourceUrl,
+    #[error("cannot read from the source: {0}")]
+    Source(String),
+    #[error("the source's name stands for {} indices; import each by its own name: {}", .0.len(), .0.join(", "))]
+    SeveralSources(Vec<String>),
+    #[error("the source index has _source disabled, so its documents cannot be read back; load them from their origin")]
+    SourceDisabled,
+    #[error("the source's mapping cannot be carried over: {0}")]
+    Mapping(#[from] shardfold_model::Error),
+    #[error(
+        "the target holds documents that are not from this source, and copying could overwrite them; \
+         name a new or an empty index"
+    )]
+    TargetInUse,
+    #[error("{0}; run the same command again to resume")]
+    Resumable(Box<Error>),
     #[error("loading was cancelled")]
     Cancelled,
     #[error("the import stopped after at least {loaded} rows were stored: {cause}")]

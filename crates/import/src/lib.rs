@@ -1,10 +1,11 @@
-//! Loads CSV, JSON and Parquet files into an index.
+//! Loads CSV, JSON and Parquet files, or the index of another server ([`Transfer`]), into an index.
 //!
 //! A file is read twice, as a stream. The first pass sees every value and settles each field's type and spelling, so
 //! that an ambiguous file is refused before anything is written. The second turns rows into documents and sends them.
 
 mod error;
 mod options;
+mod remote;
 mod row;
 mod schema;
 mod server;
@@ -20,6 +21,7 @@ use serde_json::{Value, json};
 
 pub use error::{Error, Result};
 pub use options::{DateOrder, Decimal, FieldType, Options};
+pub use remote::{Origin, Outcome, Transfer};
 pub use row::{Place, Rejection};
 use schema::{Existing, Schema, Survey};
 pub use server::{Bulk, Endpoint, Index, Summary};
@@ -38,10 +40,15 @@ pub struct Import {
 impl Import {
     /// Reads the whole file and infers its types. Fields that `index` already maps keep their type.
     pub fn plan(file: &Path, options: &Options, index: Option<&Index>) -> Result<Self> {
-        let source = Source::open(file, options)?;
+        let mut source = Source::open(file, options)?;
         let mappings = index.map(Index::mappings).transpose()?.flatten();
-        let mut survey = Survey::new(options, source.is_semicolon_separated());
-        source.read(&progress_bar("Reading"), &mut |place, row| survey.observe(place, row))?;
+        let survey = match Survey::of(&source, options) {
+            Err(Error::NotUtf8(place)) if options.encoding.is_none() => {
+                source = source.in_legacy_encoding(place, options)?;
+                Survey::of(&source, options)?
+            }
+            survey => survey?,
+        };
         let schema = survey.settle(&Existing::new(mappings.as_deref().unwrap_or_default()))?;
         Ok(Self { source, schema, index_exists: mappings.is_some() })
     }
@@ -53,7 +60,7 @@ impl Import {
 
     /// Choices that the user may want to overrule.
     pub fn notes(&self) -> impl Iterator<Item = &str> {
-        self.source.note().into_iter().chain(self.schema.notes.iter().map(String::as_str))
+        self.source.notes().chain(self.schema.notes.iter().map(String::as_str))
     }
 
     pub fn index_exists(&self) -> bool {

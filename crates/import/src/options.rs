@@ -9,6 +9,8 @@ pub struct Options {
     pub delimiter: Option<u8>,
     /// The line that names the columns, from 1; 0 if there is none.
     pub header_line: Option<u64>,
+    /// Lines on which a row starts that is no data. Giving any list, even an empty one, ends the search for such rows.
+    pub skipped_lines: Option<Vec<u64>>,
     pub decimal: Option<Decimal>,
     pub date_order: Option<DateOrder>,
     /// Spellings of a missing value, in place of the usual ones.

@@ -35,7 +35,7 @@ enum Command {
     Serve(ServeArgs),
     /// Run a node that holds generated web logs, and show a first aggregation
     Demo(demo::DemoArgs),
-    /// Load a CSV, JSON or Parquet file into an index
+    /// Load a CSV, JSON or Parquet file into an index, or copy one from OpenSearch or Elasticsearch
     Import(import::ImportArgs),
     /// Run an SQL query and print a table, or open a prompt
     #[cfg(feature = "sql")]

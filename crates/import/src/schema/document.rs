@@ -91,6 +91,11 @@ fn write_value(datum: &Datum, reading: Reading, out: &mut Vec<u8>) -> Result<(),
         {
             write!(out, "\"{moment}\"").map_err(|error| error.to_string())?;
         }
+        Reading::Count(count, decimal)
+            if let Some(moment) = number::parse(trimmed, decimal).and_then(|number| count.read(&number.json)) =>
+        {
+            write_string(&moment, out);
+        }
         _ if is_string || matches!(reading, Reading::Words { .. }) => write_string(text, out),
         _ => out.extend_from_slice(text.as_bytes()),
     }

@@ -9,9 +9,11 @@ mod survey;
 use foldhash::HashMap;
 use serde_json::Value;
 
+use crate::spelling::count::Count;
 use crate::spelling::missing::Missing;
 use crate::{DateOrder, Decimal};
 pub use existing::Existing;
+pub use profile::MAX_KEYWORD_CHARS;
 pub use survey::Survey;
 
 pub const MAX_FIELDS: usize = 10_000;
@@ -41,6 +43,8 @@ enum Reading {
     Number(Decimal),
     Boolean,
     Date(DateOrder),
+    /// Dates written as numbers.
+    Count(Count, Decimal),
     Words {
         na_is_code: bool,
     },

@@ -1,6 +1,7 @@
 //! The evidence about one field, in constant memory.
 
 use crate::row::{Datum, excerpt};
+use crate::spelling::count::Count;
 use crate::spelling::missing::Missing;
 use crate::spelling::number::{self, Kind};
 use crate::spelling::{self, date};
@@ -25,7 +26,10 @@ pub struct Profile {
     pub infinities: u64,
     /// Under each decimal mark.
     kinds: [Kind; 2],
-    currency: Option<char>,
+    unit: Option<char>,
+    percentages: u64,
+    /// The fewest and the most digits that a value starts with.
+    leading_digits: Option<(usize, usize)>,
     has_na: bool,
     two_letter_codes: u64,
     words: u64,
@@ -64,6 +68,9 @@ impl Profile {
         self.values += 1;
         self.has_unquoted |= !matches!(datum, Datum::Text(_));
         self.longest = self.longest.max(text.len());
+        let digits = text.bytes().take_while(u8::is_ascii_digit).count();
+        let (fewest, most) = self.leading_digits.unwrap_or((digits, digits));
+        self.leading_digits = Some((fewest.min(digits), most.max(digits)));
         if matches!(datum, Datum::Number(_)) || number::is_plain_whole(text) {
             self.numbers.count += 1;
             let kind = Kind::of(text);
@@ -74,21 +81,44 @@ impl Profile {
         self.booleans += u64::from(spelling::boolean(text).is_some());
         self.two_letter_codes += u64::from(text.len() == 2 && text.bytes().all(|byte| byte.is_ascii_uppercase()));
         self.words += 1 + text.bytes().filter(|&byte| byte == b' ').count() as u64;
+        self.percentages += u64::from(text.contains('%'));
         self.observe_number(place, text, options.decimal);
         self.observe_date(place, text, options.date_order);
     }
 
     /// `None` for a field with no values. `decimal` tells `1,234` the long from `1,234` the double.
     pub fn field_type(&self, decimal: Decimal) -> Option<FieldType> {
+        // Beside `5%`, `0.5` may mean either 50% or 0.5%.
+        let is_one_scale = self.percentages == 0 || self.percentages == self.values;
+        let is_number = self.has_unquoted && is_one_scale && self.numbers.fit(self.values);
         Some(match self.kinds[decimal as usize] {
             _ if self.values == 0 => return (self.placeholders > 0).then_some(FieldType::Keyword),
             _ if self.has_unquoted && self.booleans == self.values => FieldType::Boolean,
-            Kind::Long if self.has_unquoted && self.numbers.fit(self.values) => FieldType::Long,
-            Kind::Fractional if self.has_unquoted && self.numbers.fit(self.values) => FieldType::Double,
+            Kind::Long if is_number => FieldType::Long,
+            Kind::Fractional if is_number => FieldType::Double,
             _ if self.dates.fit(self.values) => FieldType::Date,
             _ if self.words >= self.values * FREE_TEXT_WORDS || self.longest > MAX_KEYWORD_CHARS => FieldType::Text,
             _ => FieldType::Keyword,
         })
+    }
+
+    /// What the numbers count if they are dates, where their length tells.
+    pub fn count_of_time(&self) -> Option<Count> {
+        match self.leading_digits? {
+            (5, 5) => Some(Count::SpreadsheetDays),
+            (9..=10, 9..=10) => Some(Count::EpochSeconds),
+            _ => None,
+        }
+    }
+
+    /// Whether the numbers are as long as a date in days, seconds or milliseconds, or as `20240131`.
+    pub fn may_be_dates(&self) -> bool {
+        self.count_of_time().is_some() || matches!(self.leading_digits, Some((8, 8) | (13, 13)))
+    }
+
+    /// The place of the one value that keeps a field from being numbers or dates.
+    pub fn only_misfit(&self) -> Option<Place> {
+        self.numbers.only_misfit(self.values).or(self.dates.only_misfit(self.values))
     }
 
     /// Among codes such as `DE` and `US`, `NA` is Namibia or North America.
@@ -118,7 +148,7 @@ impl Profile {
         let read = |decimal| {
             let number = number::parse(text, chosen.unwrap_or(decimal))?;
             // Amounts in two currencies cannot be added up.
-            number.currency.is_none_or(|sign| *self.currency.get_or_insert(sign) == sign).then_some(number.json)
+            number.unit.is_none_or(|sign| *self.unit.get_or_insert(sign) == sign).then_some(number.json)
         };
         let readings = Decimal::ALL.map(read);
         for (kind, json) in self.kinds.iter_mut().zip(&readings) {
@@ -145,6 +175,10 @@ impl<const N: usize> Readings<N> {
 
     fn fit(&self, values: u64) -> bool {
         self.count == values && self.candidates().next().is_some()
+    }
+
+    fn only_misfit(&self, values: u64) -> Option<Place> {
+        self.spoiler(values).filter(|_| self.count + 1 == values).map(|example| example.place)
     }
 
     fn spoiler(&self, values: u64) -> Option<&Example> {

@@ -16,9 +16,7 @@ struct Habits {
 
 impl Survey<'_> {
     pub fn settle(self, existing: &Existing) -> Result<Schema> {
-        if !self.has_rows {
-            return Err(Error::NoRows);
-        }
+        self.check_rows()?;
         if let Some((name, _)) = self.options.types.iter().find(|(name, _)| !self.positions.contains_key(name)) {
             return Err(Error::UnknownField(name.clone()));
         }
@@ -27,8 +25,8 @@ impl Survey<'_> {
         let mut schema = Schema {
             mapping: json!({"properties": {}}),
             new_fields: objects.len(),
-            notes: Vec::from_iter(self.total_row.map(|place| {
-                format!("{place} looks like a row of totals, which sums would count again; delete it if it is one")
+            notes: Vec::from_iter(self.wrapped_rows.as_ref().filter(|_| self.rows == 1).map(|name| {
+                format!("the file is one document; for one for each item of `{name}`, import that array alone")
             })),
             columns: HashMap::default(),
             missing: self.missing.clone(),
@@ -88,6 +86,7 @@ impl Survey<'_> {
             Some(FieldType::Long) => Reading::Whole(decimal?),
             Some(FieldType::Double) => Reading::Number(decimal?),
             Some(FieldType::Boolean) => Reading::Boolean,
+            Some(FieldType::Date) if let Some(count) = profile.count_of_time() => Reading::Count(count, decimal?),
             Some(FieldType::Date) => Reading::Date(match self.options.date_order {
                 Some(order) => order,
                 None => choose(&profile.dates, DateOrder::ALL, habits.date_order)
@@ -175,7 +174,15 @@ fn note(path: &str, profile: &Profile, reading: Reading, type_was_given: bool) -
             };
             Some(format!("`{path}` is text because {cause}; --type '{path}={}' overrules that", likely.name()))
         }
+        Reading::Whole(_) | Reading::Number(_) if !type_was_given && profile.may_be_dates() && names_a_time(path) => {
+            Some(format!("`{path}` holds numbers; if they are dates, --type '{path}=date' reads them as such"))
+        }
         _ => (profile.infinities > 0)
             .then(|| format!("`{path}` cannot store infinity; values left out: {}", profile.infinities)),
     }
+}
+
+fn names_a_time(path: &str) -> bool {
+    let name = path.to_lowercase();
+    ["date", "datum", "day", "time"].iter().any(|word| name.contains(word)) || name == "ts" || name.ends_with("_at")
 }

@@ -5,40 +5,68 @@ use foldhash::HashMap;
 use super::profile::Profile;
 use super::{MAX_FIELDS, MAX_PATH_BYTES};
 use crate::row::{Datum, Member, Row, descend};
-use crate::spelling::is_total_label;
+use crate::source::Source;
 use crate::spelling::missing::Missing;
-use crate::{Error, Options, Place, Result};
+use crate::spelling::{is_number_or_date, is_total_label};
+use crate::{Error, Options, Place, Result, progress_bar};
 
 pub struct Survey<'a> {
     pub(super) options: &'a Options,
     pub(super) missing: Missing,
     pub(super) semicolon_separated: bool,
-    pub(super) has_rows: bool,
+    pub(super) rows: u64,
+    /// The first row of a table, if it has no number and no date.
+    wordy_first_row: Option<Place>,
+    /// The first row's first list of objects.
+    pub(super) wrapped_rows: Option<String>,
     /// The last row, if a spreadsheet's label for totals opens it.
-    pub(super) total_row: Option<Place>,
+    total_row: Option<Place>,
     /// By dotted path, in the file's order.
     pub(super) profiles: Vec<(String, Profile)>,
     pub(super) positions: HashMap<String, usize>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(options: &'a Options, semicolon_separated: bool) -> Self {
-        let (missing, positions) = (Missing(options.nulls.clone()), HashMap::default());
-        Self {
+    pub fn of(source: &Source, options: &'a Options) -> Result<Self> {
+        let mut survey = Self {
             options,
-            missing,
-            semicolon_separated,
-            has_rows: false,
+            missing: Missing(options.nulls.clone()),
+            semicolon_separated: source.is_semicolon_separated(),
+            rows: 0,
+            wordy_first_row: None,
             total_row: None,
+            wrapped_rows: None,
             profiles: Vec::new(),
-            positions,
+            positions: HashMap::default(),
+        };
+        source.read(&progress_bar("Reading"), &mut |place, row| survey.observe(place, row))?;
+        Ok(survey)
+    }
+
+    /// Refuses a table that seems to hold a row that is no data.
+    pub(super) fn check_rows(&self) -> Result<()> {
+        let is_only_misfit = |place| self.profiles.iter().any(|(_, profile)| profile.only_misfit() == Some(place));
+        match (self.wordy_first_row.filter(|&place| is_only_misfit(place)), self.total_row) {
+            _ if self.rows == 0 => Err(Error::NoRows),
+            _ if self.options.skipped_lines.is_some() => Ok(()),
+            (Some(Place::Line(line)), _) => Err(Error::AmbiguousRow { line, what: "a row of units or of more names" }),
+            (_, Some(Place::Line(line))) => {
+                Err(Error::AmbiguousRow { line, what: "a row of totals, which sums would count again" })
+            }
+            _ => Ok(()),
         }
     }
 
     /// A malformed row is left for the second pass to report.
-    pub fn observe(&mut self, place: Place, row: Row) -> Result<()> {
-        self.has_rows = true;
-        let members = row.unwrap_or_default();
+    fn observe(&mut self, place: Place, row: Row) -> Result<()> {
+        self.rows += 1;
+        let Ok(members) = row else { return Ok(()) };
+        if self.rows == 1 {
+            let is_word = |(_, datum): &Member| matches!(datum, Datum::Cell(cell) if !is_number_or_date(cell));
+            self.wordy_first_row = members.iter().all(is_word).then_some(place);
+            let is_table = |(_, datum): &&Member| matches!(datum, Datum::List(_)) && datum.holds_object();
+            self.wrapped_rows = members.iter().find(is_table).map(|(name, _)| name.to_string());
+        }
         let label = members.iter().map(|(_, datum)| datum).find(|datum| !matches!(datum, Datum::Cell("")));
         self.total_row = matches!(label, Some(Datum::Cell(label)) if is_total_label(label)).then_some(place);
         self.observe_members(place, &mut String::new(), members)

@@ -13,18 +13,23 @@ use ureq::http::{HeaderValue, Method, Request, header};
 
 use crate::row::excerpt;
 use crate::{Error, Result};
-pub use bulk::{Bulk, Summary};
+pub use bulk::{Bulk, Document, Summary};
 pub use endpoint::Endpoint;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(300);
+const NOTICEABLE_PAUSE: Duration = Duration::from_secs(1);
+pub(crate) const MAX_ANSWER_BYTES: u64 = 1 << 28;
 const TOO_MANY_REQUESTS: u16 = 429;
+const UNAVAILABLE: [u16; 3] = [502, 503, 504];
 
+#[derive(Clone)]
 pub struct Index {
     agent: Agent,
     authorization: Option<HeaderValue>,
     url: String,
     server: String,
+    is_persistent: bool,
 }
 
 struct Answer {
@@ -41,7 +46,12 @@ impl Index {
         }
         let config = config.timeout_connect(Some(CONNECT_TIMEOUT)).timeout_global(Some(REQUEST_TIMEOUT));
         let url = format!("{server}/{}", percent_encode(name));
-        Ok(Self { agent: config.build().new_agent(), authorization, url, server })
+        Ok(Self { agent: config.build().new_agent(), authorization, url, server, is_persistent: false })
+    }
+
+    /// Also retries when the server is unavailable or an answer is lost, so only for requests that may be applied twice.
+    pub(crate) fn persistent(&self) -> Self {
+        Self { is_persistent: true, ..self.clone() }
     }
 
     /// One mapping, several for an alias, or `None` if there is no such index.
@@ -71,11 +81,27 @@ impl Index {
         answer["count"].as_u64().ok_or_else(|| self.unexpected_answer())
     }
 
-    pub(crate) fn extend_mapping(&self, mapping: &Value) -> Result<()> {
-        self.call(Method::PUT, "/_mapping", mapping, "add the file's new fields").map(drop)
+    /// The mappings, flat settings and aliases of each index that the name stands for.
+    pub(crate) fn definitions(&self) -> Result<Map<String, Value>> {
+        self.parse(self.send(Method::GET, "?flat_settings=true", b"")?, "describe the index")
     }
 
-    fn refresh(&self) -> Result<()> {
+    /// Posts to an endpoint of the index that reads documents.
+    pub(crate) fn read<T: DeserializeOwned>(&self, path: &str, request: &Value) -> Result<T> {
+        self.parse(self.send(Method::POST, path, request.to_string().as_bytes())?, "search")
+    }
+
+    /// Continues or ends a scroll.
+    pub(crate) fn scroll<T: DeserializeOwned>(&self, method: Method, request: &Value) -> Result<T> {
+        let url = format!("{}/_search/scroll", self.server);
+        self.parse(self.send_to(&url, method, request.to_string().as_bytes())?, "scroll")
+    }
+
+    pub(crate) fn extend_mapping(&self, mapping: &Value) -> Result<()> {
+        self.call(Method::PUT, "/_mapping", mapping, "update the mapping").map(drop)
+    }
+
+    pub(crate) fn refresh(&self) -> Result<()> {
         self.parse::<Value>(self.send(Method::POST, "/_refresh", b"")?, "refresh the index").map(drop)
     }
 
@@ -83,23 +109,38 @@ impl Index {
         self.parse(self.send(method, path, body.to_string().as_bytes())?, action)
     }
 
-    /// Retries only on 429: after any other failure the server may have applied the request.
     fn send(&self, method: Method, path: &str, body: &[u8]) -> Result<Answer> {
+        self.send_to(&format!("{}{path}", self.url), method, body)
+    }
+
+    fn send_to(&self, url: &str, method: Method, body: &[u8]) -> Result<Answer> {
         let mut pauses = pauses();
         loop {
-            let answer = self
-                .send_once(&method, path, body)
-                .map_err(|cause| Error::Unreachable { url: self.server.clone(), cause: cause.to_string() })?;
-            match pauses.next() {
-                Some(pause) if answer.status == TOO_MANY_REQUESTS => thread::sleep(pause),
-                _ => return Ok(answer),
+            let outcome = self.send_once(&method, url, body).map_err(|cause| match cause {
+                ureq::Error::BodyExceedsLimit(_) => Error::AnswerTooLong,
+                _ => Error::Unreachable { url: self.server.clone(), cause: cause.to_string() },
+            });
+            let trouble = match &outcome {
+                Ok(answer) if self.may_retry(answer.status) => format!("status {}", answer.status),
+                Err(Error::Unreachable { cause, .. }) if self.is_persistent => cause.clone(),
+                _ => return outcome,
+            };
+            let Some(pause) = pauses.next() else { return outcome };
+            if pause >= NOTICEABLE_PAUSE {
+                tracing::warn!("{} failed ({trouble}); trying again", self.server);
             }
+            thread::sleep(pause);
         }
     }
 
-    fn send_once(&self, method: &Method, path: &str, body: &[u8]) -> Result<Answer, ureq::Error> {
-        let content_type = if path == bulk::PATH { "application/x-ndjson" } else { "application/json" };
-        let mut request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+    /// Only a 429 promises that the server has not applied the request.
+    fn may_retry(&self, status: u16) -> bool {
+        status == TOO_MANY_REQUESTS || (self.is_persistent && UNAVAILABLE.contains(&status))
+    }
+
+    fn send_once(&self, method: &Method, url: &str, body: &[u8]) -> Result<Answer, ureq::Error> {
+        let content_type = if url.ends_with(bulk::PATH) { "application/x-ndjson" } else { "application/json" };
+        let mut request = Request::builder().method(method).uri(url);
         if let Some(authorization) = &self.authorization {
             request = request.header(header::AUTHORIZATION, authorization);
         }
@@ -107,7 +148,7 @@ impl Index {
             Method::GET => self.agent.run(request.body(())?)?,
             _ => self.agent.run(request.header("content-type", content_type).body(body)?)?,
         };
-        let body = response.body_mut().with_config().limit(1 << 28).read_to_vec()?;
+        let body = response.body_mut().with_config().limit(MAX_ANSWER_BYTES).read_to_vec()?;
         Ok(Answer { status: response.status().as_u16(), body })
     }
 
@@ -122,13 +163,13 @@ impl Index {
         Err(Error::Refused { action, status, reason })
     }
 
-    fn unexpected_answer(&self) -> Error {
+    pub(crate) fn unexpected_answer(&self) -> Error {
         Error::UnexpectedAnswer { url: self.server.clone() }
     }
 }
 
 /// The waits between attempts on a busy server: doubling up to five seconds, about two minutes in all.
-fn pauses() -> impl Iterator<Item = Duration> {
+pub(crate) fn pauses() -> impl Iterator<Item = Duration> {
     (0..30).map(|attempt| Duration::from_millis((50_u64 << attempt).min(5000)))
 }
 

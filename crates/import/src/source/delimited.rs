@@ -101,7 +101,8 @@ fn decode(record: &ByteRecord, place: Place) -> Result<Vec<&str>> {
 
 /// Takes off padding, the quotes that padding hid from the parser, and the `="007"` that guards a code from Excel.
 fn trim(cell: &str) -> &str {
-    let trimmed = cell.trim();
-    let opened = if cell.starts_with(' ') { trimmed.strip_prefix('"') } else { trimmed.strip_prefix("=\"") };
+    let trimmed = super::trim(cell);
+    let opened =
+        if cell.starts_with([' ', '\u{feff}']) { trimmed.strip_prefix('"') } else { trimmed.strip_prefix("=\"") };
     opened.and_then(|rest| rest.strip_suffix('"')).filter(|inner| !inner.contains('"')).map_or(trimmed, str::trim)
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::{MAX_ROW_BYTES, Visit, utf8};
+use super::{MAX_ROW_BYTES, Visit, trim, utf8};
 use crate::row::{Datum, MAX_DEPTH, Member, excerpt, field_name};
 use crate::{Error, Place, Result};
 
@@ -108,12 +108,33 @@ fn read_brackets(text: impl BufRead, visit: &mut Visit) -> Result<()> {
 }
 
 fn emit(row: &[u8], place: Place, visit: &mut Visit) -> Result<()> {
-    let row = utf8(row, place)?.trim();
+    let row = trim(utf8(row, place)?);
     if row.is_empty() {
         return Ok(());
     }
-    let members = if row.starts_with('{') { object(row, 0) } else { Err("expected a JSON object".to_owned()) };
-    visit(place, members.as_deref().map_err(Clone::clone))
+    if !row.starts_with('{') {
+        return visit(place, Err("expected a JSON object".to_owned()));
+    }
+    match object(row, 0) {
+        Ok(members) => visit(place, Ok(&members)),
+        Err(_) => visit(place, object(&without_bare_floats(row), 0).as_deref().map_err(Clone::clone)),
+    }
+}
+
+/// Respells the `NaN` and `Infinity` that Python writes, and JSON lacks.
+fn without_bare_floats(mut json: &str) -> String {
+    const SPELLINGS: [(&str, &str); 3] = [("NaN", "null"), ("Infinity", "\"inf\""), ("-Infinity", "\"-inf\"")];
+    let (mut respelled, mut in_string, mut escaped) = (String::new(), false, false);
+    while let Some(letter) = json.chars().next() {
+        let bare = SPELLINGS.into_iter().find(|(bare, _)| !in_string && json.starts_with(bare));
+        let same = &json[..letter.len_utf8()];
+        let (read, written) = bare.unwrap_or((same, same));
+        respelled.push_str(written);
+        json = &json[read.len()..];
+        in_string ^= letter == '"' && !escaped;
+        escaped = letter == '\\' && !escaped;
+    }
+    respelled
 }
 
 /// Values are taken as raw text, because `serde_json` would round a long whole number.

@@ -1,11 +1,13 @@
 //! Turns a file of any format into rows, as often as asked.
 
 mod delimited;
+mod encoding;
 mod json;
 mod layout;
 mod parquet;
 mod records;
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Seek};
 use std::path::Path;
@@ -24,12 +26,17 @@ pub const MAX_ROW_BYTES: usize = 32 << 20;
 const SAMPLE_BYTES: u64 = 1 << 20;
 const GZIP_MAGIC: &[u8] = b"\x1f\x8b";
 const PARQUET_MAGIC: &[u8] = b"PAR1\x15";
+/// ZIP, which `.xlsx` and `.ods` are, and `.xls`.
+const ARCHIVE_MAGICS: [&[u8]; 2] = [b"PK\x03\x04", b"\xd0\xcf\x11\xe0"];
 
 type Visit<'a> = dyn FnMut(Place, Row) -> Result<()> + 'a;
 
 pub struct Source {
     input: Input,
+    extension: String,
     format: Format,
+    skipped_lines: BTreeSet<Place>,
+    encoding_note: Option<String>,
 }
 
 enum Format {
@@ -48,38 +55,39 @@ struct Input {
 
 impl Source {
     pub fn open(path: &Path, options: &Options) -> Result<Self> {
-        let encoding = options.encoding.as_deref().map(encoding_named).transpose()?;
+        let encoding = options.encoding.as_deref().map(encoding::named).transpose()?;
         let mut input = Input::open(path, encoding).map_err(|cause| Error::Open { path: path.into(), cause })?;
-        let hidden = ProgressBar::hidden();
         let name = path.to_string_lossy().to_lowercase();
-        let extension = name.trim_end_matches(".gz").rsplit('.').next().unwrap_or_default();
-        if extension == "parquet" || head(input.bytes(&hidden)?, PARQUET_MAGIC.len() as u64)? == PARQUET_MAGIC {
+        let extension = name.trim_end_matches(".gz").rsplit('.').next().unwrap_or_default().to_owned();
+        let start = head(input.bytes(&ProgressBar::hidden())?, PARQUET_MAGIC.len() as u64)?;
+        let format = if extension == "parquet" || start == PARQUET_MAGIC {
             if input.gzipped {
                 // Parquet is read from its end, which a compressed stream cannot do.
-                let unpacked = spool(input.bytes(&hidden)?)?;
+                let unpacked = spool(input.bytes(&ProgressBar::hidden())?)?;
                 input = Input::new(unpacked, None)?;
             }
-            return Ok(Self { input, format: Format::Parquet });
-        }
+            Format::Parquet
+        } else if ARCHIVE_MAGICS.iter().any(|magic| start.starts_with(magic)) {
+            return Err(Error::Archive);
+        } else {
+            input.encoding = input.encoding.or(encoding::unmarked_utf16(&start));
+            Format::of_text(&input, &extension, options)?
+        };
+        let skipped_lines = options.skipped_lines.iter().flatten().copied().map(Place::Line).collect();
+        Ok(Self { input, extension, format, skipped_lines, encoding_note: None })
+    }
 
-        let sample = head(input.text(&hidden)?, SAMPLE_BYTES)?;
-        if sample.iter().take(4).any(|&byte| byte == 0) {
-            return Err(Error::NotUtf8(Place::Line(1)));
-        }
-        let is_json = match extension {
-            _ if options.delimiter.is_some() => false,
-            "csv" | "tsv" => false,
-            "json" | "jsonl" | "ndjson" => true,
-            _ => matches!(sample.trim_ascii_start().first(), Some(b'{' | b'[')),
-        };
-        let format = match is_json {
-            true => Format::Json(json::Framing::of(&sample)?),
-            false => Format::Delimited(Layout::of(&sample, options, if extension == "tsv" { b'\t' } else { b',' })?),
-        };
-        Ok(Self { input, format })
+    /// The same file, now that `place` has turned out not to be UTF-8.
+    pub fn in_legacy_encoding(mut self, place: Place, options: &Options) -> Result<Self> {
+        let (encoding, note) = encoding::legacy(self.input.text(&ProgressBar::hidden())?, place)?;
+        self.input.encoding = Some(encoding);
+        let format = Format::of_text(&self.input, &self.extension, options)?;
+        Ok(Self { format, encoding_note: Some(note), ..self })
     }
 
     pub fn read(&self, progress: &ProgressBar, visit: &mut Visit) -> Result<()> {
+        let visit: &mut Visit =
+            &mut |place, row| if self.skipped_lines.contains(&place) { Ok(()) } else { visit(place, row) };
         match &self.format {
             Format::Delimited(layout) => delimited::read(self.input.text(progress)?, layout, visit),
             Format::Json(framing) => json::read(self.input.text(progress)?, *framing, visit),
@@ -92,11 +100,31 @@ impl Source {
         matches!(&self.format, Format::Delimited(layout) if layout.delimiter == b';')
     }
 
-    pub fn note(&self) -> Option<&str> {
-        match &self.format {
+    pub fn notes(&self) -> impl Iterator<Item = &str> {
+        let layout_note = match &self.format {
             Format::Delimited(layout) => layout.note.as_deref(),
             _ => None,
+        };
+        self.encoding_note.as_deref().into_iter().chain(layout_note)
+    }
+}
+
+impl Format {
+    fn of_text(input: &Input, extension: &str, options: &Options) -> Result<Self> {
+        let sample = head(input.text(&ProgressBar::hidden())?, SAMPLE_BYTES)?;
+        if sample.iter().take(4).any(|&byte| byte == 0) {
+            return Err(Error::NotUtf8(Place::Line(1)));
         }
+        let is_json = match extension {
+            _ if options.delimiter.is_some() => false,
+            "csv" | "tsv" => false,
+            "json" | "jsonl" | "ndjson" => true,
+            _ => matches!(sample.trim_ascii_start().first(), Some(b'{' | b'[')),
+        };
+        Ok(match is_json {
+            true => Self::Json(json::Framing::of(&sample)?),
+            false => Self::Delimited(Layout::of(&sample, options, if extension == "tsv" { b'\t' } else { b',' })?),
+        })
     }
 }
 
@@ -131,8 +159,9 @@ impl Input {
     }
 }
 
-fn encoding_named(label: &str) -> Result<&'static Encoding> {
-    Encoding::for_label_no_replacement(label.as_bytes()).ok_or_else(|| Error::UnknownEncoding(label.to_owned()))
+/// Takes off blanks, the byte-order mark of a file that was joined to another, and DOS's end-of-file mark.
+fn trim(text: &str) -> &str {
+    text.trim_matches(|letter: char| letter.is_whitespace() || matches!(letter, '\u{feff}' | '\x1a'))
 }
 
 fn utf8(bytes: &[u8], place: Place) -> Result<&str> {

@@ -22,6 +22,23 @@ const MONTHS: [&str; 12] = [
     "december",
 ];
 const WEEKDAYS: [&str; 7] = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"];
+/// Hours from UTC. Names with several meanings, such as CST, IST and BST, are left out.
+const ZONES: [(&str, i16); 14] = [
+    ("WET", 0),
+    ("WEST", 1),
+    ("CET", 1),
+    ("CEST", 2),
+    ("EET", 2),
+    ("EEST", 3),
+    ("JST", 9),
+    ("EST", -5),
+    ("EDT", -4),
+    ("CDT", -5),
+    ("MST", -7),
+    ("MDT", -6),
+    ("PST", -8),
+    ("PDT", -7),
+];
 /// Two-digit years from here on are in the 1900s, as in POSIX.
 const CENTURY_PIVOT: i16 = 69;
 
@@ -55,21 +72,52 @@ impl<'a> Written<'a> {
             (word, rest) if position_in(&WEEKDAYS, word).is_some() => split_separator(rest).1,
             _ => text,
         };
+        Self::parse_parts(text).or_else(|| Self::parse_basic(text)).or_else(|| Self::parse_east_asian(text))
+    }
+
+    fn parse_parts(text: &'a str) -> Option<Self> {
         let (first, rest) = split_part(text);
         let (separator, rest) = split_separator(rest);
         let (second, rest) = split_part(rest);
         let (next_separator, rest) = split_separator(rest);
-        let (third, rest) = split_part(rest);
+        let (third, after) = split_part(rest);
         let has_month_name = month_named(first).or_else(|| month_named(second)).is_some();
         let is_numeric = separator == next_separator && matches!(separator, "-" | "/" | "." | ". ");
         if third.is_empty() || !(has_month_name || is_numeric) {
             return None;
         }
-        let clock = match rest {
-            "" => None,
-            _ => Some(Clock::parse(rest.strip_prefix(['T', 't', ' ', ',', ':'])?.trim_start())?),
-        };
-        Some(Self { parts: [first, second, third], separator, clock })
+        // `Jan 31 09:30:00 UTC 2024`, as `date` prints it.
+        if third.len() <= 2 && after.starts_with(':') && month_named(first).is_some() {
+            let (clock, year) = rest.rsplit_once(' ').filter(|(_, year)| year.len() == 4)?;
+            return Some(Self { parts: [first, second, year], separator, clock: Some(Clock::parse(clock)?) });
+        }
+        Self::with_clock([first, second, third], separator, after)
+    }
+
+    /// `20240131T093000Z`.
+    fn parse_basic(text: &'a str) -> Option<Self> {
+        let (date, rest) = split_digits(text);
+        let (time, zone) = split_digits(rest.strip_prefix('T')?);
+        let clock = (time.len() == 6).then(|| format!("{}:{}:{}{zone}", &time[..2], &time[2..4], &time[4..]))?;
+        Some(Self { clock: Some(Clock::parse(&clock)?), ..Self::parse_compact(date)? })
+    }
+
+    /// `2024年1月31日`.
+    fn parse_east_asian(text: &'a str) -> Option<Self> {
+        let (year, rest) = split_digits(text);
+        let (month, rest) = split_digits(rest.strip_prefix(['年', '년']).filter(|_| year.len() == 4)?.trim_start());
+        let (day, rest) = split_digits(rest.strip_prefix(['月', '월'])?.trim_start());
+        Self::with_clock([year, month, day], "", rest.strip_prefix(['日', '일'])?)
+    }
+
+    /// `rest` is what follows the date: nothing, or a time of day.
+    fn with_clock(parts: [&'a str; 3], separator: &'a str, rest: &str) -> Option<Self> {
+        if rest.is_empty() {
+            return Some(Self { parts, separator, clock: None });
+        }
+        let time = rest.strip_prefix(['T', 't', ' ', ',', ':'])?.trim_start();
+        let time = ["at ", "@ "].iter().find_map(|word| time.strip_prefix(word)).unwrap_or(time);
+        Some(Self { parts, separator, clock: Some(Clock::parse(time)?) })
     }
 
     /// `20240131`, which is a date only in a field that is known to hold dates.
@@ -141,6 +189,17 @@ impl fmt::Display for Moment {
 }
 
 fn offset_minutes(zone: &str) -> Option<i16> {
+    if let Some((_, hours)) = ZONES.iter().find(|(name, _)| *name == zone) {
+        return Some(hours * 60);
+    }
+    // Go and JavaScript add the zone's name to its offset.
+    let is_name = |name: &str| {
+        (name.starts_with('(') && name.ends_with(')'))
+            || (name.len() <= 5 && name.bytes().all(|it| it.is_ascii_uppercase()))
+    };
+    let has_offset = |offset: &str| offset.contains(['+', '-']);
+    let named = zone.split_once(' ').filter(|(offset, name)| has_offset(offset) && is_name(name));
+    let zone = named.map_or(zone, |(offset, _)| offset);
     let offset = ["Z", "z", "UTC", "GMT"].iter().find_map(|name| zone.strip_prefix(name)).unwrap_or(zone);
     let (sign, digits) = match offset.split_at_checked(1) {
         Some(("+", digits)) => (1, digits),
@@ -207,6 +266,13 @@ mod tests {
             ("March 5th, 2024 12:30 AM", "2024-03-05T00:30:00Z"),
             ("Tue, 05 Mar 2024 07:08:09 GMT", "2024-03-05T07:08:09Z"),
             ("05/Mar/2024:07:08:09 +0100", "2024-03-05T07:08:09+01:00"),
+            ("Mar 5, 2024 @ 07:08:09.000", "2024-03-05T07:08:09Z"),
+            ("March 5, 2024 at 7:08 PM EST", "2024-03-05T19:08:00-05:00"),
+            ("2024-03-05 07:08:09 +0530 IST", "2024-03-05T07:08:09+05:30"),
+            ("Tue Mar  5 07:08:09 CET 2024", "2024-03-05T07:08:09+01:00"),
+            ("Tue Mar 05 2024 07:08:09 GMT+0100 (Central European Standard Time)", "2024-03-05T07:08:09+01:00"),
+            ("20240305T070809Z", "2024-03-05T07:08:09Z"),
+            ("2024年3月5日 7:08", "2024-03-05T07:08:00Z"),
             ("9999-12-31 23:59:59", "9999-12-31T23:59:59Z"),
         ] {
             assert_eq!(DateOrder::ALL.map(|order| read(text, order)), [(); 3].map(|()| Some(iso.to_owned())), "{text}");
@@ -221,8 +287,18 @@ mod tests {
 
     #[test]
     fn lookalikes_are_not_dates() {
-        for text in ["1.2.10", "2023-02-29", "2024-03", "555-12-3456", "1-2/2024", "2024-03-05 25:00", "May 5", "é/1/2"]
-        {
+        assert_eq!(read("2024-03-05 07:08 IST", DateOrder::YearFirst), None);
+        for text in [
+            "Mar 5 07:08:09",
+            "1.2.10",
+            "2023-02-29",
+            "2024-03",
+            "555-12-3456",
+            "1-2/2024",
+            "2024-03-05 25:00",
+            "May 5",
+            "é/1/2",
+        ] {
             assert_eq!(DateOrder::ALL.map(|order| read(text, order)), [None, None, None], "{text}");
         }
     }

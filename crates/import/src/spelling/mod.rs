@@ -1,5 +1,6 @@
 //! How people write values as text.
 
+pub mod count;
 pub mod date;
 pub mod missing;
 pub mod number;

@@ -1,4 +1,4 @@
-//! Numbers with either decimal mark, thousands separators and currency signs.
+//! Numbers with either decimal mark, thousands separators, and currency or percent signs.
 
 use std::borrow::Cow;
 use std::net::Ipv4Addr;
@@ -6,7 +6,7 @@ use std::net::Ipv4Addr;
 use super::{is_among, split_digits};
 use crate::Decimal;
 
-const CURRENCIES: [char; 5] = ['$', '€', '£', '¥', '₹'];
+const UNITS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
 const NEUTRAL_SEPARATORS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 /// A plus sign before this many digits starts a telephone number.
 const TELEPHONE_DIGITS: usize = 8;
@@ -14,7 +14,7 @@ const TELEPHONE_DIGITS: usize = 8;
 #[derive(Debug, Clone, PartialEq)]
 pub struct Number<'a> {
     pub json: Cow<'a, str>,
-    pub currency: Option<char>,
+    pub unit: Option<char>,
 }
 
 /// Ordered so that a field's kind is the greatest of its values'.
@@ -46,9 +46,13 @@ impl Kind {
 /// `None` for text that is no number, and for a code such as `007`.
 pub fn parse(text: &str, decimal: Decimal) -> Option<Number<'_>> {
     if is_plain_whole(text) {
-        return Some(Number { json: text.into(), currency: None });
+        return Some(Number { json: text.into(), unit: None });
     }
-    let (negative, currency, digits) = strip_signs(text);
+    if !text.is_ascii() && text.chars().any(|letter| narrow(letter) != letter) {
+        let narrowed: String = text.chars().map(narrow).collect();
+        return parse(&narrowed, decimal).map(|Number { json, unit }| Number { json: json.into_owned().into(), unit });
+    }
+    let (negative, unit, digits) = strip_signs(text);
     let (mark, separator) = if decimal == Decimal::Point { ('.', ',') } else { (',', '.') };
     let (mantissa, exponent) = digits.find(['e', 'E']).map_or((digits, ""), |at| digits.split_at(at));
     let (whole, fraction) = mantissa.split_once(mark).unwrap_or((mantissa, ""));
@@ -66,7 +70,7 @@ pub fn parse(text: &str, decimal: Decimal) -> Option<Number<'_>> {
         json.extend([".", fraction]);
     }
     json.push_str(exponent);
-    json.parse::<f64>().is_ok_and(f64::is_finite).then(|| Number { json: json.into(), currency })
+    json.parse::<f64>().is_ok_and(f64::is_finite).then(|| Number { json: json.into(), unit })
 }
 
 /// Digits that read the same under either decimal mark.
@@ -79,21 +83,21 @@ pub fn is_infinite(text: &str) -> bool {
     is_among(text.trim_start_matches(['+', '-']), &["inf", "infinity"])
 }
 
-/// Takes off `-`, `+`, an accountant's brackets or trailing minus, and a currency sign on either side of them.
+/// Takes off `-`, `+`, an accountant's brackets or trailing minus, and a unit on either side of them.
 fn strip_signs(text: &str) -> (bool, Option<char>, &str) {
-    let (outer, text) = strip_currency(text);
+    let (outer, text) = strip_unit(text);
     let negated = text
         .strip_prefix(['-', '−'])
         .or_else(|| text.strip_prefix('(')?.strip_suffix(')'))
         .or_else(|| text.strip_suffix('-'));
     let unsigned = negated.or_else(|| text.strip_prefix('+')).unwrap_or(text);
-    let (currency, digits) = if outer.is_some() { (outer, unsigned) } else { strip_currency(unsigned) };
-    (negated.is_some(), currency, digits)
+    let (unit, digits) = if outer.is_some() { (outer, unsigned) } else { strip_unit(unsigned) };
+    (negated.is_some(), unit, digits)
 }
 
-fn strip_currency(text: &str) -> (Option<char>, &str) {
+fn strip_unit(text: &str) -> (Option<char>, &str) {
     let stripped = |sign| Some((Some(sign), text.strip_prefix(sign).or_else(|| text.strip_suffix(sign))?.trim()));
-    CURRENCIES.into_iter().find_map(stripped).unwrap_or((None, text))
+    UNITS.into_iter().find_map(stripped).unwrap_or((None, text))
 }
 
 /// `1,234,567`, or India's `12,34,567`.
@@ -107,6 +111,14 @@ fn is_grouped(whole: &str, separator: char) -> bool {
         && groups.next_back().is_some_and(|last| last.len() == 3 && is_digits(last))
         && groups.all(|group| is_digits(group) && (group.len() == 3 || (group.len() == 2 && used == ',')))
         && whole.parse::<Ipv4Addr>().is_err()
+}
+
+/// The ASCII twin of a full-width character, as East Asian keyboards type them.
+fn narrow(letter: char) -> char {
+    match letter {
+        '！'..='～' => char::from((u32::from(letter) - u32::from('！')) as u8 + b'!'),
+        _ => letter,
+    }
 }
 
 fn is_digits(text: &str) -> bool {
@@ -140,6 +152,8 @@ mod tests {
             ("1'234.5", Some("1234.5"), None),
             ("1,5E-3", None, Some("1.5E-3")),
             ("($1,200.50)", Some("-1200.50"), None),
+            ("12,5 %", None, Some("12.5")),
+            ("－１２．５", Some("-12.5"), None),
             ("−3,5 €", None, Some("-3.5")),
         ] {
             assert_eq!(both(text), [point.map(String::from), comma.map(String::from)], "{text}");

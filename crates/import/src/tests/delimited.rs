@@ -1,3 +1,4 @@
+use encoding_rs::{SHIFT_JIS, WINDOWS_1250, WINDOWS_1251, WINDOWS_1252};
 use serde_json::json;
 
 use super::{assert_refused, gzip, read, read_with};
@@ -11,9 +12,12 @@ fn files_as_people_save_them_equal_the_clean_one() {
     let clean = read(".csv", CLEAN);
     assert_eq!(clean.documents[1], json!({"city": "Oslo, NO", "price": -0.25, "open": false, "day": "2024-02-01"}));
     let utf16: Vec<u8> = format!("\u{feff}{CLEAN}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let variants: [(&str, Vec<u8>); 12] = [
+    let variants: [(&str, Vec<u8>); 15] = [
         (".CSV.GZ", gzip(CLEAN.as_bytes())),
         (".txt", utf16),
+        (".csv", CLEAN.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        (".csv", WINDOWS_1252.encode(CLEAN).0.into()),
+        (".csv", format!("{}\x1a", CLEAN.replace("31\n", "31\n\u{feff}\"city\",price,open,day\n")).into()),
         (".csv", format!("\u{feff}{}", CLEAN.replace('\n', "\r\n")).into()),
         (".csv", CLEAN.replace('\n', "\r").into()),
         (".csv", CLEAN.replace('\n', ",\n").into()),
@@ -37,11 +41,28 @@ fn files_as_people_save_them_equal_the_clean_one() {
 }
 
 #[test]
-fn another_encoding_needs_its_flag() {
-    let content = b"city\nOslo\nK\xf6ln\n";
-    assert_refused(".csv", content, &["line 3", "--encoding"]);
-    let options = Options { encoding: Some("windows-1252".into()), ..Options::default() };
-    assert_eq!(read_with(".csv", content, &options).column("city"), json!(["Oslo", "Köln"]));
+fn a_windows_encoding_is_recognised_however_late_it_shows() {
+    for (encoding, text) in [
+        (WINDOWS_1252, "Café Müller – 5 €"),
+        (WINDOWS_1252, "São Paulo e Málaga"),
+        (WINDOWS_1251, "Съешь же ещё этих мягких французских булок"),
+        (SHIFT_JIS, "東京都の天気は晴れです。明日は雨が降るでしょう"),
+    ] {
+        let content = format!("note,n\n{}{text},1\n", format!("{},1\n", "x".repeat(2_000)).repeat(600));
+        let outcome = read(".csv", encoding.encode(&content).0);
+        assert_eq!(outcome.documents[600]["note"], text);
+        assert!(outcome.notes[0].contains(encoding.name()), "{:?}", outcome.notes);
+    }
+}
+
+#[test]
+fn a_doubtful_encoding_needs_its_flag() {
+    let content = WINDOWS_1250.encode("city\nOslo\nŁódź\nWrocław\nGdańsk\n").0;
+    assert_refused(".csv", &content, &["line 3", "--encoding", "`Łódź`"]);
+    let options = Options { encoding: Some("windows-1250".into()), ..Options::default() };
+    assert_eq!(read_with(".csv", &content, &options).documents[1]["city"], "Łódź");
+    assert_refused(".csv", WINDOWS_1250.encode("city\nPlzeň\nGyőr\n").0, &["line 2", "--encoding"]);
+    assert_refused(".csv", b"city\nK\xc3\xb6ln\nK\xf6ln\n", &["line 3", "--encoding"]);
 }
 
 #[test]
@@ -97,6 +118,7 @@ fn quotes_between_tabs_may_be_plain_text() {
 #[test]
 fn unreadable_files_are_refused() {
     assert_refused(".csv", "", &["no rows"]);
+    assert_refused(".xlsx", "PK\x03\x04\x14\0", &["save the sheet as CSV"]);
     assert_refused(".csv", "a,b\n", &["no rows"]);
     assert_refused(".csv.gz", &gzip(CLEAN.as_bytes())[..40], &["cannot read"]);
     assert_refused(".ndjson", "x".repeat(MAX_ROW_BYTES), &["line 1", "32 MiB"]);

@@ -92,7 +92,31 @@ fn a_given_type_reads_more_spellings() {
 }
 
 #[test]
-fn a_row_of_totals_is_pointed_out() {
-    assert!(read(".csv", "shop,sales\nA,1\nB,2\nTotal,3\n").notes[0].starts_with("line 4 looks like a row of totals"));
+fn rows_of_units_and_of_totals_are_never_loaded_unasked() {
+    let skipping = |lines: &[u64]| Options { skipped_lines: Some(lines.into()), ..Options::default() };
+    for (content, line) in [("shop,sales\nA,1\nB,2\nTotal,3\n", 4), ("shop,sales\n,EUR\nA,1\nB,2\n", 2)] {
+        assert_refused(".csv", content, &[&format!("--skip-lines {line} "), "--skip-lines none"]);
+        assert_eq!(read_with(".csv", content, &skipping(&[line])), read(".csv", "shop,sales\nA,1\nB,2\n"));
+        assert_eq!(read_with(".csv", content, &skipping(&[])).documents.len(), 3);
+    }
     assert_eq!(read(".csv", "shop,sales\nTotal,1\nShell,2\n").notes, [""; 0]);
+}
+
+#[test]
+fn percentages_are_numbers_unless_they_are_mixed_with_others() {
+    assert_column(&["12.5%", "3 %", ""], "double", json!([12.5, 3, null]));
+    assert_column(&["12.5%", "0.5"], "keyword", json!(["12.5%", "0.5"]));
+}
+
+#[test]
+fn numbers_that_may_be_dates_are_pointed_out_and_read_in_their_unit() {
+    let options = Options { types: vec![("day".to_owned(), FieldType::Date)], ..Options::default() };
+    for (content, dates) in [
+        ("day;n\n45322;1\n45322,3958333333;1\n", json!(["2024-01-31", "2024-01-31T09:30:00Z"])),
+        ("day\n1706693400\n999999999.5\n", json!(["2024-01-31T09:30:00Z", "2001-09-09T01:46:39.5Z"])),
+        ("day\n1706693400000\n", json!(["1706693400000"])),
+    ] {
+        assert!(read(".csv", content).notes[0].contains("--type 'day=date'"));
+        assert_eq!(read_with(".csv", content, &options).column("day"), dates);
+    }
 }

@@ -45,10 +45,10 @@ fn a_malformed_row_does_not_stop_the_rest() {
     assert!(lines.rejections[0].starts_with("line 1: malformed JSON"));
     assert_eq!(lines.rejections[1..], ["line 3: expected a JSON object", "line 4: nested more than 20 levels deep"]);
 
-    let array = read(".json", "[\n {\"a\": 1},\n {\n  \"a\": NaN\n },\n 7,\n {\"a\": 3},\n");
+    let array = read(".json", "[\n {\"a\": 1},\n {\n  \"a\": odd\n },\n 7,\n {\"a\": 3},\n");
     assert_eq!(array.column("a"), json!([1, 3]));
     let expected = [
-        "line 3: malformed JSON: expected value near `\"a\": NaN`",
+        "line 3: malformed JSON: expected value near `\"a\": odd`",
         "line 6: expected a JSON object",
         "line 8: the file ends before its array does",
     ];
@@ -61,4 +61,16 @@ fn files_that_are_no_tables_are_refused() {
     assert_refused(".json", json!({"a.".repeat(100_000) + "b": 1}).to_string(), &["line 1", "4096 bytes"]);
     let keys: String = (0..10_001).map(|key| format!("{{\"k{key}\":1}}\n")).collect();
     assert_refused(".json", keys, &["line 10001", "10000 different fields"]);
+}
+
+#[test]
+fn pythons_nan_and_infinity_are_missing_values() {
+    let outcome = read(".jsonl", "{\"a\": NaN, \"b\": \"\\\" NaN\"}\n{\"a\": -Infinity}\n\u{feff}{\"a\": 1.5}\n");
+    assert_eq!(outcome.documents, [json!({"a": null, "b": "\" NaN"}), json!({}), json!({"a": 1.5})]);
+    assert_eq!((outcome.type_of("a"), outcome.notes.len()), ("double", 1));
+}
+
+#[test]
+fn rows_inside_a_wrapper_are_pointed_out() {
+    assert!(read(".json", r#"{"count": 2, "data": [{"a": 1}, {"a": 2}]}"#).notes[0].contains("each item of `data`"));
 }

@@ -1,4 +1,4 @@
-//! `shardfold import` against a real server.
+//! Loads files.
 
 use std::fs;
 use std::io::Write;
@@ -9,22 +9,14 @@ use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
+use super::Run;
 use crate::support::{Server, assert_matches, shardfold};
-
-#[derive(Debug)]
-struct Run {
-    succeeded: bool,
-    stdout: String,
-    stderr: String,
-}
 
 fn import(url: &str, name: &str, content: impl AsRef<[u8]>, flags: &str) -> Run {
     let folder = TempDir::new().unwrap();
     let file = folder.path().join(name);
     fs::write(&file, content).unwrap();
-    let output = shardfold().arg("import").arg(file).args(["--url", url]).args(flags.split(' ')).output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    Run { succeeded: output.status.success(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    Run::of(shardfold().arg("import").arg(file).args(["--url", url]).args(flags.split(' ')))
 }
 
 fn types(server: &Server, index: &str) -> Value {
