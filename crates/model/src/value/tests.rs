@@ -34,3 +34,19 @@ fn addresses_sort_and_print() {
     assert_eq!([format_ip(block.start()), format_ip(block.end())], ["10.1.0.0", "10.1.255.255"]);
     assert!(parse_ip_range("10.0.0.0/33").is_err());
 }
+
+#[test]
+fn no_spreadsheet_finds_a_formula_in_a_cell() {
+    for (text, cell) in [
+        ("=1+1", "'=1+1"),
+        (" @a", "' @a"),
+        ("＝1", "'＝1"),
+        ("\ta", "'\ta"),
+        ("a;=1;\"+2\"", "a;'=1;'\"+2\""),
+        ("a\r\n-1\t=2", "a\r\n'-1\t'=2"),
+        ("a-b; c=d, @e", "a-b; c=d, @e"),
+    ] {
+        assert_eq!(csv_cell(&text).unwrap(), cell);
+    }
+    assert_eq!([csv_cell(&-2).unwrap(), csv_cell(&["a;=1"]).unwrap()], ["-2", r#"["a;'=1"]"#]);
+}
