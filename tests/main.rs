@@ -4,6 +4,7 @@ pub mod support;
 
 mod backup;
 mod composite;
+mod console;
 mod control;
 mod demo;
 mod durability;

@@ -4,6 +4,7 @@ mod aliases;
 mod allocation;
 mod answer;
 mod body;
+mod console;
 mod documents;
 mod filter_path;
 mod gate;
@@ -139,6 +140,7 @@ fn routes() -> Routes {
     routes
         .merge(aliases::routes())
         .merge(allocation::routes())
+        .merge(console::routes())
         .merge(documents::routes())
         .merge(indices::routes())
         .merge(mappings::routes())

@@ -33,7 +33,7 @@ struct Cli {
 enum Command {
     /// Run a node
     Serve(ServeArgs),
-    /// Run a node that holds generated web logs, and show a first aggregation
+    /// Run a node on generated web logs that keep arriving, to try the console and the API
     Demo(demo::DemoArgs),
     /// Load a CSV, JSON or Parquet file into an index, or copy one from OpenSearch or Elasticsearch
     Import(import::ImportArgs),

@@ -55,7 +55,7 @@ struct Selection {
 
 pub(crate) fn routes() -> Routes {
     Routes::new()
-        .anyone("/", get(about::about))
+        .anyone("/", get(about::about).route_layer(axum::middleware::from_fn(crate::console::redirect_browsers)))
         .cluster(Right::Monitor, METRICS_PATH, get(metrics))
         .merge(cat::routes())
         .merge(cluster_stats::routes())

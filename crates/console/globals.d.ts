@@ -1,0 +1,5 @@
+import type { Chart as ChartClass } from "chart.js";
+
+declare global {
+  const Chart: typeof ChartClass;
+}
