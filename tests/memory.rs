@@ -32,6 +32,21 @@ fn a_small_request_for_a_huge_answer_is_refused() {
 }
 
 #[test]
+fn highlights_that_would_not_fit_are_refused() {
+    let server = small_node();
+    server.bulk("texts", [json!({"text": "a ".repeat(1000)})]);
+    server.post("/_refresh", &json!({}));
+    let status = |tag_bytes: usize| {
+        let highlight = json!({"fields": {"text": {}}, "number_of_fragments": 0, "post_tags": "x".repeat(tag_bytes)});
+        let search = json!({"query": {"match": {"text": "a"}}, "highlight": highlight});
+        server.request("POST", "/texts/_search", &search.to_string()).status
+    };
+
+    assert_eq!(status(100_000), 429);
+    assert_eq!(status(100), 200);
+}
+
+#[test]
 fn a_body_whose_tree_would_not_fit_is_refused() {
     let server = small_node();
     let listing = |count: usize| json!({"query": {"terms": {"n": vec![0; count]}}}).to_string();

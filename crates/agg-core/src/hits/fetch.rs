@@ -5,6 +5,8 @@ use shardfold_model::json::Object;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::{Error, Result};
 
+use super::Highlight;
+
 /// Each pattern is tried on every field of every index.
 const MAX_PATTERNS: usize = 1024;
 
@@ -16,6 +18,7 @@ pub struct FetchOptions {
     pub docvalue_fields: Vec<FieldRequest>,
     /// Patterns for fields that are mapped with `store`.
     pub stored_fields: Vec<String>,
+    pub highlight: Vec<Highlight>,
     /// False if `stored_fields` is `_none_`, which hides `_id` and `_routing`.
     pub identity: bool,
     pub version: bool,
@@ -35,6 +38,7 @@ impl FetchOptions {
         fields: Vec::new(),
         docvalue_fields: Vec::new(),
         stored_fields: Vec::new(),
+        highlight: Vec::new(),
         identity: false,
         version: false,
         seq_no_primary_term: false,
@@ -53,10 +57,7 @@ impl FetchOptions {
         let fields = FieldRequest::parse_list(options, "fields")?;
         let docvalue_fields = FieldRequest::parse_list(options, "docvalue_fields")?;
         let stored = options.optional::<Vec<String>>("stored_fields")?;
-        if fields.len().max(docvalue_fields.len()).max(stored.iter().flatten().count()) > MAX_PATTERNS {
-            let reason = format!("a list of fields for hits may have at most {MAX_PATTERNS} items; use wildcards");
-            return Err(Error::illegal_argument(reason));
-        }
+        check_patterns(fields.len().max(docvalue_fields.len()).max(stored.iter().flatten().count()))?;
         let stores = |name: &str| stored.iter().flatten().any(|field| field == name);
 
         let identity = !stores("_none_");
@@ -73,6 +74,7 @@ impl FetchOptions {
             fields,
             docvalue_fields,
             stored_fields: stored.filter(|_| identity).unwrap_or_default(),
+            highlight: options.optional("highlight")?.map_or(Ok(Vec::new()), Highlight::parse_all)?,
             identity,
             version: options.or("version", false)?,
             seq_no_primary_term: options.or("seq_no_primary_term", false)?,
@@ -96,4 +98,12 @@ impl FieldRequest {
         item.finish()?;
         Ok(Self { pattern, format })
     }
+}
+
+pub(super) fn check_patterns(count: usize) -> Result<()> {
+    if count <= MAX_PATTERNS {
+        return Ok(());
+    }
+    let reason = format!("a list of fields for hits may have at most {MAX_PATTERNS} items; use wildcards");
+    Err(Error::illegal_argument(reason))
 }

@@ -3,6 +3,7 @@
 mod collector;
 mod distance;
 mod fetch;
+mod highlight;
 mod nested;
 mod scale;
 mod scripted;
@@ -20,6 +21,7 @@ use shardfold_model::{Error, Result};
 
 pub use collector::HitsCollector;
 pub use fetch::{FetchOptions, FieldRequest};
+pub use highlight::Highlight;
 pub use scale::score_of;
 pub use sort::Sort;
 

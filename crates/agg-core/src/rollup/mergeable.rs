@@ -75,6 +75,9 @@ fn fault(&Parts { kind, body, .. }: &Parts, mappings: &[Arc<Mapping>]) -> Result
     if kind.ends_with("terms") && u64::from_json(&body["min_doc_count"]) == Some(0) {
         return Ok(Some("[min_doc_count] of 0 lists the terms of documents outside an interval"));
     }
+    if kind == "top_hits" && !body["highlight"].is_null() {
+        return Ok(Some("[highlight] depends on the query of each search"));
+    }
     let is_on_dates = kind.starts_with("date_") || body["field"].as_str().is_some_and(|field| is_date(field, mappings));
     let dates = ["ranges", "missing", "include", "exclude", "hard_bounds"].map(|option| &body[option]);
     Ok((is_on_dates && dates.into_iter().any(has_now)).then_some(USES_NOW))

@@ -21,7 +21,7 @@ pub use scan::{Page, PageColumn, PageValues, Scan, ScanPosition, Tabular};
 pub use shard::{Matches, ShardSearch};
 
 use crate::data::Digests;
-pub use crate::hits::{Cursor, DocAddress, FetchOptions, FieldRequest};
+pub use crate::hits::{Cursor, DocAddress, FetchOptions, FieldRequest, Highlight};
 pub use crate::output::{Body, Json, Members, OutputBucket, Outputs};
 use crate::profile::Profile;
 use crate::rank::Ask;

@@ -12,7 +12,6 @@ use shardfold_model::mapping::Mapping;
 use shardfold_model::pattern::glob_matches;
 use shardfold_wire::run_blocking;
 
-use super::fields::matching;
 use super::{Scope, Search};
 use crate::Coordinator;
 
@@ -142,7 +141,7 @@ impl Caps<'_> {
 fn describe<'a>(mapping: &'a Mapping, patterns: &[String]) -> BTreeMap<&'a str, Caps<'a>> {
     let is_named = |name: &str| patterns.iter().any(|pattern| glob_matches(pattern, name));
     let mut found = BTreeMap::new();
-    for (name, field) in matching(mapping, "*").filter(|(name, _)| is_named(name)) {
+    for (name, field) in mapping.matching("*").filter(|(name, _)| is_named(name)) {
         let (searchable, aggregatable) = (field.is_searchable(), field.is_aggregatable());
         found.insert(
             name,

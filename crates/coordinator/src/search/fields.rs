@@ -9,7 +9,6 @@ use shardfold_model::document::parse_accepted;
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType, Mapping};
-use shardfold_model::pattern::glob_matches;
 use shardfold_model::value::Stored;
 use shardfold_model::{Error, Result};
 use shardfold_wire::StoredDocument;
@@ -49,7 +48,7 @@ impl<'a> FieldPlan<'a> {
             Self { ignores_malformed: mapping.fields().any(|field| field.ignore_malformed), ..Self::default() };
         for FieldRequest { pattern, format } in &options.docvalue_fields {
             plan.metadata.extend(METADATA_COLUMNS.iter().filter(|(name, _)| name == pattern));
-            for (name, field) in matching(mapping, pattern) {
+            for (name, field) in mapping.matching(pattern) {
                 if field.has_plain_column() {
                     plan.columns.insert(name, FieldFormat::for_column(field, format.as_deref())?);
                 } else if name == pattern {
@@ -59,16 +58,15 @@ impl<'a> FieldPlan<'a> {
             }
         }
         let copies = LazyCell::new(|| copies(mapping));
-        let is_stored = |field: &Field| mapping.definition_of(&field.path).is_some_and(|json| json["store"] == true);
-        let stored = options.stored_fields.iter().flat_map(|pattern| matching(mapping, pattern));
-        for (name, field) in stored.filter(|(_, field)| is_stored(field)) {
+        let stored = options.stored_fields.iter().flat_map(|pattern| mapping.matching(pattern));
+        for (name, field) in stored.filter(|(_, field)| is_stored(mapping, field)) {
             plan.written.insert(name, Written::new(mapping, &copies, field, None)?);
         }
         for FieldRequest { pattern, format } in &options.fields {
             if !mapping.source_enabled() {
                 return Err(Error::illegal_argument("[fields] needs [_source], which the index's mapping disables"));
             }
-            for (name, field) in matching(mapping, pattern) {
+            for (name, field) in mapping.matching(pattern) {
                 plan.written.insert(name, Written::new(mapping, &copies, field, format.as_deref())?);
             }
         }
@@ -127,17 +125,20 @@ impl<'a> FieldPlan<'a> {
 
 impl<'a> Written<'a> {
     fn new(mapping: &'a Mapping, copies: &[(&'a str, &str)], field: &'a Field, format: Option<&str>) -> Result<Self> {
-        let own = mapping.parent_of(field).unwrap_or(field).path.as_str();
+        let own = source_path(mapping, field);
         let copied = copies.iter().filter(|(_, target)| *target == own).map(|(source, _)| *source);
         let paths = [own].into_iter().chain(copied).collect();
         Ok(Self { format: FieldFormat::for_source(field, format)?, paths })
     }
 }
 
-/// The fields and aliases that `pattern` names, each with its own name.
-pub fn matching<'a>(mapping: &'a Mapping, pattern: &str) -> impl Iterator<Item = (&'a str, &'a Field)> {
-    let fields = mapping.fields().map(|field| (field.path.as_str(), field));
-    fields.chain(mapping.aliases()).filter(move |(name, _)| glob_matches(pattern, name))
+pub fn is_stored(mapping: &Mapping, field: &Field) -> bool {
+    mapping.definition_of(&field.path).is_some_and(|json| json["store"] == true)
+}
+
+/// A multi-field has its parent's values.
+pub fn source_path<'a>(mapping: &'a Mapping, field: &'a Field) -> &'a str {
+    &mapping.parent_of(field).unwrap_or(field).path
 }
 
 /// The source and the target of each `copy_to`.
@@ -147,7 +148,8 @@ fn copies(mapping: &Mapping) -> Vec<(&str, &str)> {
     paths.flat_map(|path| targets(path).into_iter().flatten().map(move |target| (path, target))).collect()
 }
 
-fn collect(json: &Value, path: &str, format: &FieldFormat, values: &mut Vec<Value>) {
+/// Adds the values at `path`, in the order of the source.
+pub fn collect(json: &Value, path: &str, format: &FieldFormat, values: &mut Vec<Value>) {
     let is_point =
         |items: &[Value]| format.field.field_type == FieldType::GeoPoint && items.iter().all(Value::is_number);
     match json {

@@ -1,39 +1,44 @@
 //! The members of a hit that come from its stored document.
 
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::{mem, ptr};
 
 use serde::Serialize;
-use serde_json::value::to_raw_value;
+use serde_json::value::{RawValue, to_raw_value};
 use shardfold_agg_core::limits::Reservation;
-use shardfold_agg_core::search::{FetchOptions, FetchedHit};
+use shardfold_agg_core::search::{FetchOptions, FetchedHit, SearchRequest};
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_wire::StoredDocument;
 
 use super::fields::FieldPlan;
+use super::highlight::Highlighter;
 use super::nested::NestedPlace;
 
 pub struct Hit {
     pub index: Arc<IndexDefinition>,
     pub options: Arc<FetchOptions>,
+    pub request: Arc<SearchRequest>,
     pub document: StoredDocument,
 }
 
 pub fn members_of_all(mut hits: Vec<Hit>, memory: &mut Reservation) -> Result<Vec<FetchedHit>> {
     let mut plans = HashMap::new();
     let mut all = Vec::with_capacity(hits.len());
-    for Hit { index, options, document } in &mut hits {
+    for Hit { index, options, request, document } in &mut hits {
         memory.limits().check()?;
         let (index, options): (&IndexDefinition, &FetchOptions) = (index, options);
-        let plan = match plans.entry((ptr::from_ref(index), ptr::from_ref(options))) {
+        let (plan, highlighter) = match plans.entry((ptr::from_ref(index), ptr::from_ref(options))) {
             Entry::Occupied(known) => known.into_mut(),
-            Entry::Vacant(new) => new.insert(FieldPlan::new(&index.mapping, options)?),
+            Entry::Vacant(new) => new.insert((
+                FieldPlan::new(&index.mapping, options)?,
+                Highlighter::new(&index.mapping, &options.highlight, request, memory)?,
+            )),
         };
-        all.push(members(index, options, plan, document, memory)?);
+        all.push(members(index, options, plan, highlighter, document, memory)?);
     }
     Ok(all)
 }
@@ -42,6 +47,7 @@ fn members(
     index: &IndexDefinition,
     options: &FetchOptions,
     plan: &FieldPlan,
+    highlighter: &Highlighter,
     document: &mut StoredDocument,
     memory: &mut Reservation,
 ) -> Result<FetchedHit> {
@@ -59,9 +65,8 @@ fn members(
     push(&mut members, "_routing", document.routing.as_ref().filter(|_| options.identity && place.path().is_none()))?;
     push(&mut members, "_ignored", plan.ignored(&index.mapping, &document.id, &source)?)?;
 
-    let fields = plan.values(index, document, &source)?;
-    let fields = (!fields.is_empty()).then(|| to_raw_value(&fields)).transpose()?;
-    memory.add(fields.as_ref().map_or(0, |fields| fields.get().len()))?;
+    let fields = unless_empty(plan.values(index, document, &source)?, memory)?;
+    let highlight = unless_empty(highlighter.fragments(&source, memory)?, memory)?;
     let shown = match &options.source {
         _ if !index.mapping.source_enabled() => None,
         SourceFilter::Everything => Some(source),
@@ -69,7 +74,13 @@ fn members(
     };
     members.extend(shown.map(|shown| place.extract(shown)).transpose()?.map(|shown| ("_source", shown)));
     members.extend(fields.map(|fields| ("fields", fields)));
+    members.extend(highlight.map(|highlight| ("highlight", highlight)));
     Ok(members)
+}
+
+fn unless_empty(by_field: BTreeMap<&str, impl Serialize>, memory: &mut Reservation) -> Result<Option<Box<RawValue>>> {
+    let json = (!by_field.is_empty()).then(|| to_raw_value(&by_field)).transpose()?;
+    memory.add(json.as_ref().map_or(0, |json| json.get().len())).map(|()| json)
 }
 
 fn push(members: &mut FetchedHit, name: &'static str, value: Option<impl Serialize>) -> Result<()> {

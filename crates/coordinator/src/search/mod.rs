@@ -4,6 +4,7 @@ mod delete_by_query;
 mod field_caps;
 mod field_format;
 mod fields;
+mod highlight;
 mod hit;
 mod nested;
 mod node_call;

@@ -198,10 +198,12 @@ impl<'a> Rounds<'a> {
                     Err(error) => self.session.fail(place, error)?,
                 }
             }
-            self.is_large |= memory.bytes() > LARGE_FETCH_BYTES;
+            // A query with many patterns makes highlighting slow even for a few short hits.
+            let highlights = wanted.iter().any(|(_, options)| !options.highlight.is_empty());
+            self.is_large |= highlights || memory.bytes() > LARGE_FETCH_BYTES;
             let hits = wanted.into_iter().zip(documents).filter_map(|((address, options), document)| {
                 let index = Arc::clone(&self.session.target(address.shard).shard.index);
-                Some(Hit { index, options, document: document? })
+                Some(Hit { index, options, request: Arc::clone(&self.request), document: document? })
             });
             Ok(hits.collect())
         }

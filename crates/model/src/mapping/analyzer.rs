@@ -1,5 +1,7 @@
 //! Splits text into the terms that are indexed and searched for.
 
+use std::ops::Range;
+
 use compact_str::CompactString;
 use unicode_segmentation::UnicodeSegmentation;
 
@@ -34,21 +36,33 @@ impl Analyzer {
 
     /// Calls `emit` with each token in order.
     pub fn tokenize(self, text: &str, mut emit: impl FnMut(&str)) {
+        self.tokenize_with_spans(text, |token, _| emit(token));
+    }
+
+    /// Also gives the bytes of `text` that each token was made from.
+    pub fn tokenize_with_spans(self, text: &str, mut emit: impl FnMut(&str, Range<usize>)) {
+        let span = |part: &str| {
+            let start = part.as_ptr().addr() - text.as_ptr().addr();
+            start..start + part.len()
+        };
         let mut buffer = CompactString::default();
-        let lowercased = |word: &str| {
-            if !word.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) {
-                return in_pieces(word, &mut emit);
+        let mut lowercase = |piece: &str| {
+            if !piece.bytes().any(|byte| byte.is_ascii_uppercase() || !byte.is_ascii()) {
+                return emit(piece, span(piece));
             }
             buffer.clear();
-            lowercase_into(word, &mut buffer);
-            in_pieces(&buffer, &mut emit);
+            lowercase_into(piece, &mut buffer);
+            emit(&buffer, span(piece));
         };
+        let lowercased = |word: &str| in_pieces(word, &mut lowercase);
         match self {
             Self::Standard if text.is_ascii() => ascii_words(text, lowercased),
             Self::Standard => unicode_words(text).for_each(lowercased),
             Self::Simple => text.split(|c: char| !c.is_alphabetic()).for_each(lowercased),
-            Self::Whitespace => text.split(is_breaking_space).for_each(|word| in_pieces(word, &mut emit)),
-            Self::Keyword => emit(text),
+            Self::Whitespace => {
+                text.split(is_breaking_space).for_each(|word| in_pieces(word, &mut |piece| emit(piece, span(piece))));
+            }
+            Self::Keyword => emit(text, span(text)),
         }
     }
 }

@@ -23,6 +23,7 @@ pub use settings::MappingSettings;
 use self::definition::OnConflict;
 use self::dynamic::DynamicRules;
 use self::layout::Layout;
+use crate::pattern::glob_matches;
 use crate::{Error, ErrorKind, Result};
 
 /// Serialises with its settings and its fields in declared order; [`Mapping::to_json`] is what users see.
@@ -100,6 +101,12 @@ impl Mapping {
     /// The path of each `alias` field, and the field that it stands for.
     pub fn aliases(&self) -> impl Iterator<Item = (&str, &Field)> {
         self.layout.aliases.iter().filter_map(|(path, target)| Some((path.as_str(), self.field(target)?)))
+    }
+
+    /// The fields and aliases that `pattern` names, each with its own name.
+    pub fn matching(&self, pattern: &str) -> impl Iterator<Item = (&str, &Field)> {
+        let fields = self.fields().map(|field| (field.path.as_str(), field));
+        fields.chain(self.aliases()).filter(move |(name, _)| glob_matches(pattern, name))
     }
 
     /// The paths of objects, each with whether it is `nested`.

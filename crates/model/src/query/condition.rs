@@ -4,10 +4,11 @@ use std::ops::{Bound, RangeInclusive};
 
 use serde_json::Value;
 
-use super::{ShouldMatch, TermsLookup};
+use super::{MAX_CLAUSES, ShouldMatch, TermsLookup};
 use crate::Result;
 use crate::date::{DateFormat, DateMath, Zone};
 use crate::geo::{BoundingBox, GeoPoint};
+use crate::json::FromJson;
 use crate::mapping::{Analyzer, Field};
 
 #[derive(Debug, Clone, PartialEq)]
@@ -102,6 +103,20 @@ impl Condition {
             Self::Text(text) => of(&text.text),
             Self::Exists | Self::TermsLookup(_) | Self::GeoBox { .. } | Self::GeoDistance { .. } => 0,
         }
+    }
+}
+
+impl TextMatch {
+    /// Its words as `field` is searched for them. They end once there are too many for a query.
+    pub fn words(&self, field: &Field) -> Vec<String> {
+        let mut words = Vec::new();
+        let analyzer = self.analyzer.unwrap_or(field.search_analyzer);
+        analyzer.tokenize(&String::from_json(&self.text).unwrap_or_default(), |word| {
+            if words.len() <= MAX_CLAUSES {
+                words.push(word.to_owned());
+            }
+        });
+        words
     }
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::slice;
 
+use itertools::Itertools;
 use serde_json::Value;
 use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType};
@@ -117,9 +118,10 @@ impl<'a> Binder<'a> {
         let mut fields = BTreeMap::new();
         for (pattern, boost) in list.patterns.iter() {
             let named: Vec<_> = match pattern.contains('*') {
-                true => (self.searchable())
+                true => (self.mapping.matching(pattern).map(|(_, field)| field))
+                    .filter(|field| field.nested_path.as_deref() == self.level)
                     .filter(|field| !matches!(field.field_type, FieldType::GeoPoint | FieldType::Sketch))
-                    .filter(|field| glob_matches(pattern, &field.path))
+                    .unique_by(|field| &field.path)
                     .map(Cow::Borrowed)
                     .collect(),
                 false => self.find(pattern).into_iter().collect(),

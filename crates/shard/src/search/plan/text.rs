@@ -2,9 +2,8 @@
 
 use std::borrow::Cow;
 
-use shardfold_model::json::FromJson;
 use shardfold_model::mapping::{Field, FieldType};
-use shardfold_model::query::{MAX_CLAUSES, TextMatch, TextMode, ZeroTerms, unfit};
+use shardfold_model::query::{TextMatch, TextMode, ZeroTerms, unfit};
 
 use super::bind::{Binder, Bound};
 use super::{Clauses, Phrase, Plan, TermSet};
@@ -13,13 +12,7 @@ impl Binder<'_> {
     /// Looks for each word in the best of `fields`, which share an analyzer. A phrase must lie within one field.
     pub fn words(&mut self, fields: &[(Cow<Field>, f32)], text: &TextMatch, tie_breaker: f32) -> Bound {
         let first = &fields[0].0;
-        let analyzer = text.analyzer.unwrap_or(first.search_analyzer);
-        let mut words = Vec::new();
-        analyzer.tokenize(&String::from_json(&text.text).unwrap_or_default(), |word| {
-            if words.len() <= MAX_CLAUSES {
-                words.push(word.to_owned());
-            }
-        });
+        let words = text.words(first);
         self.add_leaves(words.len().saturating_sub(1) * fields.len(), 0)?;
         let in_any_field = |(place, word): (usize, &String)| {
             let term = |(field, boost): &(Cow<Field>, f32)| {
