@@ -35,6 +35,7 @@ fn a_bad_configuration_stops_the_start() {
     fs::write(&file, "memroy = '1GiB'\n").unwrap();
 
     assert!(refusal(serve(dir.path()).arg("--config").arg(file)).contains("memroy"));
+    assert!(refusal(serve(dir.path()).args(["--dialect", "solr"])).contains("[opensearch, elasticsearch]"));
     assert!(refusal(serve(dir.path()).args(["--memory", "512"])).contains("too little"));
     assert!(refusal(serve(dir.path()).args(["--http", "0.0.0.0:0"])).contains("--insecure"));
     assert!(refusal(serve(dir.path()).args(["--grpc", "[::]:0"])).contains("--insecure"));

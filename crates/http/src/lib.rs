@@ -5,6 +5,7 @@ mod allocation;
 mod answer;
 mod body;
 mod console;
+mod dialect;
 mod documents;
 mod filter_path;
 mod gate;
@@ -51,6 +52,7 @@ use tower_http::compression::predicate::SizeAbove;
 use tower_http::decompression::RequestDecompressionLayer;
 use tower_http::normalize_path::NormalizePathLayer;
 
+pub use dialect::Dialect;
 use gate::Gate;
 use routes::Routes;
 
@@ -65,6 +67,7 @@ type Api = axum::extract::State<Arc<Coordinator>>;
 pub struct Services {
     pub coordinator: Arc<Coordinator>,
     pub authenticator: Arc<Authenticator>,
+    pub dialect: Dialect,
     pub ops: Arc<Ops>,
     pub persisted: Arc<Persisted>,
     pub rules: Arc<shardfold_rules::Rules>,
@@ -116,6 +119,7 @@ fn layered(services: Services, is_on_loopback: bool) -> listener::Service {
         .boxed_clone()
         .map_response(axum::response::IntoResponse::into_response)
         .layer(compression.compress_when(SizeAbove::new(MIN_COMPRESSED_BYTES.into())))
+        .layer(axum::middleware::map_response_with_state(services.dialect, dialect::announce))
         .layer(axum::middleware::from_fn(body::read_to_end))
         .layer(CatchPanicLayer::custom(middleware::after_panic))
         .layer(axum::middleware::from_fn_with_state(services.clone(), visibility::keep_in_step))

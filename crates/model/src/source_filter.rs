@@ -25,6 +25,8 @@ impl SourceFilter {
                 let mut options = Object::new("_source", value)?;
                 let includes = options.optional("includes")?.or(options.optional("include")?);
                 let excludes = options.optional("excludes")?.or(options.optional("exclude")?);
+                // Elasticsearch's DSL sends this with every search, and no field can hold vectors.
+                options.ignore(&["exclude_vectors"]);
                 options.finish()?;
                 Ok(Self::paths(includes.unwrap_or_default(), excludes.unwrap_or_default()))
             }

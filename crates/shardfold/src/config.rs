@@ -10,6 +10,7 @@ use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 use shardfold_backup::Permits;
 use shardfold_cluster::{EtcdOptions, Roles};
+use shardfold_http::Dialect;
 use sysinfo::{Process, ProcessesToUpdate, System};
 
 use crate::security::{Security, SecurityArgs};
@@ -29,6 +30,7 @@ pub struct Config {
     pub data: PathBuf,
     pub http: SocketAddr,
     pub grpc: SocketAddr,
+    pub dialect: Dialect,
     pub memory_bytes: usize,
     pub member: MemberConfig,
     /// `None` for a single node.
@@ -52,6 +54,9 @@ pub struct ServeArgs {
     /// The address at which other nodes reach the shards [default: 127.0.0.1:9300]
     #[arg(long, env = "SHARDFOLD_GRPC", value_name = "IP:PORT")]
     pub grpc: Option<SocketAddr>,
+    /// Whose clients must recognise the server: opensearch or elasticsearch [default: opensearch]
+    #[arg(long, env = "SHARDFOLD_DIALECT", value_name = "NAME")]
+    pub dialect: Option<String>,
     /// What caches, requests and indexing share, such as 4GiB [default: half of the machine's or container's]
     #[arg(long, env = "SHARDFOLD_MEMORY", value_name = "SIZE")]
     pub memory: Option<ByteSize>,
@@ -134,6 +139,7 @@ impl ServeArgs {
         });
         let security = self.security.resolve(file.security, etcd.as_mut())?;
         let name = name.unwrap_or_else(|| DEFAULT_NAME.to_owned());
+        let dialect = self.dialect.or(file.dialect).map(|name| name.parse()).transpose().context("bad --dialect")?;
         let insecure = self.insecure.or(file.insecure).unwrap_or(false);
         Ok(Config {
             statsd: self.statsd_flags.resolve(self.statsd.or(file.statsd), memory, insecure)?,
@@ -142,6 +148,7 @@ impl ServeArgs {
             data: self.data.or(file.data).unwrap_or_else(|| DEFAULT_DATA.into()),
             http: self.http.or(file.http).unwrap_or((Ipv4Addr::LOCALHOST, DEFAULT_HTTP_PORT).into()),
             grpc,
+            dialect: dialect.unwrap_or_default(),
             memory_bytes: memory.as_u64().try_into().context("--memory exceeds the address space")?,
             insecure,
             security,

@@ -113,6 +113,7 @@ impl Node {
         let services = Services {
             coordinator,
             authenticator,
+            dialect: config.dialect,
             ops,
             persisted,
             rules,

@@ -12,17 +12,17 @@ use shardfold_ops::{Health, NodeReport, Survey, roles};
 
 use super::nodes::{disk, memory};
 use super::stats::{shards_header, sums};
-use super::{ANSWER_TIME, API_VERSION, CLUSTER_NAME, Operations, nodes_header, timeout};
-use crate::Routes;
+use super::{ANSWER_TIME, CLUSTER_NAME, Operations, nodes_header, timeout};
 use crate::answer::{Answer, ok};
 use crate::params::Params;
+use crate::{Dialect, Routes};
 
 pub(super) fn routes() -> Routes {
     let paths = ["/_cluster/stats", "/_cluster/stats/nodes/{nodes}"];
     paths.into_iter().fold(Routes::new(), |routes, path| routes.cluster(Right::Monitor, path, get(stats)))
 }
 
-async fn stats(State(ops): Operations, mut params: Params) -> Answer {
+async fn stats(State(ops): Operations, State(dialect): State<Dialect>, mut params: Params) -> Answer {
     let (nodes, timeout) = (ops.nodes(&params.list("nodes").unwrap_or_default())?, timeout(&mut params, ANSWER_TIME)?);
     params.ignore(&["flat_settings"]);
     params.finish()?;
@@ -74,7 +74,7 @@ async fn stats(State(ops): Operations, mut params: Params) -> Answer {
                 "coordinating_only": answered.len() - with_role("data"),
                 "data": with_role("data"),
             },
-            "versions": [API_VERSION],
+            "versions": [dialect.version()],
             "shardfold": {"versions": answered.iter().map(|(_, it)| &it.host.version).collect::<BTreeSet<_>>()},
             "os": {
                 "available_processors": machines.iter().map(|machine| machine.processors).sum::<u64>(),

@@ -31,7 +31,6 @@ use crate::answer::{Answer, Cause};
 use crate::params::Params;
 
 const CLUSTER_NAME: &str = "shardfold";
-const API_VERSION: &str = "3.5.0";
 const BUILD_HASH: &str = match option_env!("SHARDFOLD_BUILD_HASH") {
     Some(hash) => hash,
     None => "unknown",

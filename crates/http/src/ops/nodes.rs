@@ -7,10 +7,10 @@ use shardfold_cluster::{Member, Presence, Right};
 use shardfold_ops::{NodeReport, Ops, Space, roles};
 
 use super::stats::Sections;
-use super::{ANSWER_TIME, API_VERSION, BUILD_HASH, CLUSTER_NAME, Operations, chosen, merged, nodes_header, timeout};
-use crate::Routes;
+use super::{ANSWER_TIME, BUILD_HASH, CLUSTER_NAME, Operations, chosen, merged, nodes_header, timeout};
 use crate::answer::{Answer, ok};
 use crate::params::Params;
+use crate::{Dialect, Routes};
 
 /// `null` leaves the part out.
 type Info = (&'static str, fn(&Member, &NodeReport) -> Value);
@@ -55,7 +55,7 @@ const STATISTICS: &[Statistic] = &[
             "mem": {"resident_in_bytes": host.resident_bytes, "total_virtual_in_bytes": host.virtual_bytes},
         }})
     }),
-    // The heap is the budget of `--memory`. Nothing is ever collected, but tools fail without the collectors.
+    // The heap is the budget of `--memory`. Nothing is ever collected, but tools need collectors and pools.
     ("jvm", |it, _| {
         let (memory, never) = (it.memory(), json!({"collection_count": 0, "collection_time_in_millis": 0}));
         json!({"jvm": {
@@ -64,6 +64,7 @@ const STATISTICS: &[Statistic] = &[
                 "heap_used_in_bytes": memory.bytes,
                 "heap_used_percent": it.memory_percent(),
                 "heap_max_in_bytes": memory.limit,
+                "pools": {},
             },
             "gc": {"collectors": {"young": never, "old": never}},
         }})
@@ -126,7 +127,7 @@ pub(super) fn disk(disk: Space) -> Value {
     json!({"total_in_bytes": disk.total, "available_in_bytes": disk.available})
 }
 
-async fn info(State(ops): Operations, mut params: Params) -> Answer {
+async fn info(State(ops): Operations, State(dialect): State<Dialect>, mut params: Params) -> Answer {
     let (mut filters, mut metrics) = (params.list("nodes").unwrap_or_default(), params.list("metric"));
     // `_nodes/http` names a metric, and `_nodes/node-1` a node.
     if metrics.is_none() && chosen(Some(filters.clone()), INFO).is_ok() {
@@ -136,7 +137,7 @@ async fn info(State(ops): Operations, mut params: Params) -> Answer {
     params.ignore(&["flat_settings"]);
     describe(&ops, &filters, params, |node, report| {
         let version = json!({
-            "version": API_VERSION,
+            "version": dialect.version(),
             "build_type": "shardfold",
             "build_hash": BUILD_HASH,
             "shardfold": {"version": report.host.version},

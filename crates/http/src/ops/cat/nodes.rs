@@ -6,14 +6,19 @@ use axum::extract::State;
 use shardfold_ops::{HostReport, NodeReport, Reply, Survey, roles};
 
 use super::table::{Cell, Page, Table};
+use crate::Dialect;
 use crate::answer::Answer;
-use crate::ops::{ANSWER_TIME, API_VERSION, Operations, timeout};
+use crate::ops::{ANSWER_TIME, Operations, timeout};
 
 const SHORT_ID_LEN: usize = 4;
 
 type Row = Reply<NodeReport>;
 
-pub(super) async fn nodes(State(ops): Operations, Page(view, mut params): Page) -> Answer {
+pub(super) async fn nodes(
+    State(ops): Operations,
+    State(dialect): State<Dialect>,
+    Page(view, mut params): Page,
+) -> Answer {
     let (full_id, timeout) = (params.flag("full_id")?, timeout(&mut params, ANSWER_TIME)?);
     params.finish_administrative()?;
     let (rows, controller) = (ops.reports(ops.nodes(&[])?, timeout).await, ops.controller());
@@ -26,7 +31,7 @@ pub(super) async fn nodes(State(ops): Operations, Page(view, mut params): Page) 
         .column("ip,i", "host of the node", |row| row.node.host())
         .extra("port,po", "gRPC port", |row| row.node.addresses.grpc.rsplit(':').next())
         .extra("http_address,http", "address of the API", |row| &row.node.addresses.http)
-        .extra("version,v", "version of the API", |_| API_VERSION)
+        .extra("version,v", "version of the API", |_| dialect.version())
         .extra("build,b", "release of shardfold", |row| machine(row).map(|it| &it.version))
         .extra("disk.total,dt", "size of the disk", |row| machine(row).map(|it| Cell::Bytes(it.disk.total)))
         .extra("disk.used,du", "disk in use", |row| machine(row).map(|it| Cell::Bytes(it.disk.used())))
