@@ -14,6 +14,7 @@ mod listener;
 mod mappings;
 mod memory;
 mod middleware;
+mod openapi;
 mod ops;
 mod params;
 mod persisted;
@@ -148,6 +149,7 @@ fn routes() -> Routes {
         .merge(documents::routes())
         .merge(indices::routes())
         .merge(mappings::routes())
+        .merge(openapi::routes())
         .merge(ops::routes())
         .merge(persisted::routes())
         .merge(rules::routes())
