@@ -8,12 +8,14 @@ mod loadtest;
 #[cfg(feature = "sql")]
 mod sql;
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::Result;
-use clap::{Parser, Subcommand};
+use anyhow::{Context, Result};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
+use sd_notify::NotifyState;
 use shardfold::{Node, ServeArgs, StopSignal};
 use tracing_subscriber::EnvFilter;
 
@@ -45,6 +47,8 @@ enum Command {
     /// Measure a running server under generated load
     #[command(subcommand)]
     Loadtest(loadtest::LoadtestCommand),
+    /// Print a script with which a shell completes these commands and their flags
+    Completions { shell: Shell },
 }
 
 fn main() -> ExitCode {
@@ -66,7 +70,16 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Sql(args) => sql::run(args),
         Command::Certs(args) => certs::run(args),
         Command::Loadtest(command) => loadtest::run(command),
+        Command::Completions { shell } => print_completions(shell),
     }
+}
+
+fn print_completions(shell: Shell) -> Result<ExitCode> {
+    // The generator panics if a write fails.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), env!("CARGO_BIN_NAME"), &mut script);
+    io::stdout().write_all(&script).context("cannot print the script")?;
+    Ok(ExitCode::SUCCESS)
 }
 
 /// Does not wait for work that a stopped node has abandoned.
@@ -92,6 +105,9 @@ async fn serve(args: ServeArgs) -> Result<()> {
         node = Node::start(args.resolve()?) => node?,
         () = stop.received() => return Ok(()),
     };
+    if let Err(error) = sd_notify::notify(&[NotifyState::Ready]) {
+        tracing::warn!(%error, "cannot tell systemd that the node serves");
+    }
     stop.received().await;
     node.shutdown().await
 }
