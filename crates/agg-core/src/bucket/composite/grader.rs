@@ -130,6 +130,15 @@ impl Grader {
         }
     }
 
+    /// See [`Reader::has_one_value_each`].
+    pub fn has_one_value_each(&self) -> bool {
+        match &self.measure {
+            Measure::Rank(coder, _) => coder.has_one_code_each(),
+            Measure::Int(reader) | Measure::Float(reader) | Measure::Step(reader, _) => reader.has_one_value_each(),
+            _ => false,
+        }
+    }
+
     /// Returns the block with one entry for each value, and replaces `grades` by theirs.
     pub fn grades<'a>(&'a mut self, block: Block<'a>, grades: &mut Vec<u64>) -> Result<Block<'a>> {
         let scale = self.scale();

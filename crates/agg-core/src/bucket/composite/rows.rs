@@ -179,11 +179,12 @@ fn extend<const WORDS: usize>(
     };
     let Stage { column, places, grades, has_value, gate } = stage;
     let (grade, is_later, may_reject) = (column.grade, column.is_later, column.grader.may_reject());
-    let (keeps_missing, missing_flag, value_flag) = (is_later.len > 0, column.missing_flag(), column.value_flag());
+    let keeps_missing = is_later.len > 0 && !column.grader.has_one_value_each();
+    let (missing_flag, value_flag) = (column.missing_flag(), column.value_flag());
     if is_first && !keeps_missing && !may_reject {
         let valued = column.grader.grades(block, grades)?;
-        let grades = &grades[..valued.len()];
-        return gate.pass(valued, ceiling, |entry| grade.put([0; WORDS], grades[entry]), &mut hand_on);
+        let (grades, prefix) = (&grades[..valued.len()], is_later.put([0; WORDS], value_flag));
+        return gate.pass(valued, ceiling, |entry| grade.put(prefix, grades[entry]), &mut hand_on);
     }
 
     // With places standing in for buckets, the entries that come back say which prefix each one extends.
