@@ -1,3 +1,6 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use serde_json::json;
 
 use super::{assert_bad_query, assert_refused, check, rows};
@@ -17,6 +20,14 @@ fn wait_until_idle(client: &Client) {
         let node = stats["nodes"].as_object().unwrap().values().next().unwrap();
         node["indices"]["search"]["open_contexts"] == 0 && node["breakers"]["request"]["estimated_size_in_bytes"] == 0
     });
+}
+
+fn cancel_the_query(client: &Client) {
+    let task = wait_for("the task", || {
+        let listed = client.get("/_tasks?actions=*sql&detailed&group_by=none");
+        listed["tasks"].get(0).cloned().ok_or(listed)
+    });
+    client.post(&format!("/_tasks/{}:{}/_cancel", task["node"].as_str().unwrap(), task["id"]), &json!({}));
 }
 
 #[test]
@@ -78,13 +89,39 @@ fn a_query_can_be_cancelled() {
     load(&server, 5000);
     let client = Client::clone(&server);
     let request = std::thread::spawn(move || client.request("POST", "/_sql", &json!({"query": ENDLESS}).to_string()));
-    let task = wait_for("the task", || {
-        let listed = server.get("/_tasks?actions=*sql&detailed&group_by=none");
-        listed["tasks"].get(0).cloned().ok_or(listed)
-    });
-    server.post(&format!("/_tasks/{}:{}/_cancel", task["node"].as_str().unwrap(), task["id"]), &json!({}));
+    cancel_the_query(&server);
     assert_matches(&request.join().unwrap().body, &json!({"status": 499}));
     wait_until_idle(&server);
+}
+
+#[test]
+fn a_streamed_answer_stops_when_it_is_cancelled_or_its_client_goes() {
+    let server = Server::start();
+    load(&server, 5000);
+    let begin = || {
+        let body = json!({"query": "SELECT repeat('x', 200), a.n + b.n + c.n FROM many a, many b, many c"}).to_string();
+        let mut connection = TcpStream::connect(server.url().trim_start_matches("http://")).unwrap();
+        let head = "POST /_sql HTTP/1.1\r\nhost: localhost\r\ncontent-type: application/json";
+        write!(connection, "{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len()).unwrap();
+        let mut status = [0; 12];
+        connection.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 200");
+        connection
+    };
+    let wait_until_gone = || {
+        wait_until("the task ends", || server.get("/_tasks?actions=*sql&group_by=none")["tasks"] == json!([]));
+        wait_until_idle(&server);
+    };
+
+    let mut unread = begin();
+    cancel_the_query(&server);
+    wait_until_gone();
+    let mut rest = Vec::new();
+    _ = unread.read_to_end(&mut rest);
+    assert!(!rest.ends_with(b"\r\n0\r\n\r\n"), "a part of the answer looks like all of it");
+
+    drop(begin());
+    wait_until_gone();
 }
 
 #[test]

@@ -24,7 +24,7 @@ pub use host::{HostReport, Space};
 pub use report::{Holdings, NodeReport};
 pub use select::roles;
 pub use survey::{ShardCopy, State, Survey};
-pub use tasks::{TaskFilter, TaskInfo, Tasks, Work};
+pub use tasks::{Running, TaskFilter, TaskInfo, Tasks, Work};
 
 pub struct Ops {
     pub metadata: MetadataStore,

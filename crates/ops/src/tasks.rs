@@ -1,10 +1,12 @@
 //! The work that is running on this node, so that operators can see it and cancel it.
 
+use std::future::{Pending, pending};
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Instant;
 
-use futures::future::{AbortHandle, Abortable};
+use futures::future::{AbortHandle, Abortable, Either, select};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use shardfold_model::date::now_millis;
@@ -29,8 +31,10 @@ pub trait Work: Send + Sync {
 
 pub struct Tasks {
     next_number: AtomicU64,
-    stripes: [Mutex<foldhash::HashMap<u64, Task>>; STRIPES],
+    stripes: [Arc<Stripe>; STRIPES],
 }
+
+type Stripe = Mutex<foldhash::HashMap<u64, Task>>;
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct TaskInfo {
@@ -60,19 +64,20 @@ struct Task {
     abort: AbortHandle,
 }
 
-struct Registration<'a> {
-    tasks: &'a Tasks,
+/// A task is listed until this is dropped.
+pub struct Running {
+    stripe: Arc<Stripe>,
     number: u64,
+    cancellation: Abortable<Pending<()>>,
 }
 
 impl Tasks {
-    /// Runs `future` as a task. `None` means that it was cancelled, and has been dropped.
-    pub async fn run<T>(&self, work: Arc<dyn Work>, future: impl Future<Output = T>) -> Option<T> {
+    pub fn start(&self, work: Arc<dyn Work>) -> Running {
         let (abort, signal) = AbortHandle::new_pair();
         let number = self.next_number.fetch_add(1, Relaxed);
-        self.stripe(number).lock().insert(number, Task { work, start: Instant::now(), abort });
-        let _registration = Registration { tasks: self, number };
-        Abortable::new(future, signal).await.ok()
+        let stripe = self.stripes[number as usize % STRIPES].clone();
+        stripe.lock().insert(number, Task { work, start: Instant::now(), abort });
+        Running { stripe, number, cancellation: Abortable::new(pending(), signal) }
     }
 
     /// Oldest first.
@@ -103,10 +108,6 @@ impl Tasks {
         tasks.retain(|(number, task)| filter.chooses(*number, &task.work.action()));
         tasks.sort_unstable_by_key(|(number, _)| *number);
         tasks
-    }
-
-    fn stripe(&self, number: u64) -> &Mutex<foldhash::HashMap<u64, Task>> {
-        &self.stripes[number as usize % STRIPES]
     }
 }
 
@@ -141,17 +142,25 @@ impl Task {
     }
 }
 
-impl Drop for Registration<'_> {
+impl Running {
+    /// Does a part of the task's work. `None` means that it was cancelled, and `future` has been dropped.
+    pub async fn run<T>(&mut self, future: impl Future<Output = T>) -> Option<T> {
+        match select(&mut self.cancellation, pin!(future)).await {
+            Either::Left(_) => None,
+            Either::Right((outcome, _)) => Some(outcome),
+        }
+    }
+}
+
+impl Drop for Running {
     fn drop(&mut self) {
-        let task = self.tasks.stripe(self.number).lock().remove(&self.number);
+        let task = self.stripe.lock().remove(&self.number);
         drop(task);
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use std::future::pending;
-
     use futures::FutureExt;
 
     use super::*;
@@ -179,7 +188,10 @@ mod tests {
     #[test]
     fn only_cancellable_tasks_stop_and_every_task_leaves_the_list() {
         let tasks = Tasks::default();
-        let start = |action| Box::pin(tasks.run(Arc::new(Named(action)), pending::<()>()));
+        let start = |action| {
+            let mut task = tasks.start(Arc::new(Named(action)));
+            Box::pin(async move { task.run(pending::<()>()).await })
+        };
         let (mut search, mut bulk) = (start("search"), start("bulk"));
         assert_eq!(((&mut search).now_or_never(), (&mut bulk).now_or_never()), (None, None));
         let but_searches = TaskFilter { number: None, actions: vec!["*".into(), "-s*".into()] };

@@ -4,13 +4,17 @@ use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 use std::time::{Duration, Instant};
 
+use axum::body::{Body, HttpBody};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use futures::channel::mpsc;
+use futures::future::ready;
+use futures::{FutureExt, StreamExt};
 use shardfold_metrics::{Counter, Family, Histogram, register, seconds_histogram};
 use shardfold_model::{Error, ErrorKind};
-use shardfold_ops::{Ops, Work};
+use shardfold_ops::{Ops, Running, Work};
 
 use super::request::{OPAQUE_ID, Observed};
 use crate::answer::Failure;
@@ -43,13 +47,25 @@ struct Record<'a> {
 pub(crate) async fn observe(State(ops): State<Arc<Ops>>, mut request: Request, next: Next) -> Response {
     let observed = Observed::watch(&mut request);
     let mut record = Record { ops: &ops, request: &observed, start: Instant::now(), status: None };
-    let answered = ops.tasks.run(observed.clone(), next.run(request)).await;
+    let mut task = ops.tasks.start(observed.clone());
+    let answered = task.run(next.run(request)).await;
     let mut response = answered.unwrap_or_else(|| Failure(cancelled(&observed)).into_response());
     record.status = Some(response.status());
     if let Some(id) = &observed.opaque_id {
         response.headers_mut().insert(OPAQUE_ID, id.clone());
     }
-    response
+    let is_streamed = response.body().size_hint().exact().is_none();
+    if is_streamed { response.map(|body| as_part_of(task, body, cancelled(&observed))) } else { response }
+}
+
+/// The body is computed apart from the connection, so that cancelling frees its work even if the client reads nothing.
+fn as_part_of(mut task: Running, body: Body, cancelled: Error) -> Body {
+    let (sender, chunks) = mpsc::channel(0);
+    let (work, outcome) =
+        async move { task.run(body.into_data_stream().map(Ok).forward(sender)).await }.remote_handle();
+    tokio::spawn(work);
+    let failure = outcome.into_stream().filter(|outcome| ready(outcome.is_none()));
+    Body::from_stream(chunks.chain(failure.map(move |_| Err(axum::Error::new(cancelled.clone())))))
 }
 
 /// Such a request is refused before it has a route.
