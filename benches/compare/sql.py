@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import replace
-from datetime import datetime
 
 from engine import Engine
 from questions import ZONE, Group, Question, Row, Search
@@ -13,7 +12,7 @@ from suites import Files, Suite
 DIALECT = {
     "since": "ts >= {0}",
     "before": "ts < {0}",
-    "minutes": "date_bin(INTERVAL '{0} minutes', ts)",
+    "minutes": "CAST(date_bin(INTERVAL '{0} minutes', ts) AS BIGINT)",
     **{unit: f"CAST(date_trunc('{unit}', ts) AS BIGINT)" for unit in ("hour", "day", "week", "month")},
     "quotient": "{0} / {1}",
     "has_word": "matches({0})",
@@ -54,9 +53,6 @@ class ShardfoldSql(Engine):
 
     def execute(self, sql: str, *, pushdown: bool = True) -> list[Row]:
         answer = self.server.client.call("POST", "/_sql", {"query": sql, "time_zone": ZONE, "pushdown": pushdown})
-        for place, column in enumerate(answer["columns"]):
-            for row in answer["rows"] if column["type"] == "timestamp" else ():
-                row[place] = round(datetime.fromisoformat(row[place]).timestamp() * 1_000)
         return [tuple(row) for row in answer["rows"]]
 
 

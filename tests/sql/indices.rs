@@ -145,6 +145,7 @@ fn patterns_and_aliases_are_tables() {
         json!([["logs-1", 1], ["logs-2", 1]]),
     );
     check(&server, "SELECT s.n, s.user.* FROM small s", json!([[1, 3]]));
+    check(&server, "SELECT user.*, count(*) FROM small GROUP BY user.*", json!([[3, 1]]));
     assert_refused(
         &server,
         "POST /_sql",

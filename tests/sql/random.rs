@@ -30,6 +30,11 @@ const COMPUTED_KEYS: &[&str] = &[
     "whole > 3",
     "upper(colour)",
     "CASE WHEN whole < 0 THEN 'low' WHEN price > 0 THEN 'dear' WHEN flag THEN 'low' END",
+    "CASE WHEN whole < -3 THEN 's' WHEN whole <= 7.5 THEN 'm' ELSE 'l' END",
+    "CASE WHEN price > 10 THEN 2 WHEN price BETWEEN -50 AND 10 THEN 1 END",
+    "CASE WHEN cost >= 0.3 THEN 'dear' WHEN cost < 0.3 THEN 'cheap' ELSE 'unknown' END",
+    "CASE rare WHEN 1 THEN 'one' WHEN 2 THEN 'two' ELSE 'other' END",
+    "CAST(date_bin(INTERVAL '50 hours', ts) AS BIGINT)",
 ];
 /// Their values are the same to the last bit, so they can order rows.
 const EXACT_MEASURES: &[&str] = &[
@@ -50,6 +55,7 @@ const EXACT_MEASURES: &[&str] = &[
     "sum(whole) FILTER (WHERE price > 0)",
 ];
 const OTHER_MEASURES: &[&str] = &["avg(price)", "stddev(price)", "var_pop(whole)", "sum(cost)", "avg(whole)"];
+const DIRECTIONS: &[&str] = &["", "", "", " DESC", " DESC", " NULLS FIRST", " DESC NULLS FIRST"];
 
 fn pick<T: Copy>(rng: &mut StdRng, choices: &[T]) -> T {
     *choices.choose(rng).unwrap()
@@ -94,7 +100,7 @@ fn condition(rng: &mut StdRng, depth: u32) -> String {
         3 => format!("cost {sign} 0.{}", number & 7),
         4 => format!("word {sign} '{word}'"),
         5 => format!("word {not}LIKE '{}'", pick(rng, &["a%", "%b", "a_b", "a\\_b", "a*%", "_", "%"])),
-        6 => format!("{} IS {not}NULL", pick(rng, KEYS)),
+        6 => format!("{} IS {not}NULL", pick(rng, &[KEYS, &COMPUTED_KEYS[..4]].concat())),
         7 => format!("whole {not}IN (1, 2, 3, 5, {number})"),
         8 => format!("word {not}IN ('x', 'y', 'ab', '{word}')"),
         9 => format!("ts {sign} '2024-03-{:02} 12:00'", number + 21 - number.max(0)),
@@ -121,27 +127,37 @@ fn query(rng: &mut StdRng) -> String {
     let exact: Vec<_> = EXACT_MEASURES.sample(rng, 3).copied().collect();
     let shown = keys.iter().chain(&exact).chain(OTHER_MEASURES.sample(rng, 1));
     let shown: Vec<_> = shown.enumerate().map(|(place, expr)| format!("{expr} AS c{place}")).collect();
-    let mut query = format!("SELECT {} FROM things", shown.join(", "));
-    if rng.random_bool(0.8) {
-        query += &format!(" WHERE {}", condition(rng, 2));
+    let mut conditions = vec![if rng.random_bool(0.7) { condition(rng, 2) } else { "true".to_owned() }];
+    let columns: Vec<_> = keys.iter().copied().filter(|key| KEYS.contains(key)).collect();
+    conditions.extend(columns.iter().filter(|_| rng.random_bool(0.2)).map(|key| format!("{key} IS NOT NULL")));
+    if let Some(key) = columns.first().filter(|_| rng.random_bool(0.25)) {
+        let order =
+            format!("{}{}, {key}{}", pick(rng, EXACT_MEASURES), pick(rng, &["", " DESC"]), pick(rng, DIRECTIONS));
+        let same = conditions[..rng.random_range(1..=conditions.len())].join(" AND ");
+        conditions
+            .push(format!("{key} IN (SELECT {key} FROM things WHERE {same} GROUP BY 1 ORDER BY {order} LIMIT 3)"));
     }
+    let query = format!("SELECT {} FROM things WHERE {}", shown.join(", "), conditions.join(" AND "));
     if keys.is_empty() {
         return query;
     }
     let mut order: Vec<_> = (0..keys.len()).collect();
     order.shuffle(rng);
     order.splice(0..0, keys.len()..keys.len() + pick(rng, &[0, 1, 1, 2]));
-    let direction =
-        |place| format!("c{place}{}", pick(rng, &["", "", "", " DESC", " DESC", " NULLS FIRST", " DESC NULLS FIRST"]));
-    let order: Vec<_> = order.into_iter().map(direction).collect();
-    let ending = pick(rng, &["", " LIMIT 1", " LIMIT 5", " LIMIT 12 OFFSET 3"]);
-    format!("{query} GROUP BY {} ORDER BY {}{ending}", keys.join(", "), order.join(", "))
+    let order: Vec<_> = order.into_iter().map(|place| format!("c{place}{}", pick(rng, DIRECTIONS))).collect();
+    let (order, mut query) = (order.join(", "), format!("{query} GROUP BY {}", keys.join(", ")));
+    if keys.len() > 1 && rng.random_bool(0.5) {
+        let (function, partition) = (pick(rng, &["row_number", "row_number", "rank"]), rng.random_range(0..keys.len()));
+        let numbered = format!("SELECT *, {function}() OVER (PARTITION BY c{partition} ORDER BY {order}) AS place");
+        query = format!("SELECT * FROM ({numbered} FROM ({query})) WHERE place {}", pick(rng, &["<= 2", "< 4", "= 1"]));
+    }
+    format!("{query} ORDER BY {order}{}", pick(rng, &["", " LIMIT 1", " LIMIT 5", " LIMIT 12 OFFSET 3"]))
 }
 
 fn compare_random_queries(client: &Client, seed: u64, count: usize) {
     let mut rng = StdRng::seed_from_u64(seed);
     load(client, &mut rng);
-    let (mut pushed, mut ranked) = (0, 0);
+    let (mut pushed, mut ranked, mut led) = (0, 0, 0);
     for _ in 0..count {
         let mut body =
             json!({"query": query(&mut rng), "time_zone": pick(&mut rng, &["UTC", "America/New_York", "+05:30"])});
@@ -152,8 +168,12 @@ fn compare_random_queries(client: &Client, seed: u64, count: usize) {
         }
         pushed += usize::from(!explained.contains("ShardScan"));
         ranked += usize::from(explained.contains(" top="));
+        led += usize::from(explained.contains(" leaders="));
     }
-    assert!(pushed > count * 3 / 4 && ranked > count / 8, "of {count}, {pushed} were pushed down and {ranked} ranked");
+    assert!(
+        pushed > count * 3 / 4 && ranked > count / 8 && led > count / 20,
+        "of {count}, {pushed} were pushed down, {ranked} ranked and {led} inside leaders"
+    );
 }
 
 #[test]

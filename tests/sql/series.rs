@@ -44,9 +44,16 @@ fn commands_write_and_overwrite_samples() {
         "SELECT tags.core, sum(value) FROM cpu.busy WHERE tags.CORE = 'A' AND time >= 1704067200000 GROUP BY tags.core";
     check(&server, by_tag, json!([["A", 11.0]]));
     assert!(!plan(&server, by_tag).contains("ShardScan"));
+    let by_tags = "SELECT tags.*, count(*) FROM cpu.busy GROUP BY tags.* ORDER BY 1, 2";
+    let groups = json!([["A", null, 1], [null, "a \"b\"=c", 1], [null, null, 1]]);
+    assert!(!plan(&server, by_tags).contains("ShardScan"));
+    check(&server, by_tags, groups.clone());
+    check(&server, "SELECT t.tags.*, count(*) FROM cpu.busy t GROUP BY entity, t.tags.* ORDER BY 1, 2", groups.clone());
+    check(&server, by_tags.replace("cpu.busy", "(SELECT tags.* FROM cpu.busy)"), groups);
 
     send(&server, "series e:a m:fresh=1");
     check(&server, "SELECT count(*) FROM fresh WHERE time BETWEEN now - 1*HOUR AND now", json!([[1]]));
+    check(&server, "SELECT tags.*, count(*) FROM fresh GROUP BY tags.*", json!([[1]]));
 }
 
 #[test]

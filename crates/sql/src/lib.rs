@@ -11,10 +11,12 @@ mod documents;
 mod error;
 mod jobs;
 mod output;
+mod planning;
 mod pushdown;
 mod query;
 mod runtime;
 mod series;
+mod session;
 mod store;
 mod syntax;
 mod tables;
@@ -22,7 +24,6 @@ mod tables;
 use std::sync::{Arc, OnceLock};
 
 use bytes::Bytes;
-use datafusion::execution::SessionState;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryFutureExt};
 use shardfold_cluster::{Rights, Scheduler};
@@ -38,12 +39,13 @@ pub use tables::{History, HistoryRows};
 
 use output::Writer;
 use runtime::{Backend, compute};
+use session::Sessions;
 
 pub struct Sql {
     backend: Backend,
     history: Arc<dyn History>,
     /// Made by the first query.
-    session: OnceLock<SessionState>,
+    sessions: OnceLock<Arc<Sessions>>,
 }
 
 /// The bytes of an answer. A short one is all in `start`.
@@ -55,7 +57,7 @@ pub struct Answer {
 
 impl Sql {
     pub fn start(coordinator: Arc<Coordinator>, history: Arc<dyn History>, scheduler: &Scheduler) -> Arc<Self> {
-        let sql = Arc::new(Self { backend: Backend::new(coordinator), history, session: OnceLock::new() });
+        let sql = Arc::new(Self { backend: Backend::new(coordinator), history, sessions: OnceLock::new() });
         scheduler.register("sql", Arc::new(jobs::Schedule(sql.clone())));
         scheduler.register("series", Arc::new(series::Retention(sql.backend.clone())));
         sql

@@ -3,9 +3,10 @@
 use std::sync::Arc;
 
 use datafusion::arrow::array::{RecordBatch, StringArray};
-use datafusion::arrow::temporal_conversions::timestamp_ms_to_datetime;
+use datafusion::catalog::TableProvider;
+use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
-use datafusion::logical_expr::LogicalPlan;
+use datafusion::logical_expr::LogicalPlanBuilder;
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use futures::{StreamExt, stream};
 use serde_json::Value;
@@ -15,10 +16,11 @@ use shardfold_model::json::Object;
 
 use crate::clock::Clock;
 use crate::error::{Fallible, wrap};
-use crate::runtime::{Backend, base_session};
+use crate::runtime::Backend;
+use crate::session::{Sessions, with_clock};
 use crate::syntax::{Statement, check_terms};
 use crate::tables::{Catalog, SourceExec};
-use crate::{History, Sql, dialect, pushdown};
+use crate::{History, Sql, dialect};
 
 #[derive(Debug, Clone)]
 pub struct Query {
@@ -35,6 +37,8 @@ pub struct Context {
     pub rights: Rights,
     pub clock: Clock,
     pub pushes_down: bool,
+    pub sessions: Arc<Sessions>,
+    /// The brief one, with the query's clock.
     pub session: SessionState,
 }
 
@@ -64,34 +68,30 @@ impl Sql {
         let is_explained = statement.is_explained;
         let plan = catalog.plan(statement)?;
         check_terms(&plan)?;
-        let plan = context.optimize(&dialect::expand(plan, &context, &catalog.time_columns())?).await?;
+        let plan = context.optimize(dialect::expand(plan, &context, &catalog.time_columns())?).await?;
         Ok((if is_explained { explanation(&*plan)? } else { plan }, context))
     }
 
     fn context(&self, query: &Query, rights: Rights) -> Fallible<Context> {
-        let mut session = match self.session.get() {
-            Some(session) => session.clone(),
+        let sessions = match self.sessions.get() {
+            Some(sessions) => sessions.clone(),
             None => {
-                let session = base_session(self.backend.coordinator.reservation())?;
-                self.session.get_or_init(|| session).clone()
+                let sessions = Sessions::new(self.backend.coordinator.reservation())?;
+                self.sessions.get_or_init(|| sessions.into()).clone()
             }
         };
-        if *query.clock.zone_name != *crate::clock::UTC {
-            session.config_mut().options_mut().set("datafusion.execution.time_zone", &query.clock.zone_name)?;
-        }
-        session.mark_start_execution();
-        session.execution_props_mut().query_execution_start_time =
-            timestamp_ms_to_datetime(query.clock.now).map(|now| now.and_utc());
-        let (backend, history) = (self.backend.clone(), self.history.clone());
-        Ok(Context { backend, history, rights, clock: query.clock.clone(), pushes_down: query.pushes_down, session })
+        let (backend, history, clock) = (self.backend.clone(), self.history.clone(), query.clock.clone());
+        let session = with_clock(&sessions.brief, &clock)?;
+        Ok(Context { backend, history, rights, clock, pushes_down: query.pushes_down, sessions, session })
     }
 }
 
 impl Context {
-    pub async fn optimize(&self, plan: &LogicalPlan) -> Fallible<Arc<dyn ExecutionPlan>> {
-        let plan = self.session.optimize(plan)?;
-        let plan = if self.pushes_down { pushdown::push_aggregates(plan)? } else { plan };
-        self.session.query_planner().create_physical_plan(&dialect::mend_aggregates(plan)?, &self.session).await
+    /// Under a name of its own, since DataFusion takes two tables of one name for the same, and runs just one of two
+    /// subqueries that differ in nothing else.
+    pub fn scan(&self, kind: &str, table: impl TableProvider) -> Fallible<LogicalPlanBuilder> {
+        let name = self.session.execution_props().alias_generator.next(kind);
+        LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)
     }
 
     pub fn reserve(&self, bytes: usize) -> Fallible<shardfold_coordinator::Reservation> {

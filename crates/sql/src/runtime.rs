@@ -6,10 +6,7 @@ use std::sync::{Arc, OnceLock};
 use datafusion::error::DataFusionError;
 use datafusion::execution::disk_manager::{DiskManagerBuilder, DiskManagerMode};
 use datafusion::execution::memory_pool::{MemoryPool, MemoryReservation};
-use datafusion::execution::runtime_env::RuntimeEnvBuilder;
-use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
-use datafusion::optimizer::Optimizer;
-use datafusion::prelude::SessionConfig;
+use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use futures::{Stream, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -20,14 +17,10 @@ use shardfold_model::{Error, Result};
 use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::dialect::percentile;
 use crate::error::Fallible;
 
 /// Enough for the deepest expression that the limit on tokens allows. Only what is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
-
-/// It would turn `COUNT(DISTINCT x)` into groups of `x`, which the shards count much faster themselves.
-const UNWANTED_RULE: &str = "single_distinct_aggregation_to_group_by";
 
 /// The node, as the threads of SQL reach it.
 #[derive(Clone)]
@@ -91,27 +84,11 @@ async fn run_on<T: Send + 'static>(
     outcome.map_err(|_| Error::internal("the query hit a bug; the node's log has the details"))?
 }
 
-/// What every query starts from. It knows no file format, table function or catalog.
-pub fn base_session(memory: Reservation) -> Fallible<SessionState> {
-    let mut config =
-        SessionConfig::new().with_create_default_catalog_and_schema(false).with_round_robin_repartition(false);
-    config.options_mut().execution.sort_spill_reservation_bytes = 0;
-    config.options_mut().execution.skip_physical_aggregate_schema_check = true;
-    config.options_mut().set("datafusion.execution.time_zone", crate::clock::UTC)?;
-    let runtime = RuntimeEnvBuilder::new()
+pub fn environment(memory: Reservation) -> Fallible<Arc<RuntimeEnv>> {
+    RuntimeEnvBuilder::new()
         .with_memory_pool(Arc::new(NodeMemory(Mutex::new((0, memory)))))
-        .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled));
-    let rules = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != UNWANTED_RULE);
-    let aggregates = SessionStateDefaults::default_aggregate_functions().into_iter().chain([percentile()]);
-    Ok(SessionStateBuilder::new()
-        .with_config(config)
-        .with_runtime_env(runtime.build_arc()?)
-        .with_optimizer_rules(rules.collect())
-        .with_expr_planners(SessionStateDefaults::default_expr_planners())
-        .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
-        .with_aggregate_functions(aggregates.collect())
-        .with_window_functions(SessionStateDefaults::default_window_functions())
-        .build())
+        .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
+        .build_arc()
 }
 
 impl MemoryPool for NodeMemory {

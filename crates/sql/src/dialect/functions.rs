@@ -7,13 +7,14 @@ use std::sync::{Arc, LazyLock};
 use datafusion::arrow::array::{ArrayRef, AsArray, StringBuilder};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType::{self, Boolean, Float64, Int64, Utf8};
-use datafusion::arrow::datatypes::Float64Type;
+use datafusion::arrow::datatypes::{Decimal128Type, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use shardfold_series::Tags;
 
 use super::{FROM_MILLIS, INTERPOLATE, MATCHES, PERIOD, TAG_VALUE};
 use crate::clock::Clock;
 use crate::error::{Fallible, refusal, wrap};
+use crate::pushdown::{Datum, array_of};
 
 /// Two calls are the same expression only if they are of the same one of these.
 pub fn scalar_functions(clock: &Clock) -> Vec<Arc<ScalarUDF>> {
@@ -47,6 +48,15 @@ pub fn nan_as_null() -> ScalarUDF {
     function("nan_as_null", &[Float64], Float64, |arguments| {
         let numbers = arguments[0].as_primitive::<Float64Type>();
         Ok(Arc::new(numbers.unary_opt::<_, Float64Type>(|number| (!number.is_nan()).then_some(number))))
+    })
+}
+
+/// Refuses a sum of the type `wide` that does not fit `narrow`.
+pub fn narrow_sum(wide: &DataType, narrow: &DataType) -> ScalarUDF {
+    let result = narrow.clone();
+    function("narrow_sum", std::slice::from_ref(wide), narrow.clone(), move |arguments| {
+        let sums = arguments[0].as_primitive::<Decimal128Type>().iter();
+        array_of(&sums.map(|sum| sum.map_or(Datum::Null, Datum::Int)).collect::<Vec<_>>(), &result)
     })
 }
 

@@ -1,12 +1,14 @@
 //! Evenly spaced times: the starts of periods, and the times that an interpolation gives values.
 
+use std::fmt;
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::civil::{Date, DateTime, Time, Weekday};
 use jiff::tz::TimeZone;
 use jiff::{Span, Timestamp};
 use serde_json::{Value, json};
-use shardfold_model::date::Zone;
+use shardfold_model::date::{CalendarUnit, Interval, Zone};
 
 use crate::clock::out_of_range;
 use crate::error::{Fallible, wrap};
@@ -14,23 +16,10 @@ use crate::pushdown::fixed_interval;
 
 const DAY: i64 = 86_400_000;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
-pub enum Unit {
-    Millisecond,
-    Second,
-    Minute,
-    Hour,
-    Day,
-    Week,
-    Month,
-    Quarter,
-    Year,
-}
-
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Spacing {
     pub count: u32,
-    pub unit: Unit,
+    pub unit: Interval,
     pub zone: Arc<str>,
 }
 
@@ -43,34 +32,18 @@ pub struct Grid {
     zone: TimeZone,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, Hash)]
 enum Step {
     Millis(i64),
     Days(i64),
     Months(i64),
 }
 
-impl Unit {
-    const NAMES: [(&str, Self); 9] = [
-        ("millisecond", Self::Millisecond),
-        ("second", Self::Second),
-        ("minute", Self::Minute),
-        ("hour", Self::Hour),
-        ("day", Self::Day),
-        ("week", Self::Week),
-        ("month", Self::Month),
-        ("quarter", Self::Quarter),
-        ("year", Self::Year),
-    ];
-
-    /// In any letter case, singular or plural.
-    pub fn named(name: &str) -> Option<Self> {
-        let singular = name.strip_suffix(['s', 'S']).unwrap_or(name);
-        Self::NAMES.into_iter().find(|(own, _)| own.eq_ignore_ascii_case(singular)).map(|(_, unit)| unit)
-    }
-
-    pub fn name(self) -> &'static str {
-        Self::NAMES[self as usize].0
+/// From `millisecond` to `year`, in any letter case, singular or plural.
+pub fn unit_named(name: &str) -> Option<Interval> {
+    match name.strip_suffix(['s', 'S']).unwrap_or(name).to_ascii_lowercase().as_str() {
+        "millisecond" => Some(Interval::Fixed(1)),
+        word => CalendarUnit::from_name(word).filter(|_| word.starts_with(char::is_alphabetic)).map(Interval::Calendar),
     }
 }
 
@@ -83,15 +56,18 @@ impl Spacing {
     /// Steps from the round time before `start` that suits the unit, or from 1970.
     pub fn on_calendar(&self, start: Option<i64>) -> Fallible<Grid> {
         let zone = self.time_zone()?;
-        let start = start.filter(|_| self.unit != Unit::Year).map(|start| wall_time(start, &zone)).transpose()?;
+        let start = start.filter(|_| self.unit != Interval::Calendar(CalendarUnit::Year));
+        let start = start.map(|start| wall_time(start, &zone)).transpose()?;
         let start = start.unwrap_or(Date::constant(1970, 1, 1).into());
         let date = start.date();
-        let wall_anchor = match self.unit {
-            Unit::Millisecond | Unit::Second | Unit::Minute => date.at(start.hour(), 0, 0, 0),
-            Unit::Hour => date.into(),
-            Unit::Day => date.first_of_month().into(),
-            Unit::Week => date.nth_weekday_of_month(1, Weekday::Monday).map_err(unfit)?.into(),
-            Unit::Month | Unit::Quarter | Unit::Year => date.first_of_year().into(),
+        let wall_anchor = match (self.unit, self.step()) {
+            (Interval::Calendar(CalendarUnit::Hour), _) => date.into(),
+            (Interval::Calendar(CalendarUnit::Week), _) => {
+                date.nth_weekday_of_month(1, Weekday::Monday).map_err(unfit)?.into()
+            }
+            (_, Step::Millis(_)) => date.at(start.hour(), 0, 0, 0),
+            (_, Step::Days(_)) => date.first_of_month().into(),
+            (_, Step::Months(_)) => date.first_of_year().into(),
         };
         Ok(Grid { step: self.step(), anchor: instant(wall_anchor, &zone)?, wall_anchor, zone })
     }
@@ -99,20 +75,36 @@ impl Spacing {
     fn step(&self) -> Step {
         let count = i64::from(self.count);
         match self.unit {
-            Unit::Millisecond => Step::Millis(count),
-            Unit::Second => Step::Millis(count * 1000),
-            Unit::Minute => Step::Millis(count * 60_000),
-            Unit::Hour => Step::Millis(count * 3_600_000),
-            Unit::Day => Step::Days(count),
-            Unit::Week => Step::Days(count * 7),
-            Unit::Month => Step::Months(count),
-            Unit::Quarter => Step::Months(count * 3),
-            Unit::Year => Step::Months(count * 12),
+            Interval::Fixed(millis) => Step::Millis(count * millis),
+            Interval::Calendar(CalendarUnit::Second) => Step::Millis(count * 1000),
+            Interval::Calendar(CalendarUnit::Minute) => Step::Millis(count * 60_000),
+            Interval::Calendar(CalendarUnit::Hour) => Step::Millis(count * 3_600_000),
+            Interval::Calendar(CalendarUnit::Day) => Step::Days(count),
+            Interval::Calendar(CalendarUnit::Week) => Step::Days(count * 7),
+            Interval::Calendar(CalendarUnit::Month) => Step::Months(count),
+            Interval::Calendar(CalendarUnit::Quarter) => Step::Months(count * 3),
+            Interval::Calendar(CalendarUnit::Year) => Step::Months(count * 12),
         }
     }
 
     fn time_zone(&self) -> Fallible<TimeZone> {
         Ok(Zone::parse(&self.zone).map_err(wrap)?.time_zone().clone())
+    }
+}
+
+impl Hash for Spacing {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.step(), &self.zone).hash(state);
+    }
+}
+
+impl fmt::Display for Spacing {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match self.step() {
+            Step::Millis(length) => write!(formatter, "{length} ms"),
+            Step::Days(days) => write!(formatter, "{days} days"),
+            Step::Months(months) => write!(formatter, "{months} months"),
+        }
     }
 }
 

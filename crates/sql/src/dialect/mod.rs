@@ -3,6 +3,7 @@
 //! [`crate::syntax`] leaves the first two in the query as calls. [`expand`] replaces those in the plan.
 
 mod aggregates;
+mod arithmetic;
 mod coercion;
 mod functions;
 mod grid;
@@ -14,6 +15,7 @@ mod period;
 mod points;
 mod range;
 mod regular;
+mod rewrite;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -25,8 +27,10 @@ use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 
 pub use aggregates::mend_aggregates;
+pub use arithmetic::{check_arithmetic, factors};
+pub use coercion::adjusted;
 pub use functions::{scalar_functions, tag_value};
-pub use grid::Unit;
+pub use grid::unit_named;
 pub use growth::charged;
 pub use percentile::percentile;
 pub use period::PeriodStart;
@@ -45,7 +49,7 @@ pub const TAG_VALUE: &str = "tag_value";
 
 /// `time_columns` are the names whose conditions give the range of times.
 pub fn expand(plan: LogicalPlan, context: &Arc<Context>, time_columns: &BTreeSet<String>) -> Fallible<LogicalPlan> {
-    let plan = plan.transform_up_with_subqueries(|plan| coercion::adjust(plan, &context.clock))?.data;
+    let plan = coercion::adjust(plan, &context.clock)?;
     expand_calls(plan, &range::Ranges { context, time_columns })
 }
 
@@ -67,7 +71,7 @@ pub fn simplify(expr: Expr, schema: &DFSchemaRef, context: &Context) -> Fallible
         .with_config_options(session.config_options().clone())
         .with_query_execution_start_time(session.execution_props().query_execution_start_time);
     let simplifier = ExprSimplifier::new(facts.build());
-    simplifier.simplify(simplifier.coerce(expr, schema)?)
+    simplifier.simplify(arithmetic::checked(simplifier.coerce(expr, schema)?, schema)?.data)
 }
 
 /// The text of the options, if `expr` is a call of `name`.

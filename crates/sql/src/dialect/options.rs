@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use shardfold_model::date::Zone;
 
-use super::grid::{Grid, Spacing, Unit};
+use super::grid::{Grid, Spacing, unit_named};
 use super::range::TimeRange;
 use crate::clock::{Clock, name_of};
 use crate::error::{Fallible, refusal, wrap};
@@ -113,7 +113,7 @@ impl Options {
         let mut parts = text.split(',').map(str::trim);
         let length = parts.next().unwrap_or_default().split_whitespace().collect_tuple();
         let length =
-            length.and_then(|(count, unit)| Some((count.parse().ok().filter(|count| *count > 0)?, Unit::named(unit)?)));
+            length.and_then(|(count, unit)| Some((count.parse().ok().filter(|count| *count > 0)?, unit_named(unit)?)));
         let (count, unit) = length.ok_or_else(|| {
             refusal(format!("{clause} must start with a length such as 5 MINUTE, in a unit from MILLISECOND to YEAR"))
         })?;

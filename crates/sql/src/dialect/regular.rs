@@ -11,7 +11,6 @@ use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{cast, concat_batches, filter_record_batch, is_not_null, partition, take};
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef, TimeUnit};
 use datafusion::catalog::{Session, TableProvider};
-use datafusion::datasource::provider_as_source;
 use datafusion::execution::SendableRecordBatchStream;
 use datafusion::logical_expr::{self, Expr, LogicalPlan, LogicalPlanBuilder, TableType, ident};
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
@@ -91,7 +90,7 @@ pub fn regularize(plan: LogicalPlan, time: Expr, recipe: Recipe, ranges: &Ranges
         .iter()
         .enumerate()
         .map(|(place, (relation, field))| ident(name(place)).alias_qualified(relation.cloned(), field.name()));
-    LogicalPlanBuilder::scan("regular", provider_as_source(Arc::new(regular)), None)?.project(restored)?.build()
+    ranges.context.scan("regular", regular)?.project(restored)?.build()
 }
 
 impl Regular {
@@ -211,15 +210,10 @@ impl TableProvider for Regular {
         _: &[Expr],
         _: Option<usize>,
     ) -> Fallible<Arc<dyn ExecutionPlan>> {
-        let input = self.context.optimize(&self.input).await?;
+        let input = self.context.optimize(LogicalPlan::clone(&self.input)).await?;
         let places = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let (spacing, inner) = (&self.recipe.options.spacing, displayable(&*input).indent(false).to_string());
-        let description = format!(
-            "Regularize: every {} {}\n    | {}",
-            spacing.count,
-            spacing.unit.name(),
-            inner.lines().join("\n    | ")
-        );
+        let description = format!("Regularize: every {spacing}\n    | {}", inner.lines().join("\n    | "));
         let (schema, this) = (self.schema.project(&places)?.into(), Arc::new(self.clone()));
         Ok(SourceExec::plan(description, schema, 1, move |_, task| {
             Ok(stream::once(this.clone().run(execute_stream(input.clone(), task)?, places.clone()))

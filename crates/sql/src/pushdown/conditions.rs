@@ -5,12 +5,13 @@ use datafusion::logical_expr::expr::{InList, Like};
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::split_binary;
 use datafusion::logical_expr::{BinaryExpr, Expr, Operator};
+use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use shardfold_model::mapping::FieldType;
 use shardfold_model::query::Query;
 use shardfold_model::value::{Stored, format_ip};
 
-use super::operand::{MAX_EXACT, comparison, double, stored, text, whole_range};
+use super::operand::{MAX_EXACT, comparison, double, null_with, stored, text, whole_range};
 use crate::dialect::MATCHES;
 use crate::tables::{IndexTable, Kind, TableColumn};
 
@@ -39,8 +40,16 @@ pub fn any_of(mut queries: Vec<Value>) -> Value {
     match queries.len() {
         0 => json!({"match_none": {}}),
         1 => queries.remove(0),
-        _ => json!({"bool": {"should": queries}}),
+        _ => as_terms(&queries).unwrap_or_else(|| json!({"bool": {"should": queries}})),
     }
+}
+
+/// DataFusion makes a short `IN` list into `OR`s, which would each take a pass.
+fn as_terms(queries: &[Value]) -> Option<Value> {
+    let terms =
+        queries.iter().map(|query| query.get("term")?.as_object()?.iter().next()).collect::<Option<Vec<_>>>()?;
+    let field = terms.iter().map(|(field, _)| *field).all_equal_value().ok()?;
+    Some(json!({"terms": {field: terms.iter().map(|(_, value)| value).collect_vec()}}))
 }
 
 pub fn none_of(queries: Vec<Value>) -> Value {
@@ -68,8 +77,8 @@ fn translate(table: &IndexTable, expr: &Expr, outcome: bool, depth: usize) -> Op
         Expr::IsNotTrue(expr) => Some(decided(inner(expr, true)?, !outcome)),
         Expr::IsFalse(expr) => Some(decided(inner(expr, false)?, outcome)),
         Expr::IsNotFalse(expr) => Some(decided(inner(expr, false)?, !outcome)),
-        Expr::IsNull(expr) => Some(decided(exists(&stored(table, expr)?.field), !outcome)),
-        Expr::IsNotNull(expr) => Some(decided(exists(&stored(table, expr)?.field), outcome)),
+        Expr::IsNull(expr) => Some(decided(exists(&null_with(table, expr)?.field), !outcome)),
+        Expr::IsNotNull(expr) => Some(decided(exists(&null_with(table, expr)?.field), outcome)),
         Expr::ScalarFunction(call) if call.name() == MATCHES => {
             let field = &table.column(&call.args.first()?.try_as_col()?.name)?.field;
             Some(decided(json!({"match": {field: {"query": text(call.args.get(1)?)?, "operator": "and"}}}), outcome))
@@ -106,7 +115,11 @@ fn test_of_values<'a>(table: &'a IndexTable, expr: &Expr) -> Option<(&'a TableCo
         Expr::Like(Like { negated, expr, pattern, escape_char: None | Some('\\'), case_insensitive: false }) => {
             let column = stored(table, expr).filter(|column| column.kind == Kind::Text)?;
             let pattern = term(table, column, pattern.as_literal()?)?;
-            Some((column, json!({"wildcard": {&column.field: wildcard(pattern.as_str()?)?}}), *negated))
+            let query = match pattern.as_str()?.strip_suffix('%').filter(|start| !start.contains(['%', '_', '\\'])) {
+                Some(start) => json!({"prefix": {&column.field: start}}),
+                None => json!({"wildcard": {&column.field: wildcard(pattern.as_str()?)?}}),
+            };
+            Some((column, query, *negated))
         }
         _ => {
             let (operand, operator, value) = comparison(expr, &table.schema)?;

@@ -1,22 +1,23 @@
 //! The expressions of a `GROUP BY` as bucket aggregations.
 
-use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano};
+use datafusion::arrow::datatypes::{DataType, IntervalMonthDayNano, TimeUnit};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, ScalarValue};
-use datafusion::logical_expr::{BinaryExpr, Case, Expr, ExprSchemable, Operator};
+use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast};
 use itertools::Itertools;
 use serde_json::{Value, json};
 use shardfold_model::date::CalendarUnit;
 
-use super::conditions::{all_of, any_of, none_of, rows_where};
+use super::cases;
+use super::conditions::{none_of, rows_where};
 use super::operand::{MAX_EXACT, double, stored, text, uncast, whole_range};
-use super::values::Datum;
-use crate::dialect::PeriodStart;
+use super::search::Attempt;
+use super::values::{Datum, constant};
+use crate::dialect::{PeriodStart, factors};
 use crate::tables::{IndexTable, Kind, TableColumn};
 
 /// Every branch of a key holds all the later keys again.
 const MAX_LEAVES: usize = 256;
-const MAX_ARMS: usize = 16;
 
 #[derive(Debug)]
 pub struct Keys {
@@ -28,10 +29,17 @@ pub struct Keys {
 #[derive(Debug)]
 pub struct Key {
     pub data_type: DataType,
-    /// Together they take every document once.
-    pub branches: Vec<Branch>,
+    /// Together with its [`Key::nulls`], they take every document once.
+    branches: Vec<Branch>,
+    /// Takes the place of them all in a quick attempt.
+    quick_branch: Option<Branch>,
+    /// Set if the branches take just the documents that have this field.
+    field: Option<String>,
+    /// Whether the others are wanted too.
+    pub has_nulls: bool,
     /// Set if its values are just those of this column.
     pub column: Option<TableColumn>,
+    pub is_period: bool,
 }
 
 #[derive(Debug)]
@@ -43,7 +51,7 @@ pub enum Branch {
 }
 
 /// How a bucket's key becomes the value of the expression.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug)]
 pub enum Scale {
     Same,
     Floor(f64),
@@ -52,6 +60,10 @@ pub enum Scale {
         add: i128,
         divisor: i128,
     },
+    /// The same by a histogram of doubles, which agrees unless they are negative or huge.
+    PlainQuotient(i128),
+    /// The key is a place in this list.
+    Listed(Vec<ScalarValue>),
 }
 
 pub fn key_name(place: usize) -> String {
@@ -74,9 +86,25 @@ impl Keys {
                 bases.push(base);
             }
         }
-        let leaves = keys.iter().fold(1usize, |leaves, key| leaves.saturating_mul(key.branches.len()));
+        let leaves =
+            keys.iter().map(|key| key.branches.len() + usize::from(key.has_nulls)).fold(1, usize::saturating_mul);
         let shown = groups.iter().map(|group| in_terms_of(&bases, group)).collect::<Option<_>>()?;
         (leaves <= MAX_LEAVES && keys.is_empty() == groups.is_empty()).then_some(Self { keys, shown })
+    }
+
+    /// Those of the keys that one of [`Self::shown`] reads.
+    pub fn places_in(&self, shown: &Expr) -> impl Iterator<Item = usize> + use<> {
+        let names = shown.column_refs().into_iter().map(|column| column.name.clone()).collect_vec();
+        (0..self.keys.len()).filter(move |&place| names.contains(&key_name(place)))
+    }
+
+    /// For a query that wants only documents with `field`. Returns whether some key now takes no others.
+    pub fn leave_out_nulls(&mut self, field: &str) -> bool {
+        let mut is_of_key = false;
+        for key in self.keys.iter_mut().filter(|key| key.field.as_deref() == Some(field)) {
+            (key.has_nulls, is_of_key) = (false, true);
+        }
+        is_of_key
     }
 }
 
@@ -96,15 +124,25 @@ fn in_terms_of(bases: &[&Expr], expr: &Expr) -> Option<Expr> {
 
 /// `expr` without the outer steps that keep different values different, as in `x / 10 * 10`.
 fn peeled<'a>(table: &IndexTable, expr: &'a Expr) -> &'a Expr {
-    match expr {
-        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Multiply, right })
-            if division(left).is_some_and(|(_, divisor)| double(divisor) == right.as_literal().and_then(double)) =>
+    if let Some((left, right)) = factors(expr)
+        && division(left).is_some_and(|(_, divisor)| double(divisor) == right.as_literal().and_then(double))
+    {
+        return left;
+    }
+    // Large whole numbers may become the same double.
+    if matches!(expr, Expr::Cast(Cast { field, .. }) | Expr::TryCast(TryCast { field, .. }) if field.data_type().is_floating())
+    {
+        return expr;
+    }
+    match uncast(expr, &table.schema) {
+        // Whatever the unit of their type, periods that are pushed down start at whole milliseconds.
+        Expr::Cast(Cast { expr: inner, field })
+            if matches!(field.data_type(), DataType::Timestamp(TimeUnit::Millisecond, _))
+                && periods(table, inner).is_some() =>
         {
-            left
+            inner
         }
-        // Large whole numbers may become the same double.
-        _ if expr.get_type(&table.schema).is_ok_and(|own| own.is_floating()) => expr,
-        _ => uncast(expr, &table.schema),
+        bare => bare,
     }
 }
 
@@ -124,93 +162,81 @@ impl Key {
         let data_type = expr.get_type(&table.schema).ok()?;
         if let Some(column) = stored(table, expr).filter(|_| uncast(expr, &table.schema) == expr) {
             let terms = json!({"terms": {"field": column.field, "size": i32::MAX, "order": {"_key": "asc"}}});
-            return Some(Self {
-                data_type,
-                branches: with_missing(column, terms, Scale::Same),
-                column: Some(column.clone()),
-            });
+            let key = Self::new(data_type, vec![many(terms, Scale::Same)], Some(column));
+            return Some(Self { column: Some(column.clone()), ..key });
         }
         let branches = match expr {
-            Expr::Case(case) => arms(table, case)?,
+            Expr::Case(case) => cases::branches(table, case)?,
             _ if data_type == DataType::Boolean => {
                 let [yes, no] = [true, false].map(|outcome| rows_where(table, expr, outcome));
                 let unknown = none_of(vec![yes.clone()?, no.clone()?]);
                 let outcomes = [(yes?, Some(true)), (no?, Some(false)), (unknown, None)];
                 outcomes.map(|(query, value)| Branch::Single(json!({"filter": query}), value.into())).into()
             }
-            _ => steps(table, expr).or_else(|| periods(table, expr))?,
+            _ => {
+                let Some((column, options)) = periods(table, expr) else {
+                    return Self::of_steps(table, expr, data_type);
+                };
+                let key = Self::new(data_type, vec![many(date_histogram(column, options), Scale::Same)], Some(column));
+                return Some(Self { is_period: true, ..key });
+            }
         };
-        Some(Self { data_type, branches, column: None })
+        Some(Self::new(data_type, branches, None))
     }
-}
 
-fn with_missing(column: &TableColumn, aggregation: Value, scale: Scale) -> Vec<Branch> {
-    vec![Branch::Many { gate: None, aggregation, scale }, missing(column)]
-}
-
-fn missing(column: &TableColumn) -> Branch {
-    Branch::Single(json!({"missing": {"field": column.field}}), ScalarValue::Null)
-}
-
-/// A `CASE` whose results are constants.
-fn arms(table: &IndexTable, case: &Case) -> Option<Vec<Branch>> {
-    let (mut earlier, mut arms) = (Vec::new(), Vec::<(ScalarValue, Vec<Value>)>::new());
-    let mut add = |result: Option<&Expr>, query: Value| {
-        let result = result.map_or(Some(&ScalarValue::Null), Expr::as_literal)?;
-        let result = if constant(result)? == Datum::Null { &ScalarValue::Null } else { result };
-        match arms.iter_mut().find(|(known, _)| known == result) {
-            Some((_, queries)) => queries.push(query),
-            None => arms.push((result.clone(), vec![query])),
-        }
-        Some(())
-    };
-    for (when, then) in Some(&case.when_then_expr).filter(|arms| arms.len() <= MAX_ARMS)? {
-        let when =
-            case.expr.as_deref().map_or_else(|| (**when).clone(), |subject| subject.clone().eq((**when).clone()));
-        let query = rows_where(table, &when, true)?;
-        add(
-            Some(then),
-            if earlier.is_empty() { query.clone() } else { all_of(vec![query.clone(), none_of(earlier.clone())]) },
-        )?;
-        earlier.push(query);
-    }
-    add(case.else_expr.as_deref(), none_of(earlier))?;
-    Some(arms.into_iter().map(|(result, queries)| Branch::Single(json!({"filter": any_of(queries)}), result)).collect())
-}
-
-pub fn constant(value: &ScalarValue) -> Option<Datum<'_>> {
-    match *value {
-        _ if value.is_null() => Some(Datum::Null),
-        ScalarValue::Boolean(flag) => flag.map(|flag| Datum::Int(flag.into())),
-        ScalarValue::Int64(number) => number.map(|number| Datum::Int(number.into())),
-        ScalarValue::Float64(number) => number.map(Datum::Float),
-        _ => value.try_as_str()?.map(Datum::Text),
-    }
-}
-
-/// A column divided by a whole number.
-fn steps(table: &IndexTable, expr: &Expr) -> Option<Vec<Branch>> {
-    let (dividend, divisor) = division(expr)?;
-    let column = stored(table, dividend)?;
-    let width = double(divisor).filter(|width| width.fract() == 0.0 && (1.0..MAX_EXACT as f64).contains(width))?;
-    if divisor.data_type() == DataType::Float64 && column.kind.is_number() {
+    /// A column divided by a whole number.
+    fn of_steps(table: &IndexTable, expr: &Expr, data_type: DataType) -> Option<Self> {
+        let (dividend, divisor) = division(expr)?;
+        let column = stored(table, dividend)?;
+        let width = double(divisor).filter(|width| width.fract() == 0.0 && (1.0..MAX_EXACT as f64).contains(width))?;
         let histogram = json!({"histogram": {"field": column.field, "interval": width, "min_doc_count": 1}});
-        return Some(with_missing(column, histogram, Scale::Floor(width)));
+        if divisor.data_type() == DataType::Float64 && column.kind.is_number() {
+            return Some(Self::new(data_type, vec![many(histogram, Scale::Floor(width))], Some(column)));
+        }
+        // Whole numbers are divided towards zero. Only a histogram of dates divides them without making them doubles.
+        let width =
+            Some(width as i64).filter(|_| column.kind == Kind::Int && divisor.data_type() == DataType::Int64)?;
+        let range = |bounds: Value| json!({"range": {&column.field: bounds}});
+        let side = |bounds: Value, offset: i64| Branch::Many {
+            gate: Some(range(bounds)),
+            aggregation: date_histogram(column, fixed_interval(width, offset)),
+            scale: Scale::Quotient { add: (offset * (width - 1)).into(), divisor: width.into() },
+        };
+        let zero = Branch::Single(json!({"filter": range(json!({"gt": -width, "lt": width}))}), 0i64.into());
+        let branches = vec![side(json!({"gte": width}), 0), side(json!({"lte": -width}), 1), zero];
+        let quick_branch = Some(many(histogram, Scale::PlainQuotient(width.into())));
+        Some(Self { quick_branch, ..Self::new(data_type, branches, Some(column)) })
     }
-    // Whole numbers are divided towards zero. Only a histogram of dates divides them without making them doubles.
-    let width = Some(width as i64).filter(|_| column.kind == Kind::Int && divisor.data_type() == DataType::Int64)?;
-    let range = |bounds: Value| json!({"range": {&column.field: bounds}});
-    let side = |bounds: Value, offset: i64| Branch::Many {
-        gate: Some(range(bounds)),
-        aggregation: date_histogram(column, fixed_interval(width, offset)),
-        scale: Scale::Quotient { add: (offset * (width - 1)).into(), divisor: width.into() },
-    };
-    let zero = Branch::Single(json!({"filter": range(json!({"gt": -width, "lt": width}))}), 0i64.into());
-    Some(vec![side(json!({"gte": width}), 0), side(json!({"lte": -width}), 1), zero, missing(column)])
+
+    /// It is null where `source` is.
+    fn new(data_type: DataType, branches: Vec<Branch>, source: Option<&TableColumn>) -> Self {
+        let (field, has_nulls) = (source.map(|column| column.field.clone()), source.is_some());
+        Self { data_type, branches, quick_branch: None, field, has_nulls, column: None, is_period: false }
+    }
+
+    pub fn branches(&self, attempt: Attempt) -> &[Branch] {
+        match &self.quick_branch {
+            Some(only) if attempt == Attempt::Quick => std::slice::from_ref(only),
+            _ => &self.branches,
+        }
+    }
+
+    /// The aggregation of the documents that no branch takes, if they are wanted.
+    pub fn nulls(&self) -> Option<Value> {
+        self.field.as_deref().filter(|_| self.has_nulls).map(missing)
+    }
 }
 
-/// `PERIOD`, `date_trunc` or `date_bin` of a column of dates.
-fn periods(table: &IndexTable, expr: &Expr) -> Option<Vec<Branch>> {
+fn many(aggregation: Value, scale: Scale) -> Branch {
+    Branch::Many { gate: None, aggregation, scale }
+}
+
+pub fn missing(field: &str) -> Value {
+    json!({"missing": {"field": field}})
+}
+
+/// `PERIOD`, `date_trunc` or `date_bin` of a column of dates: that column, and the options of its histogram.
+fn periods<'a>(table: &'a IndexTable, expr: &Expr) -> Option<(&'a TableColumn, Value)> {
     let Expr::ScalarFunction(call) = expr else { return None };
     let (time, options) = match (call.func.inner().downcast_ref::<PeriodStart>(), call.name(), &call.args[..]) {
         (Some(period), _, [time]) => (time, period.histogram()?),
@@ -231,8 +257,7 @@ fn periods(table: &IndexTable, expr: &Expr) -> Option<Vec<Branch>> {
         }
         _ => return None,
     };
-    let column = stored(table, time).filter(|column| column.kind == Kind::Time)?;
-    Some(with_missing(column, date_histogram(column, options), Scale::Same))
+    Some((stored(table, time).filter(|column| column.kind == Kind::Time)?, options))
 }
 
 fn millis_of(interval: &ScalarValue) -> Option<i64> {
@@ -256,13 +281,17 @@ fn date_histogram(column: &TableColumn, mut options: Value) -> Value {
 }
 
 impl Scale {
-    pub fn apply(self, key: Datum) -> Datum {
+    /// `None` if the bucket may hold several values of the expression.
+    pub fn apply<'a>(&'a self, key: Datum<'a>) -> Option<Datum<'a>> {
         match self {
-            Self::Same => key,
-            Self::Floor(width) => key.float().map_or(Datum::Null, |edge| Datum::Float((edge / width).round())),
-            Self::Quotient { add, divisor } => {
-                key.whole().map_or(Datum::Null, |edge| Datum::Int((edge + add) / divisor))
-            }
+            Self::Same => Some(key),
+            Self::Floor(width) => key.float().map(|edge| Datum::Float((edge / width).round())),
+            Self::Quotient { add, divisor } => key.whole().map(|edge| Datum::Int((edge + add) / divisor)),
+            Self::PlainQuotient(divisor) => key
+                .whole()
+                .filter(|edge| (0..MAX_EXACT - divisor).contains(edge))
+                .map(|edge| Datum::Int(edge / divisor)),
+            Self::Listed(values) => constant(values.get(usize::try_from(key.whole()?).ok()?)?),
         }
     }
 }

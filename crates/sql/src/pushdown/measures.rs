@@ -5,26 +5,28 @@ use datafusion::logical_expr::expr::AggregateFunction;
 use datafusion::logical_expr::{Case, Expr};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
-use shardfold_agg_core::search::{Body, Json, Outputs};
+use shardfold_agg_core::search::{Body, Json, OutputBucket};
 
 use super::conditions::{all_of, rows_where};
 use super::operand::{double, stored};
-use super::values::{Datum, member};
+use super::values::{Datum, Siblings, member};
 use crate::tables::{IndexTable, Kind};
 
 #[derive(Debug)]
 pub struct Measures {
     /// What every group computes.
-    aggregations: Vec<Value>,
+    pub aggregations: Vec<Value>,
+    /// Of their names.
+    pub prefix: &'static str,
     /// One for each aggregate function.
-    pub measures: Vec<Measure>,
+    measures: Vec<Measure>,
 }
 
 #[derive(Debug)]
-pub struct Measure {
+struct Measure {
     /// `None` for the group's own count.
     slot: Option<Slot>,
-    pub is_sum: bool,
+    is_sum: bool,
 }
 
 /// Where in a bucket a value is.
@@ -67,12 +69,11 @@ enum Statistic {
 impl Measures {
     pub fn find(table: &IndexTable, functions: &[Expr]) -> Option<Self> {
         let all = functions.iter().map(|function| Wanted::of(table, function)).collect::<Option<Vec<_>>>()?;
-        let mut measures = Self { aggregations: Vec::new(), measures: Vec::new() };
+        let mut measures = Self { aggregations: Vec::new(), prefix: "m", measures: Vec::new() };
         for wanted in &all {
             let alike = all.iter().filter(|other| other.gate == wanted.gate && other.field == wanted.field);
             let alike = alike.map(|other| other.statistic).collect_vec();
             let slot = measures.slot(wanted, &alike);
-
             measures.measures.push(Measure { slot, is_sum: wanted.statistic == Statistic::Plain("sum") });
         }
         Some(measures)
@@ -80,7 +81,32 @@ impl Measures {
 
     /// The `aggs` of a group.
     pub fn request(&self) -> Map<String, Value> {
-        self.aggregations.iter().enumerate().map(|(place, json)| (format!("m{place}"), json.clone())).collect()
+        let named = |(place, json): (usize, &Value)| (format!("{}{place}", self.prefix), json.clone());
+        self.aggregations.iter().enumerate().map(named).collect()
+    }
+
+    pub fn read_all<'a>(&self, documents: u64, aggs: Siblings<'a>) -> impl Iterator<Item = Datum<'a>> {
+        self.measures.iter().map(move |measure| measure.read(documents, aggs))
+    }
+
+    pub fn read_in<'a>(&self, measure: usize, bucket: &'a OutputBucket) -> Datum<'a> {
+        self.measures[measure].read(bucket.doc_count, Siblings::inside(bucket))
+    }
+
+    pub fn is_sum(&self, measure: usize) -> bool {
+        self.measures[measure].is_sum
+    }
+
+    /// Its name in the `order` of buckets, if it has one.
+    pub fn path(&self, measure: usize) -> Option<String> {
+        let Some(Slot { place, is_gated, part }) = &self.measures[measure].slot else {
+            return Some("_count".to_owned());
+        };
+        match part {
+            Part::Documents => Some(format!("{}{place}", self.prefix)),
+            Part::Member(name) => Some(format!("{}{place}{}.{name}", self.prefix, if *is_gated { ">m" } else { "" })),
+            Part::Percentile(_) => None,
+        }
     }
 
     /// `alike` is all that is asked of the same field of the same documents.
@@ -120,26 +146,16 @@ impl Measures {
 }
 
 impl Measure {
-    pub fn read<'a>(&self, documents: u64, outputs: &'a Outputs) -> Datum<'a> {
-        self.slot.as_ref().map_or(Datum::Int(documents.into()), |slot| slot.read(outputs))
-    }
-
-    /// Its name in the `order` of buckets, if it has one.
-    pub fn path(&self) -> Option<String> {
-        let Some(Slot { place, is_gated, part }) = &self.slot else { return Some("_count".to_owned()) };
-        match part {
-            Part::Documents => Some(format!("m{place}")),
-            Part::Member(name) => Some(format!("m{place}{}.{name}", if *is_gated { ">m" } else { "" })),
-            Part::Percentile(_) => None,
-        }
+    fn read<'a>(&self, documents: u64, aggs: Siblings<'a>) -> Datum<'a> {
+        self.slot.as_ref().map_or(Datum::Int(documents.into()), |slot| slot.read(aggs))
     }
 }
 
 impl Slot {
-    fn read<'a>(&self, outputs: &'a Outputs) -> Datum<'a> {
-        let body = match (outputs.0.get(self.place).map(|output| &output.body), self.part) {
+    fn read<'a>(&self, aggs: Siblings<'a>) -> Datum<'a> {
+        let body = match (aggs.get(self.place), self.part) {
             (Some(Body::Single(gated)), Part::Documents) => return Datum::Int(gated.doc_count.into()),
-            (Some(Body::Single(gated)), _) => gated.subs.0.first().map(|output| &output.body),
+            (Some(Body::Single(gated)), _) => Siblings::inside(gated).get(0),
             (body, _) => body,
         };
         let Some(Body::Metric(members)) = body else { return Datum::Null };

@@ -1,111 +1,90 @@
 //! Runs conditions, groups and top lists on the shards, wherever that gives exactly DataFusion's own answer.
 //!
 //! DataFusion offers a table its [`conditions`]. Once it has optimised the plan, each aggregate over a table whose
-//! [`keys`] and [`measures`] the shards know becomes one search for its [`groups`], limited to the [`top`] ones if a
-//! sort and a limit follow.
+//! [`keys`] and [`measures`] the shards know becomes one [`search`] for its [`groups`]. That asks only for the [`top`]
+//! ones if a limit or a condition on their rank follows, and only inside the [`leaders`] that a subquery picks.
 
+mod cases;
 mod conditions;
+mod flatten;
+mod grouping;
 mod groups;
 mod keys;
+mod leaders;
 mod measures;
 mod operand;
+mod renames;
+mod search;
 mod top;
 mod values;
 
-use std::sync::Arc;
-
 use datafusion::common::Column;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::datasource::{provider_as_source, source_as_provider};
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::{Aggregate, Expr, LogicalPlan, LogicalPlanBuilder, Sort, SortExpr};
+use datafusion::common::tree_node::Transformed;
+use datafusion::logical_expr::utils::split_conjunction;
+use datafusion::logical_expr::{Aggregate, Filter, LogicalPlan, Sort};
 
 pub use conditions::{all_of, condition};
+pub use groups::is_groups;
 pub use keys::fixed_interval;
 pub use operand::{comparison, whole_range};
-pub use values::{Datum, member};
+pub use values::{Datum, array_of, member};
 
 use crate::error::Fallible;
-use crate::tables::IndexTable;
+use grouping::Grouping;
 use groups::Groups;
-use keys::Keys;
-use measures::Measures;
-use top::Top;
+use renames::{below_renames, with_base, with_input};
+use search::Search;
+use top::Ranking;
 
 pub fn push_aggregates(plan: LogicalPlan) -> Fallible<LogicalPlan> {
     let push = |plan: LogicalPlan| {
-        let pushed = match &plan {
-            LogicalPlan::Sort(Sort { expr, input, fetch: Some(size) }) => {
-                ranked(input, expr.clone(), *size)?.map(|input| with_input(&plan, input)).transpose()?
+        let input = match &plan {
+            LogicalPlan::Sort(Sort { expr, input, fetch: Some(size) }) => ranked(input, Ranking::new(expr, *size))?,
+            LogicalPlan::Filter(filter) => numbered(filter)?,
+            LogicalPlan::Aggregate(aggregate) => {
+                return Ok(pushed(aggregate, None)?.map_or_else(|| Transformed::no(plan), Transformed::yes));
             }
-            LogicalPlan::Aggregate(aggregate) => pushed(aggregate, None)?,
             _ => None,
         };
-        Ok(pushed.map_or_else(|| Transformed::no(plan), Transformed::yes))
+        match input {
+            Some(input) => with_input(plan, input).map(Transformed::yes),
+            None => Ok(Transformed::no(plan)),
+        }
     };
     Ok(plan.transform_down_with_subqueries(push)?.data)
 }
 
-/// `plan` with the aggregate below it pushed down, of whose groups only the first `size` in `order` are needed.
-fn ranked(plan: &LogicalPlan, order: Vec<SortExpr>, size: usize) -> Fallible<Option<LogicalPlan>> {
-    if let LogicalPlan::Aggregate(aggregate) = plan {
-        return pushed(aggregate, Some((&order, size)));
+/// The input of `filter` with its aggregate pushed down, if it keeps only low row numbers of that aggregate's groups.
+fn numbered(Filter { predicate, input, .. }: &Filter) -> Fallible<Option<LogicalPlan>> {
+    for condition in split_conjunction(predicate) {
+        let Some((number, operator, bound)) = comparison(condition, input.schema()) else { continue };
+        let Some(size) = whole_range(operator, bound).and_then(|kept| usize::try_from(*kept.end()).ok()) else {
+            continue;
+        };
+        let mut number = number.clone();
+        let base = below_renames(input, [&mut number])?;
+        if let LogicalPlan::Window(window) = base
+            && let Some(ranking) = Ranking::of_window(window, &number, size)
+            && let Some(groups) = ranked(&window.input, ranking)?
+        {
+            return with_base(input, with_input(base.clone(), groups)?).map(Some);
+        }
     }
-    let Some(input) = renamed_input(plan) else { return Ok(None) };
-    let order = order.iter().map(|sort| Ok(sort.with_expr(in_terms_of_input(plan, sort.expr.clone())?)));
-    ranked(input, order.collect::<Fallible<_>>()?, size)?.map(|input| with_input(plan, input)).transpose()
+    Ok(None)
 }
 
-fn pushed(aggregate: &Aggregate, ranking: Option<(&[SortExpr], usize)>) -> Fallible<Option<LogicalPlan>> {
-    let mut exprs = [&aggregate.group_expr[..], &aggregate.aggr_expr].concat();
-    let mut plan = &*aggregate.input;
-    while let Some(input) = renamed_input(plan) {
-        exprs = exprs.into_iter().map(|expr| in_terms_of_input(plan, expr)).collect::<Fallible<_>>()?;
-        plan = input;
-    }
-    let LogicalPlan::TableScan(scan) = plan else { return Ok(None) };
-    let provider = source_as_provider(&scan.source)?;
-    let Some(table) = provider.downcast_ref::<IndexTable>().filter(|_| scan.fetch.or(scan.skip).is_none()) else {
-        return Ok(None);
-    };
-    let exprs: Vec<Expr> = exprs.into_iter().map(|expr| unnormalize_col(expr).unalias_nested().data).collect();
-    let (groups, aggregates) = exprs.split_at(aggregate.group_expr.len());
-    let Some((keys, measures)) = Keys::find(table, groups).zip(Measures::find(table, aggregates)) else {
-        return Ok(None);
-    };
+/// `plan` with the aggregate below it pushed down.
+fn ranked(plan: &LogicalPlan, mut ranking: Ranking) -> Fallible<Option<LogicalPlan>> {
+    let LogicalPlan::Aggregate(aggregate) = below_renames(plan, ranking.exprs())? else { return Ok(None) };
+    pushed(aggregate, Some(&ranking))?.map(|groups| with_base(plan, groups)).transpose()
+}
 
-    let top = ranking.and_then(|(order, size)| Top::find(&aggregate.schema, order, size, &keys, &measures));
-    let (query, shown) = (table.query(&scan.filters)?, keys.shown.clone());
-    let groups = Groups::new(table.clone(), query, keys, measures, top, &aggregate.schema.fields()[groups.len()..]);
-    let measured = (0..aggregates.len()).map(|place| Expr::Column(Column::from_name(groups::measure_name(place))));
-    let named = shown.into_iter().chain(measured).zip(aggregate.schema.iter());
+fn pushed(aggregate: &Aggregate, ranking: Option<&Ranking>) -> Fallible<Option<LogicalPlan>> {
+    let Some(grouping) = Grouping::of(aggregate)? else { return Ok(None) };
+    let Some(search) = Search::new(grouping, ranking)? else { return Ok(None) };
+    let measured = (0..aggregate.aggr_expr.len()).map(|place| Column::from_name(search::measure_name(place)).into());
+    let named = search.keys.shown.clone().into_iter().chain(measured).zip(aggregate.schema.iter());
     let named = named.map(|(expr, (relation, field))| expr.alias_qualified(relation.cloned(), field.name()));
-    let groups = LogicalPlanBuilder::scan("groups", provider_as_source(Arc::new(groups)), None)?;
-    groups.project(named)?.build().map(Some)
-}
-
-/// The input of a plan that has just its rows, under other names or with other columns.
-fn renamed_input(plan: &LogicalPlan) -> Option<&LogicalPlan> {
-    match plan {
-        LogicalPlan::Projection(projection) => Some(&projection.input),
-        LogicalPlan::SubqueryAlias(alias) => Some(&alias.input),
-        _ => None,
-    }
-}
-
-/// For a plan that has a [`renamed_input`].
-fn in_terms_of_input(plan: &LogicalPlan, expr: Expr) -> Fallible<Expr> {
-    let replace = |expr: Expr| {
-        let Expr::Column(column) = &expr else { return Ok(Transformed::no(expr)) };
-        let place = plan.schema().index_of_column(column)?;
-        Ok(Transformed::yes(match plan {
-            LogicalPlan::Projection(projection) => projection.expr[place].clone().unalias(),
-            _ => Expr::Column(plan.inputs()[0].schema().qualified_field(place).into()),
-        }))
-    };
-    Ok(expr.transform_up(replace)?.data)
-}
-
-fn with_input(plan: &LogicalPlan, input: LogicalPlan) -> Fallible<LogicalPlan> {
-    plan.with_new_exprs(plan.expressions(), vec![input])
+    let context = search.table.context.clone();
+    context.scan("groups", Groups(search.into()))?.project(named)?.build().map(Some)
 }

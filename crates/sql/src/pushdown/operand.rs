@@ -6,7 +6,7 @@ use datafusion::arrow::datatypes::{DataType, TimeUnit};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{BinaryExpr, Cast, Expr, ExprSchemable, Operator, TryCast};
 
-use crate::dialect::TAG_VALUE;
+use crate::dialect::{TAG_VALUE, factors};
 use crate::tables::{IndexTable, TableColumn};
 
 /// Doubles hold every whole number up to this.
@@ -37,6 +37,19 @@ pub fn stored<'a>(table: &'a IndexTable, expr: &Expr) -> Option<&'a TableColumn>
         _ => None,
     };
     column.filter(|column| !column.is_in_source)
+}
+
+/// The column, with doc values, that is null just where `expr` is.
+pub fn null_with<'a>(table: &'a IndexTable, expr: &Expr) -> Option<&'a TableColumn> {
+    let (operand, constant) = match uncast(expr, &table.schema) {
+        Expr::ScalarFunction(call) if call.name() == "floor" => return null_with(table, call.args.first()?),
+        Expr::BinaryExpr(BinaryExpr { left, op: Operator::Divide, right }) => (&**left, &**right),
+        other => match factors(other) {
+            Some(both) => both,
+            None => return stored(table, other),
+        },
+    };
+    double(constant.as_literal()?).filter(|constant| *constant != 0.0).and_then(|_| null_with(table, operand))
 }
 
 /// A comparison with a constant, turned so that the constant is on the right, and without casts on the left.

@@ -1,17 +1,26 @@
-//! `ORDER BY … LIMIT` over groups as the `order` and `size` of an aggregation.
+//! `ORDER BY … LIMIT` over groups, or a limit on their `row_number()`, as the `order` and `size` of an aggregation.
 //!
 //! The shards give a superset of the answer, which DataFusion then sorts and cuts.
 
-use datafusion::common::DFSchema;
-use datafusion::logical_expr::SortExpr;
+use datafusion::logical_expr::{Expr, SortExpr, Window};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
 use super::conditions::{all_of, exists, none_of};
-use super::keys::{Keys, key_name};
-use super::measures::Measures;
+use super::grouping::Grouping;
+use super::keys::{Key, key_name};
 use crate::tables::{Kind, TableColumn};
 
+/// Of the rows that agree on `partition`, only the first `size` in `order` are needed.
+pub struct Ranking {
+    partition: Vec<Expr>,
+    order: Vec<SortExpr>,
+    size: usize,
+    /// Whether those that tie with the last are needed too.
+    keeps_ties: bool,
+}
+
+/// Ranks some of the keys, inside each bucket of the others.
 #[derive(Debug)]
 pub struct Top {
     pub size: usize,
@@ -21,78 +30,129 @@ pub struct Top {
     pub places: Vec<usize>,
     /// The documents that it leaves out because they lack a key. All their groups are needed.
     pub rest: Option<Value>,
-    /// The sums that it ranks by. A shard takes a null one for zero.
-    pub sums: Vec<usize>,
+    /// What it ranks by: these measures, and then these keys.
+    pub by_measures: Vec<Criterion>,
+    pub by_keys: Vec<Criterion>,
 }
 
-impl Top {
-    /// `schema` is that of the aggregate, whose columns `order` names.
-    pub fn find(schema: &DFSchema, order: &[SortExpr], size: usize, keys: &Keys, measures: &Measures) -> Option<Self> {
-        let columns = keys.keys.iter().map(|key| key.column.as_ref()).collect::<Option<Vec<_>>>()?;
-        let (mut criteria, mut sums, mut by_key) = (Vec::new(), Vec::new(), Vec::new());
-        for sort in order {
-            if by_key.len() == columns.len() {
-                break;
-            }
-            let place = schema.index_of_column(sort.expr.try_as_col()?).ok()?;
-            let Some(place) = place.checked_sub(keys.shown.len()) else {
-                let shown = &keys.shown[place].try_as_col()?.name;
-                let key =
-                    (0..columns.len()).find(|&key| key_name(key) == *shown && columns[key].kind != Kind::Label)?;
-                by_key.extend(by_key.iter().all(|(known, _)| *known != key).then_some((key, sort)));
-                continue;
-            };
-            let measure = &measures.measures[place];
-            let can_be_null = schema.field(keys.shown.len() + place).is_nullable();
-            if !by_key.is_empty() || (sort.nulls_first && can_be_null) {
-                return None;
-            }
-            criteria.push(json!({measure.path()?: direction(sort)}));
-            sums.extend(measure.is_sum.then_some(place));
-        }
-        let places = by_key.iter().map(|(key, _)| *key).chain(0..columns.len()).unique().collect_vec();
-        let sorted = places.iter().map(|&place| columns[place]).collect_vec();
-        let size = Some(size).filter(|size| (1..=i32::MAX as usize).contains(size))?;
-        if criteria.is_empty() && sorted.len() > 1 {
-            let sorts = by_key.iter().map(|(_, sort)| *sort).collect_vec();
-            return Some(Self { size, aggregation: composite(&sorted, &sorts, size), places, rest: None, sums });
-        }
-        if !by_key.is_empty() {
-            criteria.push(json!({"_key": by_key.iter().map(|(_, sort)| direction(sort)).all_equal_value().ok()?}));
-        }
-        let (aggregation, rest) = match sorted[..] {
-            [] => return None,
-            [only] => (
-                json!({"terms": {"field": only.field, "size": size, "order": criteria}}),
-                json!({"missing": {"field": only.field}}),
-            ),
-            _ => (
-                json!({"multi_terms": {"terms": sorted.iter().map(|column| source(column)).collect_vec(), "size": size, "order": criteria}}),
-                json!({"filter": none_of(vec![all_of(sorted.iter().map(|column| exists(&column.field)).collect())])}),
-            ),
+#[derive(Debug, Clone, Copy)]
+pub struct Criterion {
+    pub place: usize,
+    pub is_ascending: bool,
+    pub has_nulls_first: bool,
+}
+
+impl Ranking {
+    pub fn new(order: &[SortExpr], size: usize) -> Self {
+        Self { partition: Vec::new(), order: order.to_vec(), size, keeps_ties: false }
+    }
+
+    /// For the rows in which the column `number` is at most `size`. Any other function of the window needs them all.
+    pub fn of_window(window: &Window, number: &Expr, size: usize) -> Option<Self> {
+        let [only] = &window.window_expr[..] else { return None };
+        let Expr::WindowFunction(call) = only.clone().unalias() else { return None };
+        let keeps_ties = match call.fun.name() {
+            "row_number" => false,
+            "rank" | "dense_rank" => true,
+            _ => return None,
         };
-        Some(Self { size, aggregation, places, rest: Some(rest), sums })
+        let is_own = window.schema.index_of_column(number.try_as_col()?).ok()? == window.input.schema().fields().len();
+        is_own.then_some(Self { partition: call.params.partition_by, order: call.params.order_by, size, keeps_ties })
+    }
+
+    pub fn exprs(&mut self) -> impl Iterator<Item = &mut Expr> {
+        self.partition.iter_mut().chain(self.order.iter_mut().map(|sort| &mut sort.expr))
     }
 }
 
-fn composite(columns: &[&TableColumn], sorts: &[&SortExpr], size: usize) -> Value {
-    let part = |(place, column): (usize, &&TableColumn)| {
-        let mut terms = source(column);
-        terms.insert("missing_bucket".to_owned(), true.into());
-        if let Some(sort) = sorts.get(place) {
-            terms.insert("order".to_owned(), direction(sort).into());
-            terms.insert("missing_order".to_owned(), if sort.nulls_first { "first" } else { "last" }.into());
+impl Top {
+    /// `ranking` is in terms of the aggregate's columns. The key at `outermost` is not ranked.
+    pub fn find(grouping: &Grouping, ranking: &Ranking, outermost: Option<usize>) -> Option<Self> {
+        let Grouping { keys, measures, schema, .. } = grouping;
+        // The first rows of a partition are among the first of each of its parts, so more keys may lie outside.
+        let mut outer = Vec::from_iter(outermost);
+        for expr in &ranking.partition {
+            Some(expr).filter(|expr| !expr.is_volatile())?;
+            for column in expr.column_refs() {
+                outer.extend(keys.places_in(keys.shown.get(schema.index_of_column(column).ok()?)?));
+            }
+        }
+        let column = |place: usize| keys.keys[place].column.as_ref().filter(|_| !outer.contains(&place));
+        let inner = (0..keys.keys.len()).filter(|&place| column(place).is_some()).collect_vec();
+
+        let (mut by_measures, mut by_keys) = (Vec::new(), Vec::<Criterion>::new());
+        for sort in &ranking.order {
+            if by_keys.len() == inner.len() {
+                break;
+            }
+            let criterion = |place| Criterion { place, is_ascending: sort.asc, has_nulls_first: sort.nulls_first };
+            let place = schema.index_of_column(sort.expr.try_as_col()?).ok()?;
+            match keys.shown.get(place) {
+                Some(shown) if keys.places_in(shown).all(|key| !inner.contains(&key)) => {}
+                Some(shown @ Expr::Column(_)) => {
+                    let key =
+                        keys.places_in(shown).find(|&key| column(key).is_some_and(|own| own.kind != Kind::Label))?;
+                    by_keys.extend(by_keys.iter().all(|known| known.place != key).then(|| criterion(key)));
+                }
+                None if by_keys.is_empty() && !(sort.nulls_first && schema.field(place).is_nullable()) => {
+                    by_measures.push(criterion(place - keys.shown.len()));
+                }
+                _ => return None,
+            }
+        }
+        if inner.is_empty() || (ranking.keeps_ties && by_keys.len() < inner.len()) {
+            return None;
+        }
+
+        let size = Some(ranking.size).filter(|size| (1..=i32::MAX as usize).contains(size))?;
+        let places = by_keys.iter().map(|key| key.place).chain(inner).unique().collect_vec();
+        let ranked = places.iter().filter_map(|&place| Some((&keys.keys[place], column(place)?))).collect_vec();
+        // A composite cannot be inside other buckets.
+        let (aggregation, rest) = if by_measures.is_empty() && ranked.len() > 1 && ranked.len() == keys.keys.len() {
+            (composite(&ranked, &by_keys, size), None)
+        } else {
+            let criterion = |by: &Criterion| Some(json!({measures.path(by.place)?: by.direction()}));
+            let mut order = by_measures.iter().map(criterion).collect::<Option<Vec<_>>>()?;
+            if !by_keys.is_empty() {
+                order.push(json!({"_key": by_keys.iter().map(Criterion::direction).all_equal_value().ok()?}));
+            }
+            terms(&ranked, order, size)
+        };
+        Some(Self { size, aggregation, places, rest, by_measures, by_keys })
+    }
+}
+
+impl Criterion {
+    fn direction(&self) -> &'static str {
+        if self.is_ascending { "asc" } else { "desc" }
+    }
+}
+
+/// The aggregation, and that of the documents that it leaves out.
+fn terms(keys: &[(&Key, &TableColumn)], order: Vec<Value>, size: usize) -> (Value, Option<Value>) {
+    if let [(key, column)] = keys {
+        return (json!({"terms": {"field": column.field, "size": size, "order": order}}), key.nulls());
+    }
+    let sources = keys.iter().map(|(_, column)| source(column)).collect_vec();
+    let present = keys.iter().filter(|(key, _)| key.has_nulls).map(|(_, column)| exists(&column.field)).collect_vec();
+    let rest = (!present.is_empty()).then(|| json!({"filter": none_of(vec![all_of(present)])}));
+    (json!({"multi_terms": {"terms": sources, "size": size, "order": order}}), rest)
+}
+
+fn composite(keys: &[(&Key, &TableColumn)], order: &[Criterion], size: usize) -> Value {
+    let part = |(place, (key, column)): (usize, &(&Key, &TableColumn))| {
+        let (mut terms, criterion) = (source(column), order.get(place));
+        terms.extend(criterion.map(|criterion| ("order".to_owned(), criterion.direction().into())));
+        if key.has_nulls {
+            let side = if criterion.is_some_and(|criterion| criterion.has_nulls_first) { "first" } else { "last" };
+            terms.extend([("missing_bucket".to_owned(), true.into()), ("missing_order".to_owned(), side.into())]);
         }
         json!({key_name(place): {"terms": terms}})
     };
-    json!({"composite": {"size": size, "sources": columns.iter().enumerate().map(part).collect_vec()}})
+    json!({"composite": {"size": size, "sources": keys.iter().enumerate().map(part).collect_vec()}})
 }
 
 fn source(column: &TableColumn) -> Map<String, Value> {
     let format = (column.kind == Kind::Time).then(|| ("format".to_owned(), "epoch_millis".into()));
     [("field".to_owned(), column.field.as_str().into())].into_iter().chain(format).collect()
-}
-
-fn direction(sort: &SortExpr) -> &'static str {
-    if sort.asc { "asc" } else { "desc" }
 }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use datafusion::arrow::array::{ArrayRef, Float64Array, Int64Array, StringArray, UInt64Array};
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::{DataType, TimeUnit};
-use shardfold_agg_core::search::{Json, Members};
+use datafusion::common::ScalarValue;
+use shardfold_agg_core::search::{Body, Json, Members, OutputBucket, Outputs};
 
 use crate::error::{Fallible, refusal};
 
@@ -15,6 +16,41 @@ pub enum Datum<'a> {
     Int(i128),
     Float(f64),
     Text(&'a str),
+}
+
+/// The answers of some aggregations that stand side by side.
+#[derive(Clone, Copy)]
+pub struct Siblings<'a> {
+    outputs: &'a Outputs,
+    first: usize,
+}
+
+impl<'a> Siblings<'a> {
+    pub fn of(outputs: &'a Outputs) -> Self {
+        Self { outputs, first: 0 }
+    }
+
+    pub fn inside(bucket: &'a OutputBucket) -> Self {
+        Self::of(&bucket.subs)
+    }
+
+    pub fn after(self, count: usize) -> Self {
+        Self { first: self.first + count, ..self }
+    }
+
+    pub fn get(self, place: usize) -> Option<&'a Body> {
+        self.outputs.0.get(self.first + place).map(|output| &output.body)
+    }
+
+    /// Those of the aggregation at `place` that have documents.
+    pub fn buckets(self, place: usize) -> impl Iterator<Item = &'a OutputBucket> {
+        let all = match self.get(place) {
+            Some(Body::Single(bucket)) => std::slice::from_ref(bucket),
+            Some(Body::Multi { buckets, .. }) => buckets,
+            _ => &[],
+        };
+        all.iter().filter(|bucket| bucket.doc_count > 0)
+    }
 }
 
 impl<'a> Datum<'a> {
@@ -48,6 +84,16 @@ impl<'a> Datum<'a> {
 
     fn text(self) -> Option<&'a str> {
         if let Self::Text(text) = self { Some(text) } else { None }
+    }
+}
+
+pub fn constant(value: &ScalarValue) -> Option<Datum<'_>> {
+    match *value {
+        _ if value.is_null() => Some(Datum::Null),
+        ScalarValue::Boolean(flag) => flag.map(|flag| Datum::Int(flag.into())),
+        ScalarValue::Int64(number) => number.map(|number| Datum::Int(number.into())),
+        ScalarValue::Float64(number) => number.map(Datum::Float),
+        _ => value.try_as_str()?.map(Datum::Text),
     }
 }
 

@@ -5,7 +5,7 @@ use shardfold_model::date::{CalendarUnit, Interval, Rounding};
 
 use super::{call, flow, is_call_of, outcome};
 use crate::clock::Clock;
-use crate::dialect::{FROM_MILLIS, Unit};
+use crate::dialect::{FROM_MILLIS, unit_named};
 use crate::error::{Fallible, refusal};
 
 /// For an expression that has no columns.
@@ -43,9 +43,9 @@ fn replace_length(expr: &mut Expr) -> Fallible<()> {
         unit => ("1".to_owned(), unit),
     };
     if let Expr::Identifier(name) = unit
-        && let Some(unit) = Unit::named(&name.value)
+        && let Some(unit) = unit_named(&name.value)
     {
-        *expr = interval(&count, unit)?;
+        *expr = interval(&count, unit, &name.value)?;
     }
     Ok(())
 }
@@ -76,12 +76,12 @@ pub(super) fn instant(keyword: &str, clock: &Clock) -> Option<i64> {
     }
 }
 
-fn interval(count: &str, unit: Unit) -> Fallible<Expr> {
+fn interval(count: &str, unit: Interval, name: &str) -> Fallible<Expr> {
     let count: f64 =
         count.parse().map_err(|_| refusal(format!("[{count}] must be a plain number of units, as in 5*MINUTE")))?;
     let text = match unit {
-        Unit::Quarter => format!("{} month", 3.0 * count),
-        unit => format!("{count} {}", unit.name()),
+        Interval::Calendar(CalendarUnit::Quarter) => format!("{} month", 3.0 * count),
+        _ => format!("{count} {name}"),
     };
     Ok(Expr::Interval(ast::Interval {
         value: Expr::value(ast::Value::SingleQuotedString(text)).into(),

@@ -5,13 +5,13 @@ use std::ops::ControlFlow;
 
 use datafusion::error::DataFusionError;
 use datafusion::sql::sqlparser::ast::{
-    ExceptSelectItem, Expr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr, TableFactor,
-    Visit, VisitMut, Visitor, VisitorMut, WildcardAdditionalOptions,
+    ExceptSelectItem, Expr, GroupByExpr, Ident, Query, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    TableFactor, Visit, VisitMut, Visitor, VisitorMut, WildcardAdditionalOptions,
 };
 use itertools::Itertools;
 
 use super::needs::parts_of;
-use super::{calendar, flow, grouping, normalized, outcome, quoted};
+use super::{calendar, flow, grouping, normalized, outcome, path_of, quoted};
 use crate::clock::Clock;
 use crate::error::Fallible;
 use crate::tables::{Catalog, Table};
@@ -72,41 +72,52 @@ impl<'a> Names<'a> {
             (SelectItem::Wildcard(options), [(_, Some(table))]) => hide(table, options),
             (SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), options), _) => {
                 let parts = parts_of(name).cloned().collect_vec();
-                let named = relations.iter().find(|(name, _)| *name == parts.first().map(normalized));
-                let below = match (named, &parts[..]) {
-                    (Some((_, table)), [_]) => {
-                        table.iter().for_each(|table| hide(table, options));
-                        None
-                    }
-                    (Some(named), [relation, object @ ..]) => {
-                        self.columns_below(Some(relation), object, std::slice::from_ref(named))
-                    }
-                    _ => self.columns_below(None, &parts, relations),
-                };
-                return below.unwrap_or_else(|| vec![item]);
+                if let ([_], Some((_, table))) = (&parts[..], relation_of(&parts, relations)) {
+                    table.iter().for_each(|table| hide(table, options));
+                } else if let Some((_, below)) = self.columns_below(&parts, relations) {
+                    return below.into_iter().map(SelectItem::UnnamedExpr).collect();
+                }
             }
             _ => {}
         }
         vec![item]
     }
 
-    /// `object.*`, in the order of the names. A series may have no tags, but any other object must have a column.
-    fn columns_below(
-        &self,
-        relation: Option<&Ident>,
-        object: &[Ident],
-        relations: &[Relation],
-    ) -> Option<Vec<SelectItem>> {
-        let prefix = format!("{}.", object.iter().map(|part| &part.value).join(".")).to_ascii_lowercase();
-        let columns: BTreeSet<String> = match relations.iter().map(|(_, table)| *table).collect::<Option<Vec<_>>>() {
-            Some(tables) => tables.into_iter().flat_map(Table::columns).collect(),
+    /// Likewise for a key of `GROUP BY`. All the tags of a series are its `tags`, which is one key for the shards.
+    fn expand_key(&self, key: Expr, relations: &[Relation]) -> Vec<Expr> {
+        let object = path_of(&key).and_then(<[_]>::split_last).filter(|(last, _)| last.value == "*");
+        match object.and_then(|(_, object)| self.columns_below(object, relations)) {
+            Some((whole, below)) => whole.into_iter().chain(below).collect(),
+            None => vec![key],
+        }
+    }
+
+    /// The column that holds all of `object.*`, if it is a table's tags, and its own columns in the order of their names.
+    /// A series may have no tags, but any other object must have a column.
+    fn columns_below(&self, path: &[Ident], relations: &[Relation]) -> Option<(Option<Expr>, Vec<Expr>)> {
+        let (relation, object, relations) = match relation_of(path, relations) {
+            Some(named) => (path.first(), &path[1..], std::slice::from_ref(named)),
+            None => (None, path, relations),
+        };
+        let name = object.iter().map(|part| &part.value).join(".").to_ascii_lowercase();
+        let (prefix, is_tags) = (format!("{name}."), name.ends_with("tags"));
+        let tables = relations.iter().map(|(_, table)| *table).collect::<Option<Vec<_>>>();
+        let columns: BTreeSet<String> = match &tables {
+            Some(tables) => tables.iter().flat_map(|table| table.columns()).collect(),
             None => self.spellings.values().flatten().cloned().collect(),
         };
-        let below = columns.into_iter().filter(|column| column.to_ascii_lowercase().starts_with(&prefix));
-        let items =
-            below.map(|column| SelectItem::UnnamedExpr(reference(relation.cloned(), quoted(column)))).collect_vec();
-        (!items.is_empty() || prefix.ends_with("tags.")).then_some(items)
+        let column = |name: &String| reference(relation.cloned(), quoted(name));
+        let whole = columns.get(&name).filter(|_| is_tags && tables.is_some()).map(column);
+        let below =
+            columns.iter().filter(|name| name.to_ascii_lowercase().starts_with(&prefix)).map(column).collect_vec();
+        (is_tags || !below.is_empty()).then_some((whole, below))
     }
+}
+
+/// The one that `path` starts with.
+fn relation_of<'r, 'a>(path: &[Ident], relations: &'r [Relation<'a>]) -> Option<&'r Relation<'a>> {
+    let first = normalized(path.first()?);
+    relations.iter().find(|(name, _)| name.as_ref() == Some(&first))
 }
 
 fn reference(relation: Option<Ident>, column: Ident) -> Expr {
@@ -202,6 +213,9 @@ impl VisitorMut for Names<'_> {
     fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Self::Break> {
         let relations = self.relations_of(select);
         select.projection = select.projection.drain(..).flat_map(|item| self.expand(item, &relations)).collect();
+        if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
+            *keys = keys.drain(..).flat_map(|key| self.expand_key(key, &relations)).collect();
+        }
         grouping::add_implied_keys(select, None);
         ControlFlow::Continue(())
     }

@@ -42,6 +42,7 @@ pub fn read(text: &str, params: &Value) -> Fallible<(Vec<TokenWithSpan>, Interpo
         token.token = Token::Word(Word { value: token.to_string(), quote_style: None, keyword: Keyword::NoKeyword });
     }
     bind(&mut tokens, params)?;
+    quote_wildcard_keys(&mut tokens);
     fold_options(&tokens)
 }
 
@@ -76,6 +77,25 @@ fn bind(tokens: &mut [TokenWithSpan], params: &Value) -> Fallible<()> {
         };
     }
     Ok(())
+}
+
+/// The parser knows no `GROUP BY tags.*`, so the star becomes a name.
+fn quote_wildcard_keys(tokens: &mut [TokenWithSpan]) {
+    // For the innermost parentheses, and those around them.
+    let (mut is_grouping, mut outer) = (false, Vec::new());
+    for place in 1..tokens.len() {
+        let (previous, token) = (&tokens[place - 1], &tokens[place]);
+        match token.token {
+            Token::LParen => outer.push(std::mem::take(&mut is_grouping)),
+            Token::RParen => is_grouping = outer.pop().unwrap_or_default(),
+            Token::Mul if is_grouping && previous.token == Token::Period => {
+                tokens[place].token = Token::make_word("*", Some('"'));
+            }
+            _ if is_word(token, "by") => is_grouping = is_word(previous, "group"),
+            _ if is_word(token, "select") => is_grouping = false,
+            _ => {}
+        }
+    }
 }
 
 fn fold_options(mut tokens: &[TokenWithSpan]) -> Fallible<(Vec<TokenWithSpan>, Interpolations)> {

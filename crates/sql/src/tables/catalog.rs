@@ -7,7 +7,7 @@ use datafusion::arrow::datatypes::DataType;
 use datafusion::common::{DFSchema, ScalarValue, TableReference};
 use datafusion::config::ConfigOptions;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, TypePlanner};
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, LogicalPlan, ScalarUDF, TableSource, WindowUDF};
 use datafusion::sql::planner::{NullOrdering, ParserOptions, PlannerContext, SqlToRel};
 use datafusion::sql::sqlparser::ast;
@@ -26,15 +26,18 @@ const MAX_TABLES: usize = 64;
 pub struct Catalog {
     pub context: Arc<Context>,
     functions: Vec<Arc<ScalarUDF>>,
+    planners: Vec<Arc<dyn ExprPlanner>>,
     /// An error counts only if the planner asks for that table, since the name may be that of a `WITH`.
     tables: BTreeMap<String, Result<Table>>,
 }
 
 impl Catalog {
     pub async fn load(context: &Arc<Context>, Needs { tables, mentions }: Needs) -> Self {
+        let ours: Arc<dyn ExprPlanner> = Arc::new(context.clock.clone());
         let mut catalog = Self {
             context: context.clone(),
             functions: dialect::scalar_functions(&context.clock),
+            planners: [ours].into_iter().chain(context.sessions.full.expr_planners().iter().cloned()).collect(),
             tables: BTreeMap::new(),
         };
         for (key, name) in tables {
@@ -80,6 +83,7 @@ impl Catalog {
         replace_keywords(&mut expr, &self.context.clock)?;
         let (text, schema) = (expr.to_string(), DFSchema::empty().into());
         let expr = self.planner().sql_to_expr(expr, &DFSchema::empty(), &mut PlannerContext::new())?;
+        let expr = dialect::adjusted(expr, &DFSchema::empty(), &self.context.clock)?.data;
         match dialect::simplify(expr, &schema, &self.context)? {
             Expr::Literal(value, _) => Ok(value),
             _ => Err(refusal(format!("[{text}] must be a constant"))),
@@ -120,12 +124,16 @@ impl ContextProvider for Catalog {
     }
 
     fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
-        self.context.session.expr_planners()
+        &self.planners
+    }
+
+    fn get_type_planner(&self) -> Option<Arc<dyn TypePlanner>> {
+        Some(Arc::new(self.context.clock.clone()))
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
         self.functions.iter().find(|function| function.name() == name).cloned().or_else(|| {
-            let function = self.context.session.scalar_functions().get(name)?;
+            let function = self.context.sessions.full.scalar_functions().get(name)?;
             let function =
                 function.inner().with_updated_config(self.options()).map_or_else(|| function.clone(), Arc::new);
             Some(dialect::charged(function, || self.context.backend.coordinator.limits()))
@@ -138,11 +146,11 @@ impl ContextProvider for Catalog {
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
         let name = if name == "approx_count_distinct" { "approx_distinct" } else { name };
-        self.context.session.aggregate_functions().get(name).cloned()
+        self.context.sessions.full.aggregate_functions().get(name).cloned()
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.context.session.window_functions().get(name).cloned()
+        self.context.sessions.full.window_functions().get(name).cloned()
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
@@ -154,7 +162,7 @@ impl ContextProvider for Catalog {
     }
 
     fn udf_names(&self) -> Vec<String> {
-        self.context.session.scalar_functions().keys().cloned().collect()
+        self.context.sessions.full.scalar_functions().keys().cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
@@ -162,10 +170,10 @@ impl ContextProvider for Catalog {
     }
 
     fn udaf_names(&self) -> Vec<String> {
-        self.context.session.aggregate_functions().keys().cloned().collect()
+        self.context.sessions.full.aggregate_functions().keys().cloned().collect()
     }
 
     fn udwf_names(&self) -> Vec<String> {
-        self.context.session.window_functions().keys().cloned().collect()
+        self.context.sessions.full.window_functions().keys().cloned().collect()
     }
 }

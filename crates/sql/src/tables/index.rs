@@ -92,12 +92,9 @@ impl IndexTable {
         mappings(&self.targets).filter_map(|mapping| mapping.field(&column.field))
     }
 
-    /// For the conditions that were found fit to push down.
-    pub fn query(&self, conditions: &[Expr]) -> Fallible<Value> {
-        let query = |expr| condition(self, expr).ok_or_else(|| refusal(format!("cannot push down [{expr}]")));
-        Ok(all_of(
-            self.scope.clone().map(Ok).into_iter().chain(conditions.iter().map(query)).collect::<Fallible<Vec<_>>>()?,
-        ))
+    /// For a condition that was found fit to push down.
+    pub fn query_of(&self, expr: &Expr) -> Fallible<Value> {
+        condition(self, expr).ok_or_else(|| refusal(format!("cannot push down [{expr}]")))
     }
 }
 
@@ -147,6 +144,7 @@ impl TableProvider for IndexTable {
         limit: Option<usize>,
     ) -> Fallible<Arc<dyn ExecutionPlan>> {
         let places = projection.map_or_else(|| (0..self.columns.len()).collect(), <[_]>::to_vec);
-        scan::plan(self, &places, self.query(conditions)?, limit)
+        let queries = self.scope.clone().map(Ok).into_iter().chain(conditions.iter().map(|expr| self.query_of(expr)));
+        scan::plan(self, &places, all_of(queries.collect::<Fallible<_>>()?), limit)
     }
 }

@@ -7,8 +7,8 @@ use datafusion::arrow::array::{AsArray, UInt32Array};
 use datafusion::arrow::compute::take;
 use datafusion::arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::datasource::{ViewTable, provider_as_source};
-use datafusion::logical_expr::{ColumnarValue, Expr, LogicalPlanBuilder, Volatility, cast, create_udf, ident, lit};
+use datafusion::datasource::ViewTable;
+use datafusion::logical_expr::{ColumnarValue, Expr, Volatility, cast, create_udf, ident, lit};
 use serde_json::json;
 use shardfold_cluster::Target;
 use shardfold_series::{Tags, field};
@@ -71,7 +71,8 @@ async fn view(
     hidden.extend(entity_columns(context, mentions).await?);
 
     let names = hidden.iter().map(|(name, _)| name.clone()).collect();
-    let plan = LogicalPlanBuilder::scan("series", provider_as_source(Arc::new(samples)), None)?
+    let plan = context
+        .scan("series", samples)?
         .project(shown.into_iter().chain(hidden.into_iter().map(|(name, expr)| expr.alias(name))))?;
     Ok(Table { hidden: names, ..Table::new(ViewTable::new(plan.build()?, None)) })
 }

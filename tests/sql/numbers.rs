@@ -1,0 +1,96 @@
+//! Whole numbers never wrap around, and a time as a number is always milliseconds.
+
+use serde_json::json;
+
+use super::{assert_bad_query, check, columns, plan};
+use crate::support::Server;
+
+fn extremes() -> Server {
+    let server = Server::start();
+    let row = |(id, n): (i64, i64)| json!({"id": id, "n": n, "ts": "2024-01-01T00:25:00.123Z"});
+    server.bulk("edge", [(1, i64::MAX), (2, 1), (3, -2), (4, i64::MIN)].map(row));
+    server
+}
+
+#[test]
+fn a_whole_number_that_does_not_fit_is_an_error() {
+    let server = extremes();
+    for (query, words) in [
+        ("SELECT 9223372036854775807 + 1", "cast one side to DOUBLE"),
+        ("SELECT * FROM (VALUES (4611686018427387904 * 2))", "overflow"),
+        ("SELECT n - 1 FROM edge", "overflow"),
+        ("SELECT -n FROM edge", "overflow"),
+        ("SELECT CAST(id AS INT) * CAST(2000000000 AS INT) FROM edge", "overflow"),
+        ("SELECT count(*) FROM edge WHERE n + 1 < 0", "overflow"),
+        ("SELECT count(*) FROM edge WHERE id < 9223372036854775807 + 1", "overflow"),
+        ("SELECT id FROM edge ORDER BY n * 2", "overflow"),
+        ("SELECT count(*) FROM edge GROUP BY ROLLUP (id, n + 1)", "overflow"),
+        ("SELECT count(*) FROM edge a JOIN edge b ON a.n + 1 = b.n", "overflow"),
+        ("SELECT (SELECT max(n) + count(*) FROM edge)", "overflow"),
+        ("SELECT sum(n + 1) FROM edge", "overflow"),
+        ("SELECT sum(n) FROM edge WHERE n > 0", "the sum 9223372036854775808 does not fit"),
+        ("SELECT sum(DISTINCT n) FROM edge WHERE n > 0", "does not fit"),
+        ("SELECT sum(n) OVER (ORDER BY id) FROM edge", "does not fit"),
+        ("SELECT sum(max(n)) OVER (ORDER BY id ROWS 1 PRECEDING) FROM edge GROUP BY id", "does not fit"),
+    ] {
+        for pushdown in [true, false] {
+            assert_bad_query(&server, json!({"query": query, "pushdown": pushdown}), words);
+        }
+    }
+}
+
+#[test]
+fn a_whole_number_that_fits_is_exact() {
+    let server = extremes();
+    let query = "SELECT n - 1, -n, n * 1 + 0, n * 2.0 > 0 FROM edge WHERE id = 1";
+    check(&server, query, json!([[i64::MAX - 1, -i64::MAX, i64::MAX, true]]));
+    assert_eq!(columns(&server, query), ["n - 1", "-n", "n * 1 + 0", "n * 2.0 > 0"]);
+    check(&server, "SELECT sum(n) OVER () FROM edge LIMIT 1", json!([[-2]]));
+    check(&server, "SELECT CASE WHEN id > 1 THEN n + 1 END FROM edge WHERE id < 3 ORDER BY id", json!([[null], [2]]));
+    let rolled_up =
+        "SELECT id / 3 + 1, count(*) FROM edge WHERE ts > 5 GROUP BY ROLLUP (id / 3 + 1, ts > 5) ORDER BY 1, 2";
+    check(&server, rolled_up, json!([[1, 2], [1, 2], [2, 2], [2, 2], [null, 4]]));
+    let quotients = "SELECT n / 2, count(*) FROM edge WHERE id < 3 GROUP BY 1 ORDER BY 1";
+    check(&server, quotients, json!([[0, 1], [i64::MAX / 2, 1]]));
+    check(&server, "SELECT n / 3 * 3, count(*) FROM edge WHERE id IN (2, 3) GROUP BY 1", json!([[0, 2]]));
+}
+
+#[test]
+fn windows_skip_nan() {
+    let ratio = "(id - 1.0) / (id - 1.0)";
+    let query = format!(
+        "SELECT sum({ratio}) OVER (ORDER BY id ROWS 1 PRECEDING), count({ratio}) OVER () FROM edge ORDER BY id"
+    );
+    check(&extremes(), query, json!([[null, 3], [1.0, 3], [2.0, 3], [2.0, 3]]));
+}
+
+#[test]
+fn a_time_as_a_number_is_milliseconds() {
+    const MIDNIGHT: i64 = 1_704_067_200_000;
+    const TS: i64 = MIDNIGHT + 1_500_123;
+    const HOUR: i64 = 3_600_000;
+    let server = extremes();
+    for (time, millis) in [
+        ("ts", TS),
+        ("now()", MIDNIGHT + HOUR),
+        ("now", MIDNIGHT + HOUR),
+        ("current_date", MIDNIGHT - HOUR),
+        ("date_bin(INTERVAL '10 minutes', ts)", MIDNIGHT + 1_200_000),
+        ("date_bin(INTERVAL '1 day', ts, TIMESTAMP '2023-01-01 00:00')", MIDNIGHT - HOUR),
+        ("date_trunc('hour', now())", MIDNIGHT + HOUR),
+        ("coalesce(ts, now())", TS),
+        ("to_timestamp_seconds(60)", 60_000),
+        ("now() - ts", HOUR - 1_500_123),
+        ("TIMESTAMP '2024-01-01T00:00:00Z'", MIDNIGHT),
+        ("TIMESTAMP '2024-01-01 01:00:00'", MIDNIGHT),
+        ("CAST(ts AS TIMESTAMP)", TS),
+        ("CAST(1704067200001 AS TIMESTAMP)", MIDNIGHT + 1),
+    ] {
+        let query = format!("SELECT CAST({time} AS BIGINT), TRY_CAST({time} AS DOUBLE) AS d FROM edge LIMIT 1");
+        let body = json!({"query": query, "now": MIDNIGHT + HOUR, "time_zone": "Europe/Berlin"});
+        check(&server, body, json!([[millis, millis as f64]]));
+    }
+    let binned = "SELECT CAST(date_bin(INTERVAL '10 minutes', ts) AS BIGINT), count(*) FROM edge GROUP BY 1";
+    check(&server, binned, json!([[MIDNIGHT + 1_200_000, 4]]));
+    assert!(!plan(&server, binned).contains("ShardScan"));
+}
