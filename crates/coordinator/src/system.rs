@@ -2,11 +2,28 @@
 
 use std::sync::Arc;
 
-use shardfold_cluster::IndexSpec;
+use shardfold_cluster::{IndexSpec, IndicesOptions};
 use shardfold_model::index::{SYSTEM_PREFIX, is_system_name};
 use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::Precondition;
 
-use crate::{Coordinator, Wait};
+use crate::search::Scope;
+use crate::{Change, Coordinator, Wait, WriteRequest};
+
+impl Scope {
+    /// A system index, which need not exist yet.
+    pub fn system(index: &str) -> Self {
+        let options = IndicesOptions { system: true, ignore_unavailable: true, ..IndicesOptions::default() };
+        Self { indices: index.into(), options, ..Self::default() }
+    }
+}
+
+impl WriteRequest {
+    pub fn system(index: &str, id: String, precondition: Precondition, change: Change) -> Self {
+        let index = index.into();
+        Self { index, id: Some(id), routing: None, require_alias: false, system: true, precondition, change }
+    }
+}
 
 impl Coordinator {
     /// Creates the index unless it exists.

@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use shardfold_agg_core::data::{Digest, within};
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
-use shardfold_cluster::{IndexSpec, IndicesOptions, Metadata, Rights, Target};
+use shardfold_cluster::{IndexSpec, Metadata, Rights, Target};
 use shardfold_coordinator::{Change, Coordinator, Scope, Search, ShardReader, WriteRequest, offload};
 use shardfold_model::json::Object;
 use shardfold_model::mapping::Mapping;
@@ -224,7 +224,7 @@ impl Store<'_> {
 
     /// Returns how many documents it deleted. One that was written or deleted meanwhile is a conflict.
     pub async fn delete(self, query: Value, proceed_on_conflicts: bool) -> Result<u64> {
-        let deleted = self.coordinator.delete_matching(self.scope(), query, proceed_on_conflicts).await?;
+        let deleted = self.coordinator.delete_matching(Scope::system(self.store), query, proceed_on_conflicts).await?;
         if deleted > 0 {
             self.refresh().await?;
         }
@@ -237,7 +237,7 @@ impl Store<'_> {
         let body = body.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         let answer = self
             .coordinator
-            .search(Search { scope: self.scope(), body, skip_persisted: true, ..Search::default() })
+            .search(Search { scope: Scope::system(self.store), body, skip_persisted: true, ..Search::default() })
             .await?;
         Ok(json!(answer)["aggregations"]["bytes"]["value"].as_f64().unwrap_or_default() as u64)
     }
@@ -247,22 +247,9 @@ impl Store<'_> {
         self.coordinator.maintain(&[store], Maintenance::Refresh).await.map(drop)
     }
 
-    fn scope(self) -> Scope {
-        let options = IndicesOptions { system: true, ignore_unavailable: true, ..IndicesOptions::default() };
-        Scope { indices: self.store.into(), options, ..Scope::default() }
-    }
-
     fn request(self, id: String, version: u64, change: Change) -> WriteRequest {
         let precondition = Precondition::ExternalVersion { version, allow_equal: true };
-        WriteRequest {
-            index: self.store.into(),
-            id: Some(id),
-            routing: None,
-            require_alias: false,
-            system: true,
-            precondition,
-            change,
-        }
+        WriteRequest::system(self.store, id, precondition, change)
     }
 
     async fn write(self, requests: Vec<WriteRequest>, refresh: RefreshPolicy) -> Result<()> {

@@ -7,7 +7,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
-use shardfold_cluster::{IndexSpec, IndicesOptions, Rights, Target};
+use shardfold_cluster::{IndexSpec, Rights, Target};
 use shardfold_coordinator::{Change, Coordinator, GetRequest, Scope, Search, WriteRequest};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -126,7 +126,8 @@ impl Store {
         let rules = json!({"terms": {"field": "rule", "size": self.coordinator.search_options().max_buckets.max(1)}});
         let body = [("size", json!(0)), ("query", query), ("aggs", json!({"rules": rules}))];
         let body = body.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
-        let answer = json!(self.coordinator.search(Search { scope: scope(), body, ..Search::default() }).await?);
+        let answer =
+            json!(self.coordinator.search(Search { scope: Scope::system(INDEX), body, ..Search::default() }).await?);
         let buckets = answer["aggregations"]["rules"]["buckets"].as_array().into_iter().flatten();
         Ok(buckets
             .filter_map(|bucket| Some((bucket["key"].as_str()?.to_owned(), bucket["doc_count"].clone())))
@@ -135,7 +136,7 @@ impl Store {
 
     /// Spares documents that change meanwhile.
     pub async fn delete(&self, query: Value) -> Result<()> {
-        self.coordinator.delete_matching(scope(), query, true).await.map(drop)
+        self.coordinator.delete_matching(Scope::system(INDEX), query, true).await.map(drop)
     }
 
     fn target(&self) -> Result<Target> {
@@ -147,11 +148,16 @@ pub fn put<T: Stored>(rule: &str, key: &str, body: &T, precondition: Preconditio
     let (time, is_open) = (body.time(), body.is_open());
     let document =
         Document { rule: rule.to_owned(), kind: T::KIND.to_owned(), key: key.to_owned(), time, is_open, body };
-    Ok(request(id::<T>(rule, key), precondition, Change::Index(serde_json::to_vec(&document)?.into())))
+    Ok(WriteRequest::system(
+        INDEX,
+        id::<T>(rule, key),
+        precondition,
+        Change::Index(serde_json::to_vec(&document)?.into()),
+    ))
 }
 
 pub fn remove<T: Stored>(rule: &str, key: &str) -> WriteRequest {
-    request(id::<T>(rule, key), Precondition::None, Change::Delete)
+    WriteRequest::system(INDEX, id::<T>(rule, key), Precondition::None, Change::Delete)
 }
 
 /// A query for those of a rule's documents of one kind that match `query`.
@@ -161,23 +167,6 @@ pub fn matching<T: Stored>(rule: &str, query: Value) -> Value {
 
 fn id<T: Stored>(rule: &str, key: &str) -> String {
     format!("{rule}/{}/{key}", T::KIND)
-}
-
-fn request(id: String, precondition: Precondition, change: Change) -> WriteRequest {
-    WriteRequest {
-        index: INDEX.into(),
-        id: Some(id),
-        routing: None,
-        require_alias: false,
-        system: true,
-        precondition,
-        change,
-    }
-}
-
-fn scope() -> Scope {
-    let options = IndicesOptions { system: true, ignore_unavailable: true, ..IndicesOptions::default() };
-    Scope { indices: INDEX.into(), options, ..Scope::default() }
 }
 
 fn decode<T: Stored>(source: &str) -> Result<Document<T>> {
