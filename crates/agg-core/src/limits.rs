@@ -1,8 +1,9 @@
 //! What stops a request: its memory budget, its deadline, or its client going away.
 
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use shardfold_model::{Error, ErrorKind, Result};
 
@@ -23,9 +24,15 @@ struct Account {
     used: AtomicUsize,
     peak: AtomicUsize,
     deadline: Option<Instant>,
-    cancelled: Arc<AtomicBool>,
+    signals: Arc<Signals>,
     /// The account that this one's memory also counts in.
     parent: Option<Limits>,
+}
+
+#[derive(Debug, Default)]
+struct Signals {
+    is_cancelled: AtomicBool,
+    gives_way: AtomicBool,
 }
 
 /// Memory that is charged to a request until this is dropped.
@@ -66,24 +73,29 @@ impl MemoryPool {
 impl Limits {
     pub fn new(pool: Arc<MemoryPool>, deadline: Option<Instant>) -> Self {
         let zero = || AtomicUsize::new(0);
-        Self(Arc::new(Account { pool, used: zero(), peak: zero(), deadline, cancelled: Arc::default(), parent: None }))
+        Self(Arc::new(Account { pool, used: zero(), peak: zero(), deadline, signals: Arc::default(), parent: None }))
     }
 
     /// The same limits, with a peak of their own for the part of the memory that is charged through them.
     pub fn child(&self) -> Self {
-        let Account { pool, deadline, cancelled, .. } = &*self.0;
+        let Account { pool, deadline, signals, .. } = &*self.0;
         Self(Arc::new(Account {
             pool: pool.clone(),
             used: AtomicUsize::new(0),
             peak: AtomicUsize::new(0),
             deadline: *deadline,
-            cancelled: cancelled.clone(),
+            signals: signals.clone(),
             parent: Some(self.clone()),
         }))
     }
 
     pub fn cancel(&self) {
-        self.0.cancelled.store(true, Relaxed);
+        self.0.signals.is_cancelled.store(true, Relaxed);
+    }
+
+    /// Has [`Self::check`] offer the core to other threads from now on.
+    pub fn give_way(&self) {
+        self.0.signals.gives_way.store(true, Relaxed);
     }
 
     /// Cancels work on other threads if its caller goes away.
@@ -93,7 +105,10 @@ impl Limits {
 
     /// Fails once the request should stop. Cheap enough to call for every block of documents.
     pub fn check(&self) -> Result<()> {
-        if self.0.cancelled.load(Relaxed) {
+        if self.0.signals.gives_way.load(Relaxed) {
+            offer_core();
+        }
+        if self.0.signals.is_cancelled.load(Relaxed) {
             return Err(Error::new(ErrorKind::Cancelled, "the request was cancelled"));
         }
         if self.0.deadline.is_some_and(|deadline| Instant::now() >= deadline) {
@@ -118,6 +133,19 @@ impl Limits {
 
     fn accounts(&self) -> impl Iterator<Item = &Account> {
         std::iter::successors(Some(self), |limits| limits.0.parent.as_ref()).map(|limits| &*limits.0)
+    }
+}
+
+/// A thread that wakes may otherwise wait for the kernel's next tick, which takes longer than a small search. After
+/// giving way this one runs for as long as it waited, so that it keeps its share of a busy machine.
+fn offer_core() {
+    const MIN_TURN: Duration = Duration::from_micros(100);
+    thread_local!(static TURN_END: Cell<Option<Instant>> = const { Cell::new(None) });
+    let offered = Instant::now();
+    if TURN_END.get().is_none_or(|end| offered >= end) {
+        std::thread::yield_now();
+        let resumed = Instant::now();
+        TURN_END.set(Some(resumed + MIN_TURN.max(resumed - offered)));
     }
 }
 
@@ -167,6 +195,7 @@ impl Reservation {
     }
 
     /// Makes room for `len` items, charging for it first.
+    #[inline]
     pub fn reserve<T>(&mut self, items: &mut Vec<T>, len: usize) -> Result<()> {
         if len > items.capacity() {
             let capacity = len.max(items.capacity().saturating_mul(2));

@@ -51,6 +51,7 @@ enum Entry {
 }
 
 struct Context {
+    search_id: u128,
     snapshot: Arc<Snapshot>,
     limits: Limits,
     keep_alive: Duration,
@@ -179,6 +180,7 @@ impl Searches {
         };
         let deadline = search.time_left.and_then(|time_left| Instant::now().checked_add(time_left));
         let context = Arc::new(Context {
+            search_id: search.context.search,
             snapshot,
             limits: Limits::new(self.request_memory.clone(), deadline),
             keep_alive: search.keep_alive,
@@ -207,25 +209,22 @@ impl Context {
         lane: Lane,
         work: impl FnOnce(&Self) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let (sender, receiver) = tokio::sync::oneshot::channel();
         let context = self.clone();
-        lane.spawn(move || {
+        let job = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| context.limits.check().and_then(|()| work(&context))));
             *context.last_used.lock() = Instant::now();
-            drop(context);
-            // Nobody listens once the caller has gone away.
-            let _ = sender.send(outcome.ok());
-        });
+            outcome.ok()
+        };
         let guard = self.limits.cancel_on_drop();
-        let outcome = receiver.await;
+        let outcome = lane.run(self.search_id, &self.limits, job).await;
         guard.disarm();
-        outcome.ok().flatten().ok_or_else(|| Error::internal("the search hit a bug; the node's log has the details"))?
+        outcome.flatten().ok_or_else(|| Error::internal("the search hit a bug; the node's log has the details"))?
     }
 
     fn close(self: Arc<Self>) {
         self.limits.cancel();
         if self.limits.peak_bytes() > SLOW_DROP_BYTES {
-            Lane::Long.spawn(|| drop(self));
+            rayon::spawn(|| drop(self));
         }
     }
 }
