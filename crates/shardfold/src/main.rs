@@ -23,6 +23,7 @@ use tracing_subscriber::EnvFilter;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const DEFAULT_LOG: &str = "warn,shardfold=info";
+const MIN_RETURNED_KIB: std::ffi::c_long = 64;
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -84,6 +85,8 @@ fn print_completions(shell: Shell) -> Result<ExitCode> {
 
 /// Does not wait for work that a stopped node has abandoned.
 fn block_on(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
+    // The default, a huge page, keeps three times the memory of a node with many small shards.
+    mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, MIN_RETURNED_KIB);
     let runtime = tokio::runtime::Runtime::new()?;
     runtime.spawn(return_freed_memory());
     let outcome = runtime.block_on(task);

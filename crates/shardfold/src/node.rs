@@ -55,7 +55,7 @@ impl Node {
         }
 
         let memory_bytes = config.memory_bytes - config.statsd.as_ref().map_or(0, |statsd| statsd.memory_bytes);
-        let request_bytes = memory_bytes / 5 * 2;
+        let request_bytes = memory_bytes / 3;
         let request_memory = MemoryPool::new(request_bytes);
         let options =
             NodeOptions { memory_bytes: memory_bytes - request_bytes, request_memory: request_memory.clone() };
