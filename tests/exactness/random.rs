@@ -27,7 +27,7 @@ pub fn mapping() -> Value {
 }
 
 pub fn documents(rng: &mut StdRng, count: i64) -> Vec<Value> {
-    let gaps = pick(rng, &[0.0, 0.1]);
+    let gaps = pick(rng, &[0.0, 0.02, 0.1, 0.6]);
     let document = |id: i64| {
         let mut document = json!({
             "time": id * 100 * HOUR / count + rng.random_range(HOUR..2 * HOUR),

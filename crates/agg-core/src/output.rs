@@ -192,6 +192,8 @@ impl Members {
     }
 
     pub fn push(&mut self, name: impl Into<CompactString>, value: impl Into<Json>) {
+        // Most objects of a large answer have one member.
+        self.0.reserve_exact(self.0.is_empty().into());
         self.0.push((name.into(), value.into()));
     }
 

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::Sparse;
+
 #[derive(Debug)]
 pub struct Column {
     /// `None` when every document has exactly one value, so that a document's id is its row.
@@ -11,16 +13,6 @@ pub struct Column {
     pub values: ColumnValues,
     /// Whether the values ascend through all rows, as those of the time field do.
     pub is_sorted: bool,
-}
-
-/// Which rows belong to which documents.
-#[derive(Debug)]
-pub struct Sparse {
-    /// The first row of each document, then the number of rows.
-    pub starts: Vec<u32>,
-    /// The document of each row.
-    pub owners: Vec<u32>,
-    pub is_multivalued: bool,
 }
 
 #[derive(Debug)]
@@ -68,44 +60,21 @@ impl Column {
         Self { sparse, values, is_sorted }
     }
 
+    #[inline]
     pub fn rows_of(&self, doc: u32) -> Range<usize> {
-        let doc = doc as usize;
-        match &self.sparse {
-            Some(sparse) => sparse.starts[doc] as usize..sparse.starts[doc + 1] as usize,
-            None => doc..doc + 1,
-        }
+        self.sparse.as_ref().map_or(doc as usize..doc as usize + 1, |sparse| sparse.rows_of(doc))
     }
 
     pub fn is_multivalued(&self) -> bool {
-        self.sparse.as_ref().is_some_and(|sparse| sparse.is_multivalued)
+        self.sparse.as_ref().is_some_and(|sparse| sparse.presence().is_none())
     }
 
     pub fn heap_bytes(&self) -> usize {
-        let index =
-            self.sparse.as_ref().map_or(0, |sparse| size_of_val(&*sparse.starts) + size_of_val(&*sparse.owners));
-        index
+        self.sparse.as_ref().map_or(0, Sparse::heap_bytes)
             + match &self.values {
                 ColumnValues::Ints { offsets, .. } => with_packed!(offsets, offsets => size_of_val(&offsets[..])),
                 ColumnValues::Floats { values, .. } => size_of_val(&values[..]),
             }
-    }
-}
-
-impl Sparse {
-    /// From the ascending document of each row. `None` if each of the `docs` documents has exactly one row.
-    pub fn from_owners(owners: Vec<u32>, docs: u32) -> Option<Self> {
-        let is_multivalued = owners.windows(2).any(|pair| pair[0] == pair[1]);
-        if !is_multivalued && owners.len() == docs as usize {
-            return None;
-        }
-        let mut starts = vec![0; docs as usize + 1];
-        for &owner in &owners {
-            starts[owner as usize + 1] += 1;
-        }
-        for doc in 0..docs as usize {
-            starts[doc + 1] += starts[doc];
-        }
-        Some(Self { starts, owners, is_multivalued })
     }
 }
 

@@ -88,9 +88,9 @@ impl Growing {
     fn intern(&mut self, term: &str, hash: u64) -> u32 {
         let Self { ordinals, pages } = self;
         ordinals.find(hash, |ordinal| pages.term(ordinal) == term).unwrap_or_else(|| {
-            let ordinal = Arc::make_mut(pages).push(term, hash);
-            ordinals.push(|ordinal| pages.hash(ordinal));
-            ordinal
+            ordinals.make_room(|ordinal| pages.hash(ordinal));
+            Arc::make_mut(pages).push(term, hash);
+            ordinals.push(hash)
         })
     }
 }
@@ -159,7 +159,7 @@ impl Pages {
         page.hashes[place]
     }
 
-    fn push(&mut self, term: &str, hash: u64) -> u32 {
+    fn push(&mut self, term: &str, hash: u64) {
         let ordinal = self.len;
         if ordinal.is_multiple_of(PAGE_LEN) {
             // A page is likely to be as large as the one before it.
@@ -175,6 +175,5 @@ impl Pages {
         self.text_bytes += term.len();
         self.sorted.take();
         self.ranks.take();
-        ordinal
     }
 }

@@ -6,6 +6,7 @@ mod digest;
 mod doc_set;
 mod ordinal_table;
 pub(crate) mod prefetch;
+mod sparse;
 #[cfg(test)]
 mod tests;
 
@@ -15,11 +16,13 @@ use shardfold_model::Result;
 use shardfold_model::mapping::{Field, Mapping};
 use shardfold_model::query::Query;
 
-pub use column::{Column, ColumnValues, Packed, Sparse};
+pub use column::{Column, ColumnValues, Packed};
 pub(crate) use dictionary::hash_term;
 pub use dictionary::{Dictionary, Terms};
 pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests, check_time_field, within};
 pub use doc_set::{BLOCK_LEN, DocSet, Docs};
+pub(crate) use ordinal_table::{LOOKAHEAD, OrdinalTable};
+pub use sparse::{Presence, Sparse, counts_to_starts};
 
 /// One shard at one moment, as one search sees it. Segments are numbered from zero.
 pub trait ShardData: Send + Sync {

@@ -1,4 +1,4 @@
-//! Finds the ordinals of a dictionary by the hashes of their terms.
+//! Finds the ordinals of terms or numbers by their hashes.
 //!
 //! Filling a large dictionary waits mostly for memory. Unlike a general hash table, this one needs a single read for a
 //! term, and can start that read early. A million terms from six segments take a quarter of the time.
@@ -8,11 +8,11 @@ use super::prefetch;
 const EMPTY: u32 = u32::MAX;
 const MIN_SLOTS: usize = 8;
 /// How many terms ahead to start reading.
-pub(super) const LOOKAHEAD: usize = 16;
+pub const LOOKAHEAD: usize = 16;
 
 /// Probes linearly. An ordinal is below the number of slots, so the bits above it hold more of its hash.
 #[derive(Debug, Default)]
-pub(super) struct OrdinalTable {
+pub struct OrdinalTable {
     slots: Vec<u32>,
     len: u32,
 }
@@ -36,26 +36,33 @@ impl OrdinalTable {
         }
     }
 
-    /// Adds the next ordinal. `hash_of` knows it and all before it.
+    /// Adds the next ordinal, for which there must be room.
     #[inline]
-    pub fn push(&mut self, hash_of: impl Fn(u32) -> u64) {
-        if self.len as usize >= self.slots.len() / 4 * 3 {
-            self.grow(&hash_of);
-        }
-        self.place(self.len, hash_of(self.len));
+    pub fn push(&mut self, hash: u64) -> u32 {
+        self.place(self.len, hash);
         self.len += 1;
+        self.len - 1
+    }
+
+    /// Makes room for one more ordinal. `hash_of` knows those so far.
+    #[inline]
+    pub fn make_room(&mut self, hash_of: impl Fn(u32) -> u64) {
+        if self.len as usize >= self.slots.len() / 4 * 3 {
+            self.rebuild(MIN_SLOTS.max(2 * self.slots.len()), hash_of);
+        }
     }
 
     pub fn heap_bytes(&self) -> usize {
         size_of_val(&*self.slots)
     }
 
+    /// `slots` is a power of two.
     #[cold]
-    fn grow(&mut self, hash_of: impl Fn(u32) -> u64) {
-        let slots = MIN_SLOTS.max(2 * std::mem::take(&mut self.slots).len());
+    pub fn rebuild(&mut self, slots: usize, hash_of: impl Fn(u32) -> u64) {
+        drop(std::mem::take(&mut self.slots));
         self.slots = vec![EMPTY; slots];
         for ordinal in 0..self.len {
-            self.prefetch(hash_of(self.len.min(ordinal + LOOKAHEAD as u32)));
+            self.prefetch(hash_of((self.len - 1).min(ordinal + LOOKAHEAD as u32)));
             self.place(ordinal, hash_of(ordinal));
         }
     }
@@ -95,7 +102,8 @@ mod tests {
             for len in 0..200 {
                 let found = (0..=len).map(|wanted| table.find(hash(wanted), |ordinal| ordinal == wanted));
                 assert!(found.eq((0..len).map(Some).chain([None])));
-                table.push(hash);
+                table.make_room(hash);
+                table.push(hash(len));
             }
         }
     }

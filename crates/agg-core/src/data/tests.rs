@@ -6,6 +6,25 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: proptest::test_runner::RngSeed::Fixed(1), ..ProptestConfig::with_cases(64) })]
 
     #[test]
+    fn bits_find_the_rows_that_a_search_of_the_owners_does(
+        runs in prop::collection::vec((0..400u32, 1..200u32, 1..5usize), 0..5),
+        chosen in prop::collection::vec(any::<u64>(), 0..10),
+        (start, end) in (0..300u32, 300..=640u32),
+    ) {
+        let docs: std::collections::BTreeSet<u32> = runs.iter().flat_map(|&(first, len, step)| (first..first + len).step_by(step)).collect();
+        let sparse = Sparse::from_owners(docs.iter().copied().collect(), 640).unwrap();
+        let (owners, presence) = (&sparse.owners, sparse.presence().unwrap());
+        for doc in 0..640 {
+            assert_eq!(sparse.rows_of(doc), owners.partition_point(|&owner| owner < doc)..owners.partition_point(|&owner| owner <= doc));
+        }
+        assert_eq!(sparse.start(640) as usize, owners.len());
+        assert!(presence.gaps(start..end).eq((start..end).filter(|doc| !docs.contains(doc))));
+        let (of_chosen, chosen) = (DocSet::Bits(presence.owners_of(&chosen)), DocSet::Bits(chosen));
+        let wanted = (0..).zip(owners).filter(|(row, _)| chosen.contains(*row)).map(|(_, owner)| *owner);
+        assert!((0..700).filter(|&doc| of_chosen.contains(doc)).eq(wanted));
+    }
+
+    #[test]
     fn bits_and_lists_give_the_same_documents(
         runs in prop::collection::vec((0..6_000u32, 1..900u32, 1..5usize), 0..8),
         start in 0..3_000u32,

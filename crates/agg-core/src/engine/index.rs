@@ -3,6 +3,7 @@
 use shardfold_model::{Error, ErrorKind, Result};
 
 use super::{BucketIds, Ids, Interner, Scope};
+use crate::data::counts_to_starts;
 use crate::limits::Reservation;
 
 /// A table this small is cheaper than hashing, however few documents there are.
@@ -21,7 +22,15 @@ enum Layout {
     /// There is one parent and codes count up from zero, so the id is the code.
     Codes,
     /// Ids count up as pairs appear.
-    Hashed { pairs: Interner, by_parent: Vec<u32>, memory: Reservation },
+    Hashed { pairs: Interner, grouped: Grouped },
+}
+
+/// Ids in the order of their parents.
+struct Grouped {
+    ids: Vec<u32>,
+    /// Where each parent's ids end.
+    ends: Vec<u32>,
+    memory: Reservation,
 }
 
 impl BucketIndex {
@@ -34,8 +43,8 @@ impl BucketIndex {
             Some(width) if width == 1 || slots <= affordable.min(MAX_DENSE_SLOTS) => (Layout::Dense { width }, slots),
             None if scope.buckets == 1 => (Layout::Codes, scope.docs),
             _ => {
-                let (pairs, memory) = (Interner::new(scope.limits()), scope.limits().reservation());
-                (Layout::Hashed { pairs, by_parent: Vec::new(), memory }, slots.min(scope.docs))
+                let grouped = Grouped { ids: Vec::new(), ends: Vec::new(), memory: scope.limits().reservation() };
+                (Layout::Hashed { pairs: Interner::new(scope.limits()), grouped }, slots.min(scope.docs))
             }
         };
         // An estimate of one promises a single bucket, which only a dense layout can.
@@ -102,7 +111,7 @@ impl BucketIndex {
         match &self.layout {
             Layout::Dense { width } => id / width,
             Layout::Codes => 0,
-            Layout::Hashed { pairs, .. } => (pairs.values()[id as usize] >> 32) as u32,
+            Layout::Hashed { pairs, .. } => parent_of(pairs.values()[id as usize]) as u32,
         }
     }
 
@@ -112,14 +121,10 @@ impl BucketIndex {
 
     /// Must be called between the last `assign` and [`Self::under`].
     pub fn group_by_parent(&mut self) -> Result<()> {
-        if let Layout::Hashed { pairs, by_parent, memory } = &mut self.layout
-            && by_parent.len() < pairs.len()
-        {
-            memory.reserve(by_parent, pairs.len())?;
-            by_parent.extend(by_parent.len() as u32..pairs.len() as u32);
-            by_parent.sort_unstable_by_key(|&id| pairs.values()[id as usize] >> 32);
+        match &mut self.layout {
+            Layout::Hashed { pairs, grouped } if grouped.ids.len() < pairs.len() => grouped.sort(pairs.values()),
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     /// The ids under `parent`, of which some may have no documents.
@@ -127,12 +132,32 @@ impl BucketIndex {
         match &self.layout {
             Layout::Dense { width } => BucketIds::Range { start: parent * width, end: (parent + 1) * width },
             Layout::Codes => BucketIds::Range { start: 0, end: self.len as u32 },
-            Layout::Hashed { pairs, by_parent, .. } => {
-                let start_of =
-                    |parent: i64| by_parent.partition_point(|&id| pairs.values()[id as usize] >> 32 < parent);
-                BucketIds::List(&by_parent[start_of(parent.into())..start_of(i64::from(parent) + 1)])
-            }
+            Layout::Hashed { grouped, .. } => BucketIds::List(grouped.under(parent as usize)),
         }
+    }
+}
+
+impl Grouped {
+    /// A counting sort.
+    fn sort(&mut self, pairs: &[i64]) -> Result<()> {
+        let parents = pairs.iter().max().map_or(0, |&last| parent_of(last) + 1);
+        self.ends.clear();
+        self.memory.grow(&mut self.ends, parents, 0)?;
+        self.memory.grow(&mut self.ids, pairs.len(), 0)?;
+        pairs.iter().for_each(|&pair| self.ends[parent_of(pair)] += 1);
+        counts_to_starts(&mut self.ends);
+        for (id, &pair) in (0..).zip(pairs) {
+            let end = &mut self.ends[parent_of(pair)];
+            self.ids[*end as usize] = id;
+            *end += 1;
+        }
+        Ok(())
+    }
+
+    fn under(&self, parent: usize) -> &[u32] {
+        let Some(&end) = self.ends.get(parent) else { return &[] };
+        let start = parent.checked_sub(1).map_or(0, |before| self.ends[before]);
+        &self.ids[start as usize..end as usize]
     }
 }
 
@@ -144,6 +169,10 @@ pub fn addressable(buckets: usize) -> Result<usize> {
 
 fn pair(parent: u32, code: u32) -> i64 {
     i64::from(parent) << 32 | i64::from(code)
+}
+
+fn parent_of(pair: i64) -> usize {
+    (pair >> 32) as usize
 }
 
 #[multiversion::multiversion(targets = "simd")]

@@ -73,14 +73,7 @@ impl Values {
     }
 
     fn summarise(&self, numbers: &[i64]) -> Summary {
-        let mut all = Summary::default();
-        for number in numbers.iter().map(|&ordered| self.number(ordered)) {
-            let mut one = Summary { count: 1, min: Some(number), max: Some(number), ..Summary::default() };
-            one.float_sum.add(number.as_float());
-            one.squares.add(number.as_float().powi(2));
-            all.merge(&one);
-        }
-        all
+        Summary::of(numbers.iter().map(|&ordered| self.number(ordered)))
     }
 }
 
@@ -207,7 +200,7 @@ impl Reading {
             (State::Summary(summary), _) => summary,
             _ => return None,
         };
-        let variance = || summary.deviations / summary.count as f64;
+        let variance = || summary.squares().deviations / summary.count as f64;
         match self.function {
             Function::Min | Function::Earliest => summary.min.map(|min| values.as_written(min)),
             Function::Max | Function::Latest => summary.max.map(|max| values.as_written(max)),

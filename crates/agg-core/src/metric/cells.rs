@@ -1,7 +1,7 @@
 //! The pieces of a [`Summary`] as a collector keeps them for each bucket. A pair of cells is a cell, so each
 //! aggregation gets one loop that updates just what it needs.
 
-use crate::sketch::{FloatSum, Number, Summary};
+use crate::sketch::{FloatSum, Number, Squares, Summary};
 
 /// How many values a kernel handles at once; enough to fill two of the widest vector registers.
 const KERNEL_LANES: usize = 16;
@@ -62,6 +62,10 @@ pub struct Spread {
     squared_distances: f64,
     squares: FloatSum,
 }
+
+/// A sum of squares where the column's bounds rule out an overflow. It must come after its count and sum.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct WholeSquares(i64);
 
 pub trait Scalar: Copy + PartialOrd + Send + 'static {
     const LOWEST: Self;
@@ -270,8 +274,21 @@ impl<V: Scalar> Cell<V> for Spread {
     }
 
     fn write(&self, summary: &mut Summary) {
-        summary.squares = self.squares;
-        summary.deviations = (self.squared_distances - self.distances.powi(2) / self.count).max(0.0);
+        let deviations = (self.squared_distances - self.distances.powi(2) / self.count).max(0.0);
+        summary.squares = Some(Squares { sum: self.squares, deviations });
+    }
+}
+
+impl Cell<i64> for WholeSquares {
+    #[inline(always)]
+    fn add(&mut self, value: i64) {
+        self.0 += value * value;
+    }
+
+    fn write(&self, summary: &mut Summary) {
+        let (count, squares) = (i128::from(summary.count.max(1)), i128::from(self.0));
+        let deviations = (count * squares - summary.whole_sum.pow(2)) as f64 / count as f64;
+        summary.squares = Some(Squares { sum: FloatSum { rounded: squares as f64, error: 0.0 }, deviations });
     }
 }
 

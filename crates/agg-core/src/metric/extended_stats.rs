@@ -60,13 +60,13 @@ pub fn members(summary: &Summary, sigma: f64, format: &ValueFormat) -> Members {
 
 /// The variance of the population, and that of a sample.
 fn variances(summary: &Summary) -> [f64; 2] {
-    [0, 1].map(|used| summary.deviations / summary.count.saturating_sub(used) as f64)
+    [0, 1].map(|used| summary.squares().deviations / summary.count.saturating_sub(used) as f64)
 }
 
 fn spreads(summary: &Summary) -> [(&'static str, f64); 7] {
     let [population, sampling] = variances(summary);
     [
-        ("sum_of_squares", summary.squares.value()),
+        ("sum_of_squares", summary.squares().sum.value()),
         ("variance", population),
         ("variance_population", population),
         ("variance_sampling", sampling),

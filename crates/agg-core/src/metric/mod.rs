@@ -14,6 +14,7 @@ pub mod scripted_metric;
 mod sketches;
 pub mod stats;
 mod summarise;
+mod tallies;
 pub mod top_hits;
 pub mod top_metrics;
 pub mod value_count;

@@ -4,8 +4,9 @@ use shardfold_model::Result;
 use shardfold_model::mapping::{Field, FieldType};
 use shardfold_model::value::SketchPair;
 
+use super::tallies::Tallies;
 use crate::data::prefetch;
-use crate::engine::{Block, Collector, Metric, Picker, Scope};
+use crate::engine::{Block, Collector, Ids, Metric, Picker, Scope};
 use crate::limits::Reservation;
 use crate::sketch::{QuantileBuilder, WeightedBuilder};
 use crate::source::{Reader, ValueSource};
@@ -29,6 +30,9 @@ struct StoredSketches {
 pub fn sketch_collector(source: &ValueSource, scope: &Scope) -> Result<Box<dyn Collector>> {
     let (reader, memory) = (Reader::new(source, scope)?, scope.limits().reservation());
     let sketches = sketch_field(source, scope).map(|field| Reader::of_field(&field.path, scope)).transpose()?;
+    if let Some(range) = Tallies::range_of(&reader, source, scope).filter(|_| sketches.is_none()) {
+        return Ok(Tallies::new(reader, range, scope).into_collector(scope));
+    }
     let stored = sketches.map(|reader| StoredSketches {
         reader,
         builders: Vec::new(),
@@ -62,10 +66,22 @@ impl Metric for Sketches {
         }
         let (block, values) = self.reader.floats(block)?;
         let (builders, memory) = (&mut self.builders[..], &mut self.memory);
-        values.iter().enumerate().try_for_each(|(place, value)| {
+        let mut add = |bucket: u32, value: &f64| {
             prefetch::ahead_of(value);
-            builders[block.buckets.get(place) as usize].add(*value, memory)
-        })
+            builders[bucket as usize].add(*value, memory)
+        };
+        match block.buckets {
+            Ids::One(bucket) => values.iter().try_for_each(|value| add(bucket, value)),
+            Ids::Each(buckets) => buckets.iter().zip(values).try_for_each(|(&bucket, value)| add(bucket, value)),
+        }
+    }
+
+    fn counts_documents(&self) -> bool {
+        self.stored.is_none() && self.reader.has_one_value_each()
+    }
+
+    fn documents(&self, bucket: u32) -> u32 {
+        self.builders[bucket as usize].added()
     }
 
     fn state(&mut self, bucket: u32) -> Result<State> {

@@ -3,7 +3,7 @@
 use shardfold_model::Result;
 use shardfold_model::value::load_unsigned;
 
-use super::cells::{Cell, Count, Extremes, Scalar, Spread, Stat, WholeSum};
+use super::cells::{Cell, Count, Extremes, Scalar, Spread, Stat, WholeSquares, WholeSum};
 use crate::engine::{Block, BucketIds, Collector, Ids, Lanes, Metric, Scope};
 use crate::limits::Reservation;
 use crate::sketch::{FloatSum, Summary};
@@ -21,13 +21,17 @@ pub enum Parts {
 pub fn collector(source: &ValueSource, parts: Parts, scope: &Scope) -> Result<Box<dyn Collector>> {
     let reader = Reader::new(source, scope)?;
     let largest = reader.int_bounds().map(|bounds| bounds.start().unsigned_abs().max(bounds.end().unsigned_abs()));
-    let largest_sum = largest.zip(reader.most_values(scope)).and_then(|(value, count)| value.checked_mul(count));
+    let sum_fits = |power: u32| {
+        let sum = largest.and_then(|value| value.checked_pow(power)?.checked_mul(reader.most_values(scope)?));
+        sum.is_some_and(|sum| i64::try_from(sum).is_ok())
+    };
     Ok(match source.value_type {
         ValueType::Double => with_sum::<f64, FloatSum>(reader, parts, scope),
         ValueType::Unsigned => with_sum::<u64, WholeSum<i128>>(reader, parts, scope),
-        _ if largest_sum.is_some_and(|sum| i64::try_from(sum).is_ok()) => {
-            with_sum::<i64, WholeSum<i64>>(reader, parts, scope)
+        _ if matches!(parts, Parts::ExtendedStats) && sum_fits(2) => {
+            Summariser::<i64, ((Count, WholeSum<i64>), (Extremes<i64>, WholeSquares))>::collector(reader, parts, scope)
         }
+        _ if sum_fits(1) => with_sum::<i64, WholeSum<i64>>(reader, parts, scope),
         _ => with_sum::<i64, WholeSum<i128>>(reader, parts, scope),
     })
 }

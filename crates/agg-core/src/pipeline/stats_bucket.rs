@@ -6,7 +6,7 @@ use shardfold_model::json::Object;
 use super::sibling::{self, Values};
 use super::{Operation, Paths};
 use crate::metric::{extended_stats, stats};
-use crate::sketch::{Number, Summary};
+use crate::sketch::Summary;
 
 pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation> {
     sibling::parse(options, paths, "stats_bucket", |values, format| stats::members(&summarise(values), &format.0))
@@ -20,15 +20,5 @@ pub(super) fn parse_extended(options: &mut Object, paths: &mut Paths) -> Result<
 }
 
 fn summarise(values: &Values) -> Summary {
-    let mut whole = Summary::default();
-    for &(_, value) in values {
-        let mut one = Summary { count: 1, min: Some(value), max: Some(value), ..Summary::default() };
-        match value {
-            Number::Whole(value) => one.whole_sum = value,
-            Number::Float(value) => one.float_sum.add(value),
-        }
-        one.squares.add(value.as_float().powi(2));
-        whole.merge(&one);
-    }
-    whole
+    Summary::of(values.iter().map(|&(_, value)| value))
 }

@@ -142,7 +142,7 @@ impl SegmentBlock<'_> {
                 out.iter_mut().zip(docs).for_each(|(out, &doc)| *out = lane(rows[doc as usize]))
             }
             (Some(sparse), docs) => out.iter_mut().zip(docs.iter()).for_each(|(out, doc)| {
-                *out = rows.get(sparse.starts[doc as usize] as usize).map_or(Lane::default(), |&value| lane(value));
+                *out = rows.get(sparse.start(doc) as usize).map_or(Lane::default(), |&value| lane(value));
             }),
         }
     }

@@ -8,4 +8,4 @@ mod tests;
 
 pub use distinct::{DistinctBuilder, DistinctSketch, hash_float, hash_number};
 pub use quantiles::{QuantileBuilder, QuantileSketch, WeightedBuilder};
-pub use summary::{FloatSum, Number, Summary};
+pub use summary::{FloatSum, Number, Squares, Summary};

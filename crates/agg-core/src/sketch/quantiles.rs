@@ -1,6 +1,8 @@
 //! A histogram whose bins are the top bits of a double. It drops low bits only while over 2,048 bins are occupied,
 //! so it is exact for that many distinct values, and it depends only on the values, never on their order.
 
+use std::hint::select_unpredictable;
+
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 use itertools::Itertools;
@@ -41,6 +43,7 @@ pub struct QuantileBuilder {
     /// Values that missed the window, and how many of them the next rebuild waits for: none before the first.
     misses: usize,
     patience: usize,
+    nans: u32,
 }
 
 /// Collects values that each come with a count. Its bins are out of order until they fill their vector.
@@ -52,9 +55,11 @@ impl QuantileSketch {
         let shift = self.shift.max(other.shift);
         self.coarsen_to(shift);
         other.coarsen_to(shift);
-        self.bins = add_up(std::mem::take(&mut self.bins).into_iter().merge(other.bins));
+        self.bins = std::mem::take(&mut self.bins).into_iter().merge_by(other.bins, |a, b| a.0 <= b.0).collect();
+        add_up(&mut self.bins);
         (self.min, self.max) = (self.min.min(other.min), self.max.max(other.max));
         self.fit();
+        self.bins.shrink_to_fit();
     }
 
     pub fn count(&self) -> u64 {
@@ -153,7 +158,8 @@ impl QuantileSketch {
 
     fn coarsen_to(&mut self, shift: u32) {
         if shift > self.shift {
-            self.bins = add_up(self.bins.iter().map(|&(bin, count)| (bin >> (shift - self.shift), count)));
+            self.bins.iter_mut().for_each(|(bin, _)| *bin >>= shift - self.shift);
+            add_up(&mut self.bins);
             self.shift = shift;
         }
     }
@@ -172,6 +178,7 @@ impl Default for QuantileBuilder {
             spilled,
             misses: 0,
             patience: 0,
+            nans: 0,
         }
     }
 }
@@ -181,6 +188,7 @@ impl QuantileBuilder {
     pub fn add(&mut self, value: f64, memory: &mut Reservation) -> Result<()> {
         if !(value >= self.min && value <= self.max) {
             if value.is_nan() {
+                self.nans += 1;
                 return Ok(());
             }
             (self.min, self.max) = (self.min.min(value), self.max.max(value));
@@ -193,17 +201,25 @@ impl QuantileBuilder {
         Ok(())
     }
 
+    /// How many values were added, in a bucket that has fewer than 2^32.
+    pub fn added(&self) -> u32 {
+        let outside = self.spilled.values().sum::<u64>() as u32 + self.first_values.len() as u32;
+        self.window.iter().sum::<u32>() + outside + self.nans
+    }
+
     /// `None` if nothing was added.
     pub fn sketch(&self) -> Option<QuantileSketch> {
         let in_window = (self.window_start..).zip(&self.window).filter(|(_, count)| **count > 0);
         let spilled = self.spilled.iter().map(|(&bin, &count)| (bin, count)).sorted_unstable_by_key(|&(bin, _)| bin);
         let listed = self.first_values.iter().copied().sorted_unstable().map(|bin| (bin, 1));
-        let bins = match self.first_values.is_empty() {
-            true => add_up(spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count))))),
-            false => add_up(listed),
+        let mut bins = match self.first_values.is_empty() {
+            true => spilled.merge(in_window.map(|(bin, &count)| (bin, u64::from(count)))).collect(),
+            false => listed.collect(),
         };
+        add_up(&mut bins);
         let mut sketch = QuantileSketch { shift: self.shift, bins, min: self.min, max: self.max };
         sketch.fit();
+        sketch.bins.shrink_to_fit();
         (!sketch.bins.is_empty()).then_some(sketch)
     }
 
@@ -297,7 +313,7 @@ impl WeightedBuilder {
 
     fn settle(&mut self) {
         self.0.bins.sort_unstable_by_key(|&(bin, _)| bin);
-        self.0.bins = add_up(self.0.bins.drain(..));
+        add_up(&mut self.0.bins);
         self.0.fit();
     }
 }
@@ -306,13 +322,15 @@ fn total(bins: &[(i64, u64)]) -> u64 {
     bins.iter().fold(0, |total, &(_, count)| total.saturating_add(count))
 }
 
-fn add_up(ascending: impl Iterator<Item = (i64, u64)>) -> Vec<(i64, u64)> {
-    let mut bins: Vec<(i64, u64)> = Vec::with_capacity(ascending.size_hint().0);
-    for (bin, count) in ascending {
-        match bins.last_mut() {
-            Some((last, total)) if *last == bin => *total = total.saturating_add(count),
-            _ => bins.push((bin, count)),
-        }
+/// Joins the equal ones of ascending bins, without a branch, as it could not be predicted.
+fn add_up(bins: &mut Vec<(i64, u64)>) {
+    let Some(&(mut last, mut total)) = bins.first() else { return };
+    let mut place = 0;
+    for next in 1..bins.len() {
+        let (bin, count) = bins[next];
+        total = count.saturating_add(select_unpredictable(bin == last, total, 0));
+        place += usize::from(bin != last);
+        (bins[place], last) = ((bin, total), bin);
     }
-    bins
+    bins.truncate(place + 1);
 }

@@ -16,7 +16,12 @@ pub struct Summary {
     pub float_sum: FloatSum,
     pub min: Option<Number>,
     pub max: Option<Number>,
-    pub squares: FloatSum,
+    pub squares: Option<Squares>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Squares {
+    pub sum: FloatSum,
     /// The sum of squared distances from the mean.
     pub deviations: f64,
 }
@@ -35,17 +40,34 @@ pub struct FloatSum {
 }
 
 impl Summary {
-    pub fn merge(&mut self, other: &Self) {
-        let has_spread = self.squares.rounded != 0.0 || other.squares.rounded != 0.0;
-        if has_spread && self.count > 0 && other.count > 0 {
-            let (ours, theirs) = (self.count as f64, other.count as f64);
-            self.deviations += (self.mean() - other.mean()).powi(2) * (ours * theirs / (ours + theirs));
+    /// With every part filled in.
+    pub fn of(numbers: impl IntoIterator<Item = Number>) -> Self {
+        let mut all = Self::default();
+        for number in numbers {
+            let mut one = Self { count: 1, min: Some(number), max: Some(number), ..Self::default() };
+            match number {
+                Number::Whole(value) => one.whole_sum = value,
+                Number::Float(value) => one.float_sum.add(value),
+            }
+            one.squares.get_or_insert_default().sum.add(number.as_float().powi(2));
+            all.merge(&one);
         }
-        self.deviations += other.deviations;
+        all
+    }
+
+    pub fn merge(&mut self, other: &Self) {
+        if let Some(Squares { sum, mut deviations }) = other.squares {
+            if self.count > 0 && other.count > 0 {
+                let (ours, theirs) = (self.count as f64, other.count as f64);
+                deviations += (self.mean() - other.mean()).powi(2) * (ours * theirs / (ours + theirs));
+            }
+            let squares = self.squares.get_or_insert_default();
+            squares.sum.merge(sum);
+            squares.deviations += deviations;
+        }
         self.count = self.count.saturating_add(other.count);
         self.whole_sum = self.whole_sum.saturating_add(other.whole_sum);
         self.float_sum.merge(other.float_sum);
-        self.squares.merge(other.squares);
         self.min = self.min.into_iter().chain(other.min).min_by(Number::compare);
         self.max = self.max.into_iter().chain(other.max).max_by(Number::compare);
     }
@@ -55,6 +77,10 @@ impl Summary {
             0.0 => Number::Whole(self.whole_sum),
             floats => Number::Float(floats + self.whole_sum as f64),
         }
+    }
+
+    pub fn squares(&self) -> Squares {
+        self.squares.unwrap_or_default()
     }
 
     /// NaN if there are no numbers.

@@ -2,8 +2,8 @@
 
 use shardfold_model::Result;
 
-use crate::data::{Column, Docs, Sparse};
-use crate::engine::{Block, Ids};
+use crate::data::{Column, Docs, Presence, Sparse};
+use crate::engine::{Block, Ids, Picker};
 use crate::limits::{Limits, Reservation};
 
 /// Stands for the row of a document without a value.
@@ -18,7 +18,7 @@ pub enum Rows<'a> {
 pub struct Aligner {
     rows: Vec<u32>,
     places: Vec<u32>,
-    docs: Vec<u32>,
+    picker: Picker,
     buckets: Vec<u32>,
     memory: Reservation,
 }
@@ -28,7 +28,7 @@ impl Aligner {
         Self {
             rows: Vec::new(),
             places: Vec::new(),
-            docs: Vec::new(),
+            picker: Picker::default(),
             buckets: Vec::new(),
             memory: limits.reservation(),
         }
@@ -49,45 +49,36 @@ impl Aligner {
         };
         let Some(sparse) = &column.sparse else { return Ok((block, Rows::Stored(block.docs))) };
         if let (Docs::Range { start, end }, false) = (block.docs, keep_gaps) {
-            let (first_row, end_row) = (sparse.starts[start as usize], sparse.starts[end as usize]);
-            self.charge((end_row - first_row) as usize)?;
+            let (first_row, end_row) = (sparse.start(start), sparse.start(end));
+            let rows = Rows::Stored(Docs::Range { start: first_row, end: end_row });
             let docs = &sparse.owners[first_row as usize..end_row as usize];
-            let buckets = block.buckets.pick(docs.iter().map(|doc| doc - start), &mut self.buckets);
-            let rows = Docs::Range { start: first_row, end: end_row };
-            return Ok((Block { segment: block.segment, docs: Docs::List(docs), buckets }, Rows::Stored(rows)));
+            if docs.len() == block.len() && !column.is_multivalued() {
+                return Ok((block, rows));
+            }
+            self.charge(docs.len())?;
+            let buckets = match block.buckets {
+                Ids::Each(buckets) => Ids::Each(buckets_of_rows(sparse, start, buckets, docs, &mut self.buckets)),
+                one => one,
+            };
+            return Ok((Block { segment: block.segment, docs: Docs::List(docs), buckets }, rows));
         }
 
         if let Some(rows) = rows_of_exactly(sparse, block.docs) {
             return Ok((block, Rows::Stored(rows)));
         }
 
-        let len = match sparse.is_multivalued {
-            true => self.find_all_rows(column, block.docs, keep_gaps)?,
-            false => self.find_single_rows(sparse, block.docs, keep_gaps),
+        let len = match sparse.presence() {
+            Some(presence) => {
+                self.rows.resize(block.len(), 0);
+                self.places.resize(block.len(), 0);
+                find_single_rows(presence, block.docs, keep_gaps, &mut self.rows, &mut self.places)
+            }
+            None => self.find_all_rows(column, block.docs, keep_gaps)?,
         };
         let (rows, places) = (&self.rows[..len], &self.places[..len]);
         let rows = if keep_gaps { Rows::WithGaps(rows) } else { Rows::Stored(Docs::List(rows)) };
-        if len == block.len() && !sparse.is_multivalued {
-            return Ok((block, rows));
-        }
-        self.docs.clear();
-        self.docs.extend(places.iter().map(|&place| block.docs.get(place as usize)));
-        let buckets: Ids = block.buckets.pick(places.iter().copied(), &mut self.buckets);
-        Ok((Block { segment: block.segment, docs: Docs::List(&self.docs), buckets }, rows))
-    }
-
-    fn find_single_rows(&mut self, sparse: &Sparse, docs: Docs, keep_gaps: bool) -> usize {
-        self.rows.resize(docs.len(), 0);
-        self.places.resize(docs.len(), 0);
-        let mut len = 0;
-        for (place, doc) in (0..).zip(docs.iter()) {
-            let row = sparse.starts[doc as usize];
-            let has_value = sparse.starts[doc as usize + 1] > row;
-            self.rows[len] = if has_value { row } else { GAP };
-            self.places[len] = place;
-            len += usize::from(has_value | keep_gaps);
-        }
-        len
+        let is_whole = len == block.len() && !column.is_multivalued();
+        Ok((if is_whole { block } else { self.picker.pick(block, places) }, rows))
     }
 
     fn find_all_rows(&mut self, column: &Column, docs: Docs, keep_gaps: bool) -> Result<usize> {
@@ -124,7 +115,49 @@ impl Aligner {
 /// is usual where nested objects lie between them.
 fn rows_of_exactly<'a>(sparse: &Sparse, docs: Docs) -> Option<Docs<'a>> {
     let Docs::List(docs) = docs else { return None };
-    let start = sparse.starts[*docs.first()? as usize];
+    let start = sparse.start(*docs.first()?);
     let owners = sparse.owners.get(start as usize..start as usize + docs.len())?;
-    (!sparse.is_multivalued && owners == docs).then_some(Docs::Range { start, end: start + docs.len() as u32 })
+    (sparse.presence().is_some() && owners == docs).then_some(Docs::Range { start, end: start + docs.len() as u32 })
+}
+
+/// The bucket of each of `owners`, given those of all documents from `first` on.
+fn buckets_of_rows<'r>(
+    sparse: &Sparse,
+    first: u32,
+    buckets: &[u32],
+    owners: &[u32],
+    room: &'r mut Vec<u32>,
+) -> &'r [u32] {
+    /// Shorter runs between gaps are not worth a copy each.
+    const MIN_RUN: usize = 24;
+    match sparse.presence().filter(|_| (buckets.len() - owners.len()) * MIN_RUN <= buckets.len()) {
+        Some(presence) => {
+            room.clear();
+            let last_run = presence.gaps(first..first + buckets.len() as u32).fold(0, |run, gap| {
+                room.extend_from_slice(&buckets[run..(gap - first) as usize]);
+                (gap - first) as usize + 1
+            });
+            room.extend_from_slice(&buckets[last_run..]);
+        }
+        None => {
+            room.resize(owners.len(), 0);
+            for (slot, owner) in room.iter_mut().zip(owners) {
+                *slot = buckets[(owner - first) as usize];
+            }
+        }
+    }
+    room
+}
+
+/// Returns how many `rows` it wrote, each with the place of its document.
+#[multiversion::multiversion(targets = "simd")]
+fn find_single_rows(presence: &Presence, docs: Docs, keep_gaps: bool, rows: &mut [u32], places: &mut [u32]) -> usize {
+    let mut len = 0;
+    for place in 0..docs.len() {
+        let (row, has_value) = presence.find(docs.get(place));
+        rows[len] = std::hint::select_unpredictable(has_value, row, GAP);
+        places[len] = place as u32;
+        len += usize::from(has_value | keep_gaps);
+    }
+    len
 }

@@ -4,9 +4,10 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
+use shardfold_agg_core::data::counts_to_starts;
 use shardfold_model::Result;
 
-use super::column::{AddTerm, Column, ColumnsWriter, Kind, Rows, counts_to_starts, to_bits};
+use super::column::{AddTerm, Column, ColumnsWriter, Kind, Rows, to_bits};
 
 /// Stands for a document, a row or a term that the merge dropped.
 pub(super) const GONE: u32 = u32::MAX;

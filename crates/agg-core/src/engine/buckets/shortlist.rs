@@ -25,7 +25,6 @@ struct Best {
 
 struct Candidate {
     bucket: u32,
-    code: u32,
     /// The merit by the order's first criterion, and by the others.
     merit: f64,
     tie_breakers: Vec<f64>,
@@ -61,7 +60,9 @@ impl BucketCollector {
     /// All of the parent's buckets if there are at most `len`, which then need no ranking.
     fn whole_list(&self, parent: u32, ranking: &Ranking, len: usize) -> Option<Shortlist> {
         let ids = self.table.index.under(parent);
-        if ids.len() > BLOCK_LEN || self.all_codes.is_some() || ranking.shard_min_doc_count > 1 {
+        // Only a dense index has ids without documents.
+        let most_ids = if self.table.index.is_dense() { BLOCK_LEN } else { len };
+        if ids.len() > most_ids || self.all_codes.is_some() || ranking.shard_min_doc_count > 1 {
             return None;
         }
         let buckets = Some(self.all(parent)).filter(|buckets| buckets.len() <= len)?;
@@ -157,7 +158,7 @@ impl BucketCollector {
         let sent = &best.candidates;
         let has_frontier = cutoff.is_some() && order.is_by_key();
         let last = sent.iter().filter(|_| has_frontier).max_by(|left, right| self.rank(order, left, right));
-        let last_key = last.map(|last| order.directed_key(self.keyer.key(last.code)));
+        let last_key = last.map(|last| order.directed_key(self.keyer.key(self.table.index.code(last.bucket))));
         let cutoffs = Cutoffs {
             total_docs: best.total_docs,
             lists: 1,
@@ -213,7 +214,7 @@ impl BucketCollector {
                     runner_up = Some(merit);
                 }
                 let tie_breakers = merits[1..].iter().map(|merits| merits[place]).collect();
-                let candidate = Candidate { bucket, code: self.table.index.code(bucket), merit, tie_breakers };
+                let candidate = Candidate { bucket, merit, tie_breakers };
                 if best_dropped.as_ref().is_none_or(|dropped| self.rank(order, &candidate, dropped).is_lt()) {
                     candidates.push(candidate);
                 }
@@ -235,6 +236,9 @@ impl BucketCollector {
         if candidates.len() <= len {
             return None;
         }
+        // Ties are costly to break, and most are between buckets that lose anyway.
+        let bar = candidates.select_nth_unstable_by(len, |left, right| right.merit.total_cmp(&left.merit)).1.merit;
+        candidates.retain(|candidate| candidate.merit >= bar);
         candidates.select_nth_unstable_by(len, |left, right| self.rank(order, left, right));
         candidates.truncate(len + 1);
         candidates.pop()
@@ -242,6 +246,7 @@ impl BucketCollector {
 
     fn rank(&self, order: &Order, left: &Candidate, right: &Candidate) -> Ordering {
         let by_merit = (right.merit, &right.tie_breakers).partial_cmp(&(left.merit, &left.tie_breakers));
-        by_merit.unwrap_or(Ordering::Equal).then_with(|| order.direct_keys(self.keyer.compare(left.code, right.code)))
+        let code = |candidate: &Candidate| self.table.index.code(candidate.bucket);
+        by_merit.unwrap_or(Ordering::Equal).then_with(|| order.direct_keys(self.keyer.compare(code(left), code(right))))
     }
 }

@@ -130,11 +130,12 @@ fn between<T: Copy + PartialOrd>(column: &Column, items: &[T], first: T, last: T
         (within, None) => DocSet::Bits(scan(items, first, last, within)),
         (within, Some(sparse)) => {
             let span = sets::span(&within);
-            let rows = DocSet::Range(sparse.starts[span.start as usize]..sparse.starts[span.end as usize]);
+            let rows = scan(items, first, last, DocSet::Range(sparse.start(span.start)..sparse.start(span.end)));
+            if let Some(presence) = sparse.presence() {
+                return sets::intersect(within, DocSet::Bits(presence.owners_of(&rows)));
+            }
             let mut docs = Gather::new(span);
-            sets::for_each(&DocSet::Bits(scan(items, first, last, rows)), |row| {
-                docs.extend(&[sparse.owners[row as usize]])
-            });
+            sets::for_each(&DocSet::Bits(rows), |row| docs.extend(&[sparse.owners[row as usize]]));
             sets::intersect(within, docs.finish())
         }
     }
@@ -143,19 +144,23 @@ fn between<T: Copy + PartialOrd>(column: &Column, items: &[T], first: T, last: T
 /// The documents of `within` that own one of `rows`.
 fn owners_of(sparse: &Sparse, rows: Range<usize>, within: DocSet) -> DocSet {
     let span = sets::span(&within);
-    let start = rows.start.max(sparse.starts[span.start as usize] as usize);
-    let end = rows.end.min(sparse.starts[span.end as usize] as usize).max(start);
-    match (&sparse.owners[start..end], within) {
-        (&[first, .., last], within) if !sparse.is_multivalued && (last - first) as usize == end - start - 1 => {
+    let start = rows.start.max(sparse.start(span.start) as usize);
+    let end = rows.end.min(sparse.start(span.end) as usize).max(start);
+    match (&sparse.owners[start..end], within, sparse.presence()) {
+        (&[first, .., last], within, Some(_)) if (last - first) as usize == end - start - 1 => {
             sets::intersect(within, DocSet::Range(first..last + 1))
         }
-        (_, DocSet::List(mut docs)) => {
+        (_, DocSet::List(mut docs), _) => {
             docs.retain(|&doc| {
-                start.max(sparse.starts[doc as usize] as usize) < end.min(sparse.starts[doc as usize + 1] as usize)
+                let own = sparse.rows_of(doc);
+                start.max(own.start) < end.min(own.end)
             });
             DocSet::List(docs)
         }
-        (owners, within) => {
+        (&[first, .., last], within, Some(presence)) => {
+            sets::mask(sets::intersect(within, DocSet::Range(first..last + 1)), &presence.words)
+        }
+        (owners, within, _) => {
             let mut docs = Gather::new(span);
             docs.extend(owners);
             sets::intersect(within, docs.finish())

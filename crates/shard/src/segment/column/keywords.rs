@@ -5,12 +5,13 @@
 use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
+use shardfold_agg_core::data::counts_to_starts;
 use shardfold_model::Result;
 use tantivy::columnar::Dictionary;
 use tantivy::directory::OwnedBytes;
 
+use super::Output;
 use super::numbers::{Numbers, NumbersLayout};
-use super::{Output, counts_to_starts};
 
 /// Finding one term reads half a block.
 const DICTIONARY_BLOCK_BYTES: usize = 512;

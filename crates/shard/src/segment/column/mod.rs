@@ -197,11 +197,6 @@ impl<'a> ColumnsWriter<'a> {
     }
 }
 
-/// The middle step of a counting sort. Returns the total.
-pub(super) fn counts_to_starts(counts: &mut [u32]) -> u32 {
-    counts.iter_mut().fold(0, |total, count| total + std::mem::replace(count, total))
-}
-
 impl Output<'_> {
     fn append(&mut self, bytes: &[u8]) -> Result<Range<usize>> {
         self.write_all(bytes)?;
