@@ -135,17 +135,7 @@ impl DocSet {
                 let [first, end] = [within.start, within.end].map(|edge| docs.partition_point(|&doc| doc < edge));
                 docs[first..end.max(first)].chunks(BLOCK_LEN).try_for_each(|block| visit(Docs::ascending(block)))
             }
-            Self::Bits(words) => {
-                let mut places = within.start as usize / 64..words.len().min(within.end.div_ceil(64) as usize);
-                let mut block = [0; BLOCK_LEN + 64];
-                while !places.is_empty() {
-                    let len = unpack_bits(words, &mut places, &within, &mut block);
-                    if len > 0 {
-                        visit(Docs::ascending(&block[..len]))?;
-                    }
-                }
-                Ok(())
-            }
+            Self::Bits(words) => for_each_block_of_bits(words, 0, within, visit),
         }
     }
 }
@@ -194,6 +184,24 @@ impl<'a> Docs<'a> {
     }
 }
 
+/// [`DocSet::for_each_block`] for the bits inside `within`, where bit zero stands for the document `base`.
+pub fn for_each_block_of_bits(
+    words: &[u64],
+    base: u32,
+    within: Range<u32>,
+    mut visit: impl FnMut(Docs) -> Result<()>,
+) -> Result<()> {
+    let mut places = within.start as usize / 64..words.len().min(within.end.div_ceil(64) as usize);
+    let mut block = [0; BLOCK_LEN + 64];
+    while !places.is_empty() {
+        let len = unpack_bits(words, base, &mut places, &within, &mut block);
+        if len > 0 {
+            visit(Docs::ascending(&block[..len]))?;
+        }
+    }
+    Ok(())
+}
+
 /// The bits of word `place` whose documents lie inside `docs`.
 #[inline]
 fn window(place: usize, docs: &Range<u32>) -> u64 {
@@ -211,16 +219,28 @@ fn count_ones(words: &[u64]) -> usize {
 #[multiversion::multiversion(targets = "simd")]
 fn unpack_bits(
     words: &[u64],
+    base: u32,
     places: &mut Range<usize>,
     within: &Range<u32>,
     block: &mut [u32; BLOCK_LEN + 64],
 ) -> usize {
+    const MAX_SKIPPED_GAPS: usize = 8;
     let mut len = 0;
     while len < BLOCK_LEN - 63
         && let Some(place) = places.next()
     {
         let mut word = words[place] & window(place, within);
-        let (first, count) = (place as u32 * 64, word.count_ones() as usize);
+        let (first, count) = (base + place as u32 * 64, word.count_ones() as usize);
+        // Where only deleted documents are missing, a vector pass for each gap is quicker.
+        if count >= 64 - MAX_SKIPPED_GAPS {
+            let mut docs: [u32; 64] = std::array::from_fn(|bit| first + bit as u32);
+            for gap in ones(!word) {
+                docs.iter_mut().for_each(|doc| *doc += u32::from(*doc >= first + gap));
+            }
+            block[len..len + 64].copy_from_slice(&docs);
+            len += count;
+            continue;
+        }
         // Whole groups are written, past the last bit too, so that few branches depend on the data.
         for group in block[len..len + 64].chunks_exact_mut(8).take(count.div_ceil(8)) {
             for slot in group {
@@ -231,4 +251,14 @@ fn unpack_bits(
         len += count;
     }
     len
+}
+
+/// The places of the set bits, ascending.
+#[inline(always)]
+pub(super) fn ones(mut word: u64) -> impl Iterator<Item = u32> {
+    std::iter::from_fn(move || {
+        let place = (word != 0).then_some(word.trailing_zeros());
+        word &= word.wrapping_sub(1);
+        place
+    })
 }

@@ -20,6 +20,7 @@ pub use column::{Column, ColumnValues, Packed};
 pub(crate) use dictionary::hash_term;
 pub use dictionary::{Dictionary, Terms};
 pub use digest::{CELL_TIMES, Digest, DigestQuery, Digests, check_time_field, within};
+pub(crate) use doc_set::for_each_block_of_bits;
 pub use doc_set::{BLOCK_LEN, DocSet, Docs};
 pub(crate) use ordinal_table::{LOOKAHEAD, OrdinalTable};
 pub use sparse::{Presence, Sparse, counts_to_starts};

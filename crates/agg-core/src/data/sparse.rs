@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use super::doc_set::ones;
+
 #[derive(Debug)]
 pub struct Sparse {
     /// The document of each row.
@@ -83,6 +85,11 @@ impl Sparse {
 }
 
 impl Presence {
+    #[inline(always)]
+    pub fn has(&self, doc: u32) -> bool {
+        self.words[doc as usize / 64] >> (doc % 64) & 1 == 1
+    }
+
     /// The number of rows before those of `doc`, and whether it has one.
     #[inline(always)]
     pub fn find(&self, doc: u32) -> (u32, bool) {
@@ -116,12 +123,4 @@ fn deposit(bits: u64, mask: u64) -> u64 {
         _ if mask.count_ones() > 32 => ones(!mask).fold(bits, |bits, gap| bits.wrapping_add(bits >> gap << gap)),
         _ => ones(mask).zip(0..).fold(0, |all, (place, nth)| all | (bits >> nth & 1) << place),
     }
-}
-
-fn ones(mut word: u64) -> impl Iterator<Item = u32> {
-    std::iter::from_fn(move || {
-        let place = (word != 0).then_some(word.trailing_zeros());
-        word &= word.wrapping_sub(1);
-        place
-    })
 }

@@ -112,12 +112,12 @@ impl Picker {
     }
 
     /// Fills `places` with those of `0..len` that `keep` accepts, without a branch on its answer.
-    #[inline]
+    #[inline(always)]
     pub fn places_where(places: &mut Vec<u32>, len: usize, mut keep: impl FnMut(usize) -> bool) -> &[u32] {
         if places.len() < len {
             places.resize(len, 0);
         }
-        let mut kept = 0;
+        let (places, mut kept) = (&mut places[..len], 0);
         for place in 0..len {
             places[kept] = place as u32;
             kept += usize::from(keep(place));

@@ -1,12 +1,12 @@
 //! Remembers the blocks that a breadth-first aggregation was given, so that they can be replayed.
 
+use std::hint::select_unpredictable;
 use std::ops::Range;
 
-use roaring::RoaringBitmap;
 use shardfold_model::Result;
 
 use super::{Block, Ids};
-use crate::data::{BLOCK_LEN, DocSet, Docs};
+use crate::data::{DocSet, Docs, for_each_block_of_bits};
 use crate::limits::{Limits, Reservation};
 
 pub struct Recording {
@@ -22,10 +22,13 @@ struct Stretch {
 }
 
 enum StretchDocs {
-    /// Ranges stay out of the bitmaps: roaring's `next_many` skips a run that fills a whole container.
     Range(Range<u32>),
-    Ascending(RoaringBitmap),
-    /// One block that repeats documents, as those under a multi-valued parent do.
+    /// A bit for each document of `span`.
+    Dense {
+        span: Range<u32>,
+        words: Vec<u64>,
+    },
+    /// One block whose documents lie far apart, or repeat as those under a multi-valued parent do.
     Listed(Vec<u32>),
 }
 
@@ -43,15 +46,14 @@ impl Recording {
         if block.is_empty() {
             return Ok(());
         }
-        let (fresh, doc_bytes) = match block.docs {
-            Docs::Range { start, .. } => (StretchDocs::Range(start..start), 0),
-            Docs::List(docs) if docs.is_sorted_by(|left, right| left < right) => {
-                let bitmap_bytes = (docs[docs.len() - 1] - docs[0]) as usize / 8;
-                (StretchDocs::Ascending(RoaringBitmap::new()), bitmap_bytes.min(docs.len() * size_of::<u16>()))
+        let first = block.docs.get(0);
+        let fresh = match block.docs {
+            Docs::Range { .. } => StretchDocs::Range(first..first),
+            Docs::List(docs) if ascends(docs) && is_dense(first, block) => {
+                StretchDocs::Dense { span: first..first, words: Vec::new() }
             }
-            Docs::List(docs) => (StretchDocs::Listed(Vec::new()), size_of_val(docs)),
+            Docs::List(_) => StretchDocs::Listed(Vec::new()),
         };
-        self.memory.add(doc_bytes)?;
         if !self.stretches.last().is_some_and(|last| last.leads_to(block, &fresh)) {
             self.memory.add(2 * size_of::<Stretch>())?;
             let parents = match block.buckets {
@@ -62,10 +64,18 @@ impl Recording {
         }
         let last = self.stretches.len() - 1;
         let stretch = &mut self.stretches[last];
-        match &mut stretch.docs {
-            StretchDocs::Range(range) => range.end += block.len() as u32,
-            StretchDocs::Ascending(bitmap) => bitmap.extend(block.docs.iter()),
-            StretchDocs::Listed(listed) => listed.extend(block.docs.iter()),
+        match (&mut stretch.docs, block.docs) {
+            (StretchDocs::Range(range), _) => range.end += block.len() as u32,
+            (StretchDocs::Dense { span, words }, Docs::List(docs)) => {
+                span.end = docs[docs.len() - 1] + 1;
+                self.memory.grow(words, span.len().div_ceil(64), 0)?;
+                set_ascending_bits(words, docs, span.start);
+            }
+            (StretchDocs::Listed(listed), Docs::List(docs)) => {
+                self.memory.reserve(listed, docs.len())?;
+                listed.extend_from_slice(docs);
+            }
+            (_, Docs::Range { .. }) => unreachable!("a range only continues a range"),
         }
         if let (Parents::Each(recorded), Ids::Each(parents)) = (&mut stretch.parents, block.buckets) {
             self.memory.reserve(recorded, recorded.len() + parents.len())?;
@@ -101,7 +111,9 @@ impl Stretch {
         };
         let ends_before = match (&self.docs, fresh) {
             (StretchDocs::Range(ours), StretchDocs::Range(theirs)) => ours.end == theirs.start,
-            (StretchDocs::Ascending(ours), StretchDocs::Ascending(_)) => ours.max() < Some(block.docs.get(0)),
+            (StretchDocs::Dense { span: ours, .. }, StretchDocs::Dense { span: theirs, .. }) => {
+                ours.end <= theirs.start && is_dense(ours.end, block)
+            }
             _ => false,
         };
         self.segment == block.segment && has_like_parents && ends_before
@@ -110,19 +122,34 @@ impl Stretch {
 
 impl StretchDocs {
     fn for_each_block(&self, mut visit: impl FnMut(Docs) -> Result<()>) -> Result<()> {
-        let bitmap = match self {
+        let (first, words) = match self {
             Self::Range(range) => return DocSet::Range(range.clone()).for_each_block(range.clone(), visit),
             Self::Listed(docs) => return visit(Docs::List(docs)),
-            Self::Ascending(bitmap) => bitmap,
+            Self::Dense { span, words } => (span.start, words),
         };
-        let (mut docs, mut block) = (bitmap.iter(), [0; BLOCK_LEN]);
-        loop {
-            match docs.next_many(&mut block) {
-                &mut [] => return Ok(()),
-                docs => visit(Docs::ascending(docs))?,
-            }
-        }
+        for_each_block_of_bits(words, first, 0..words.len() as u32 * 64, visit)
     }
+}
+
+/// Whether a bit for each document from `first` to the end of `block` takes less room than a list.
+fn is_dense(first: u32, block: Block) -> bool {
+    (block.docs.get(block.len() - 1) - first) as usize / u32::BITS as usize <= block.len()
+}
+
+/// Keeps each word in a register, as reading back the one just written would stall.
+fn set_ascending_bits(words: &mut [u64], docs: &[u32], first: u32) {
+    let mut place = (docs[0] - first) as usize / 64;
+    let mut word = words[place];
+    for bit in docs.iter().map(|doc| (doc - first) as usize) {
+        word = select_unpredictable(bit / 64 == place, word, 0) | 1 << (bit % 64);
+        place = bit / 64;
+        words[place] = word;
+    }
+}
+
+#[multiversion::multiversion(targets = "simd")]
+fn ascends(docs: &[u32]) -> bool {
+    docs.iter().zip(&docs[1..]).fold(true, |all, (doc, next)| all & (doc < next))
 }
 
 #[cfg(test)]
@@ -131,15 +158,15 @@ mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::data::BLOCK_LEN;
     use crate::limits::MemoryPool;
 
-    /// Long enough that whole containers of a bitmap fill up, from ranges and from lists.
     #[test]
     fn a_replay_gives_back_what_was_recorded() {
         let entries = |block: Block| -> Vec<_> {
             (0..block.len()).map(|place| (block.segment, block.docs.get(place), block.buckets.get(place))).collect()
         };
-        for (seed, list_share, gap_share) in [(1, 0.03, 0.001), (2, 1.0, 0.0), (3, 0.5, 0.9)] {
+        for (seed, list_share, gap_share) in [(1, 0.03, 0.001), (2, 1.0, 0.0), (3, 0.5, 0.9), (4, 0.9, 0.97)] {
             let mut rng = StdRng::seed_from_u64(seed);
             let mut recording = Recording::new(&Limits::new(MemoryPool::new(1 << 30), None));
             let mut recorded = Vec::new();

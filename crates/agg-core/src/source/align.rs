@@ -68,11 +68,7 @@ impl Aligner {
         }
 
         let len = match sparse.presence() {
-            Some(presence) => {
-                self.rows.resize(block.len(), 0);
-                self.places.resize(block.len(), 0);
-                find_single_rows(presence, block.docs, keep_gaps, &mut self.rows, &mut self.places)
-            }
+            Some(presence) => find_single_rows(presence, block.docs, keep_gaps, &mut self.rows, &mut self.places),
             None => self.find_all_rows(column, block.docs, keep_gaps)?,
         };
         let (rows, places) = (&self.rows[..len], &self.places[..len]);
@@ -149,15 +145,23 @@ fn buckets_of_rows<'r>(
     room
 }
 
-/// Returns how many `rows` it wrote, each with the place of its document.
+/// Returns how many `rows` it wrote, each with the place of its document. Counts bits only for those that stay.
 #[multiversion::multiversion(targets = "simd")]
-fn find_single_rows(presence: &Presence, docs: Docs, keep_gaps: bool, rows: &mut [u32], places: &mut [u32]) -> usize {
-    let mut len = 0;
-    for place in 0..docs.len() {
-        let (row, has_value) = presence.find(docs.get(place));
-        rows[len] = std::hint::select_unpredictable(has_value, row, GAP);
-        places[len] = place as u32;
-        len += usize::from(has_value | keep_gaps);
+fn find_single_rows(
+    presence: &Presence,
+    docs: Docs,
+    keep_gaps: bool,
+    rows: &mut Vec<u32>,
+    places: &mut Vec<u32>,
+) -> usize {
+    let places = match docs {
+        Docs::List(docs) if !keep_gaps => Picker::places_where(places, docs.len(), |place| presence.has(docs[place])),
+        _ => Picker::places_where(places, docs.len(), |place| keep_gaps || presence.has(docs.get(place))),
+    };
+    rows.resize(rows.len().max(places.len()), 0);
+    for (slot, &place) in rows.iter_mut().zip(places) {
+        let (row, has_value) = presence.find(docs.get(place as usize));
+        *slot = std::hint::select_unpredictable(has_value, row, GAP);
     }
-    len
+    places.len()
 }

@@ -7,7 +7,7 @@ use shardfold_model::query::Query;
 
 use super::{BucketCollector, make_room};
 use crate::data::BLOCK_LEN;
-use crate::engine::{BucketIds, Ids};
+use crate::engine::{BucketIds, Ids, Picker};
 use crate::key::Key;
 use crate::rank::{Coverage, Cutoffs, Order, Ranking};
 
@@ -177,8 +177,9 @@ impl BucketCollector {
         let order = &ranking.order;
         let mut memory = self.scope.limits().reservation();
         let (mut candidates, mut best_dropped, mut total_docs) = (Vec::<Candidate>::new(), None::<Candidate>, 0u64);
-        let (mut listed, mut counts, mut merits) =
-            (Vec::new(), Vec::new(), vec![Vec::new(); order.criteria.len().max(1)]);
+        let (mut listed, mut places, mut contenders) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut counts, mut merits) = (Vec::new(), Vec::new());
+        let mut later_merits = vec![Vec::new(); order.criteria.len().saturating_sub(1)];
         let mut runner_up = None::<f64>;
         let total = self.table.index.under(parent).len();
         for start in (0..total).step_by(BLOCK_LEN) {
@@ -191,20 +192,21 @@ impl BucketCollector {
             };
             self.table.counts.read(buckets, &mut counts);
             total_docs = counts.iter().fold(total_docs, |total, &count| total.wrapping_add(count));
-            merits.iter_mut().for_each(|merits| merits.resize(buckets.len(), 0.0));
-            for (criterion, merits) in order.criteria.iter().zip(&mut merits) {
-                match criterion.path().descend() {
-                    Some(_) => self.table.values(&self.node, criterion.path(), buckets, merits)?,
-                    None => merits.iter_mut().zip(&counts).for_each(|(merit, &count)| *merit = count as i64 as f64),
-                }
-                merits.iter_mut().for_each(|merit| *merit = criterion.merit(*merit));
-            }
+            self.merits(order, 0, buckets, &counts, &mut merits)?;
+            let dropped_merit = best_dropped.as_ref().map(|dropped| dropped.merit);
+            let bar = dropped_merit.into_iter().chain(runner_up).fold(f64::NEG_INFINITY, f64::max);
+            let places = places_reaching(&merits, bar, &counts, self.all_codes.is_none().into(), &mut places);
 
-            let bar = best_dropped.as_ref().map_or(f64::NEG_INFINITY, |dropped| dropped.merit);
-            let least_count = u64::from(self.all_codes.is_none());
-            for (place, (&merit, &count)) in merits[0].iter().zip(&counts).enumerate() {
-                let bucket = buckets.get(place);
-                if !((merit >= bar) & (count >= least_count) && self.is_shown_with(count, bucket, ranking)) {
+            // Later criteria are read only for the few buckets that are still in the running.
+            contenders.clear();
+            contenders.extend(places.iter().map(|&place| buckets.get(place as usize)));
+            self.table.counts.read(BucketIds::List(&contenders), &mut counts);
+            for (nth, merits) in (1..).zip(&mut later_merits) {
+                self.merits(order, nth, BucketIds::List(&contenders), &counts, merits)?;
+            }
+            for (nth, (&bucket, &place)) in contenders.iter().zip(places).enumerate() {
+                let merit = merits[place as usize];
+                if !self.is_shown_with(counts[nth], bucket, ranking) {
                     continue;
                 }
                 if merit < threshold {
@@ -213,7 +215,7 @@ impl BucketCollector {
                     }
                     runner_up = Some(merit);
                 }
-                let tie_breakers = merits[1..].iter().map(|merits| merits[place]).collect();
+                let tie_breakers = later_merits.iter().map(|merits| merits[nth]).collect();
                 let candidate = Candidate { bucket, merit, tie_breakers };
                 if best_dropped.as_ref().is_none_or(|dropped| self.rank(order, &candidate, dropped).is_lt()) {
                     candidates.push(candidate);
@@ -229,6 +231,25 @@ impl BucketCollector {
         }
         self.keep_best(order, &mut candidates, len);
         Ok(Best { candidates, total_docs })
+    }
+
+    /// Those of `buckets` by the `nth` criterion. They are all equal if the order has none.
+    fn merits(
+        &mut self,
+        order: &Order,
+        nth: usize,
+        buckets: BucketIds,
+        counts: &[u64],
+        merits: &mut Vec<f64>,
+    ) -> Result<()> {
+        merits.resize(buckets.len(), 0.0);
+        let Some(criterion) = order.criteria.get(nth) else { return Ok(()) };
+        match criterion.path().descend() {
+            Some(_) => self.table.values(&self.node, criterion.path(), buckets, merits)?,
+            None => merits.iter_mut().zip(counts).for_each(|(merit, &count)| *merit = count as i64 as f64),
+        }
+        merits.iter_mut().for_each(|merit| *merit = criterion.merit(*merit));
+        Ok(())
     }
 
     /// Keeps the best `len`, and returns the best of the others.
@@ -248,5 +269,21 @@ impl BucketCollector {
         let by_merit = (right.merit, &right.tie_breakers).partial_cmp(&(left.merit, &left.tie_breakers));
         let code = |candidate: &Candidate| self.table.index.code(candidate.bucket);
         by_merit.unwrap_or(Ordering::Equal).then_with(|| order.direct_keys(self.keyer.compare(code(left), code(right))))
+    }
+}
+
+/// The places whose merit reaches `bar` and whose count reaches `least_count`. Most blocks have none.
+#[multiversion::multiversion(targets = "simd")]
+fn places_reaching<'p>(
+    merits: &[f64],
+    bar: f64,
+    counts: &[u64],
+    least_count: u64,
+    places: &'p mut Vec<u32>,
+) -> &'p [u32] {
+    let reaches = |merit: f64, count: u64| (merit >= bar) & (count >= least_count);
+    match merits.iter().zip(counts).fold(false, |any, (&merit, &count)| any | reaches(merit, count)) {
+        true => Picker::places_where(places, merits.len(), |place| reaches(merits[place], counts[place])),
+        false => &[],
     }
 }
