@@ -65,6 +65,16 @@ describe("the pages of the demo", () => {
     await screenshot(page, "rules");
   });
 
+  test("a rule with a whole number beyond 2^53 is shown and edited with its digits", async (t) => {
+    const rule = `{"index": "demo-logs", "time_field": "timestamp", "window": "1h", "condition": "n > 0",
+      "metrics": {"n": {"function": "count"}}, "filter": {"term": {"bytes": 9007199254740993}}}`;
+    await node.call("PUT", "/_rules/wide", rule);
+    const page = await open(t, `${node.url}/_console#/rules?name=wide`);
+    await card(page, "wide").getByText('{"bytes":9007199254740993}').waitFor();
+    await follow(page, "Edit");
+    assert.match(await control(page, "Body").inputValue(), /"bytes": 9007199254740993\b/);
+  });
+
   test("the job has messages, and the cluster shows where shards are and are not", async (t) => {
     await node.call("PUT", "/copied", { settings: { number_of_shards: 2, number_of_replicas: 1 } });
     const page = await open(t, `${node.url}/_console#/jobs`, { colorScheme: "dark" });

@@ -26,6 +26,10 @@ describe("the editor", () => {
     await page.keyboard.press("Control+Enter");
     await page.getByRole("alert").getByText("nothing").waitFor();
 
+    await control(page, "Query").fill("SELECT busy, busy * 2 AS twice FROM cpu GROUP BY busy");
+    await page.keyboard.press("Control+Enter");
+    await eventually(() => plotted(page), { twice: [2, 4, 8, 16] });
+
     await control(page, "Query").fill(QUERY);
     await page.keyboard.press("Control+Enter");
     await eventually(() => plotted(page), { a: [1.5, 4], b: [8, null] });

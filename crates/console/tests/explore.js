@@ -153,7 +153,9 @@ describe("Explore", () => {
   });
 
   test("errors are readable, and leave a way on", async (t) => {
-    const page = await open(t, `${node.url}/_console#/explore?index=gone`);
+    const page = await open(t, `${node.url}/_console#/explore?index=..`);
+    await page.getByRole("alert").getByText("cannot address the name [..]").waitFor();
+    await page.goto(`${node.url}/_console#/explore?index=gone`);
     await page.getByRole("alert").getByText("no such index [gone]").waitFor();
     await control(page, "Index").selectOption("An alias or a pattern …");
     await control(page, "Alias or pattern").fill("sal*");

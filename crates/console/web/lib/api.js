@@ -1,5 +1,7 @@
 // Requests to the node that served the page. The browser adds the credentials that it asked for.
 
+import { parse, stringify } from "./json.js";
+
 /** A tab that reads more may stall, and an SQL answer has no limit of its own. */
 const MAX_ANSWER_MIB = 32;
 
@@ -15,7 +17,16 @@ export class ServerError extends Error {
 }
 
 /** A template tag that escapes the names put in a path. @param {TemplateStringsArray} parts @param {...string} names */
-export const path = (parts, ...names) => String.raw(parts, ...names.map(encodeURIComponent));
+export const path = (parts, ...names) => String.raw(parts, ...names.map(segment));
+
+/** Browsers resolve dots even if they are escaped, so the request would reach something else. @param {string} name */
+function segment(name) {
+  if (name === "." || name === "..") throw new Error(`A browser cannot address the name [${name}].`);
+  return encodeURIComponent(name);
+}
+
+/** With the origin in front, no target can name another host. @param {string} target */
+export const urlOf = (target) => `${location.origin}/${target.replace(/^\//, "")}`;
 
 /** @param {string} target @param {AbortSignal} [signal] */
 export const get = (target, signal) => call("GET", target, undefined, signal);
@@ -25,7 +36,7 @@ export const post = (target, body, signal) => call("POST", target, body, signal)
 
 /** @param {string} method @param {string} target @param {unknown} [body] @param {AbortSignal} [signal] */
 export async function call(method, target, body, signal) {
-  return parse(succeeded(await send(method, target, JSON.stringify(body), signal)));
+  return parse(succeeded(await send(method, target, stringify(body), signal)));
 }
 
 /** @param {{ status: number, text: string }} answer */
@@ -39,10 +50,9 @@ export function succeeded({ status, text }) {
  * @param {string} method @param {string} target @param {string} [body] @param {AbortSignal} [signal]
  */
 export async function send(method, target, body, signal) {
-  // With the origin in front, no target can name another host.
-  const url = `${location.origin}/${target.replace(/^\//, "")}`;
+  const headers = { "content-type": "application/json" };
   try {
-    const response = await fetch(url, { method, body, signal, headers: { "content-type": "application/json" } });
+    const response = await fetch(urlOf(target), { method, body, signal, headers });
     return { status: response.status, text: await readText(response) };
   } catch (error) {
     if (!(error instanceof TypeError)) throw error;
@@ -64,14 +74,6 @@ async function readText(response) {
     }
   }
   return text;
-}
-
-/** Whole numbers beyond 2^53 become BigInts, and so keep their digits. @param {string} text @returns {any} */
-function parse(text) {
-  /** @type {(key: string, value: unknown, context?: { source?: string }) => unknown} */
-  const revive = (_, value, { source = "" } = {}) =>
-    typeof value === "number" && !Number.isSafeInteger(value) && /^-?\d+$/.test(source) ? BigInt(source) : value;
-  return JSON.parse(text, revive);
 }
 
 /** A proxy's errors are not JSON. @param {string} text */

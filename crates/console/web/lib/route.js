@@ -1,5 +1,7 @@
 // A view lives in the address, as `#/page?name=value`, so that it can be shared.
 
+import { stringify } from "./json.js";
+
 /** @typedef {Record<string, string | string[] | undefined>} Values */
 
 export function currentRoute() {
@@ -23,4 +25,4 @@ export function remember(address, { replace = false } = {}) {
 
 /** Opens the editor on a request, without sending it. @param {string} method @param {string} path @param {unknown} [body] */
 export const requestHref = (method, path, body) =>
-  href("editor", { mode: "json", method, path, body: JSON.stringify(body, null, 2) });
+  href("editor", { mode: "json", method, path, body: stringify(body, 2) });

@@ -4,10 +4,10 @@ import { get, path, post } from "../lib/api.js";
 import { fragment } from "../lib/dom.js";
 import * as format from "../lib/format.js";
 import { href } from "../lib/route.js";
-import { catalogPage, deleteButton } from "../ui/catalog.js";
+import { catalogPage, deleteButton, stateBadge } from "../ui/catalog.js";
 import { codeView } from "../ui/code.js";
 import { button, linkButton } from "../ui/controls.js";
-import { badge, empty, notice } from "../ui/feedback.js";
+import { empty, notice } from "../ui/feedback.js";
 import { card } from "../ui/layout.js";
 import { region } from "../ui/region.js";
 import { table } from "../ui/table.js";
@@ -20,9 +20,6 @@ import { sqlHref } from "./editor/sql.js";
  */
 
 const LATEST_MESSAGES = 100;
-
-/** @param {string} state */
-const stateBadge = (state) => badge(state.startsWith("fail") ? "bad" : "good", state);
 
 /** @type {Page} */
 export const jobs = {

@@ -6,10 +6,10 @@ import * as format from "../lib/format.js";
 import { boundsOf } from "../lib/range.js";
 import { href, remember, requestHref } from "../lib/route.js";
 import { DAY, TIME_STEPS, millisOf } from "../lib/steps.js";
-import { catalogPage, deleteButton } from "../ui/catalog.js";
+import { catalogPage, deleteButton, stateBadge } from "../ui/catalog.js";
 import { chart } from "../ui/chart.js";
 import { field, linkButton, select } from "../ui/controls.js";
-import { badge, empty, notice } from "../ui/feedback.js";
+import { empty, notice } from "../ui/feedback.js";
 import { card, meter } from "../ui/layout.js";
 import { rangePicker } from "../ui/range.js";
 import { region } from "../ui/region.js";
@@ -70,9 +70,6 @@ export const persisted = {
       detail: (item) => detail(item, visit),
     }),
 };
-
-/** @param {string} state */
-const stateBadge = (state) => badge(state === "failing" ? "bad" : "good", state);
 
 /** @param {Persisted} item @param {Visit} visit */
 function detail(item, { params, signal }) {

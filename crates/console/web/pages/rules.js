@@ -3,10 +3,11 @@
 import { get, path, post } from "../lib/api.js";
 import { fragment, h, span } from "../lib/dom.js";
 import * as format from "../lib/format.js";
+import { stringify } from "../lib/json.js";
 import { boundsOf } from "../lib/range.js";
 import { href, remember, requestHref } from "../lib/route.js";
 import { millisOf, timeStep } from "../lib/steps.js";
-import { catalogPage, deleteButton } from "../ui/catalog.js";
+import { catalogPage, deleteButton, stateBadge } from "../ui/catalog.js";
 import { chart } from "../ui/chart.js";
 import { linkButton } from "../ui/controls.js";
 import { badge, empty, notice } from "../ui/feedback.js";
@@ -64,15 +65,12 @@ export const rules = {
     }),
 };
 
-/** @param {string} state */
-const stateBadge = (state) => badge(state === "active" ? "good" : state === "failing" ? "bad" : "plain", state);
-
 /** @param {Rule} rule @param {Visit} visit */
 function detail(rule, { params, signal }) {
   const { name, definition, status, last_error: error } = rule;
   const target = path`/_rules/${name}`;
   const code = (/** @type {unknown} */ value) =>
-    value != null && h("code", {}, typeof value === "string" ? value : JSON.stringify(value));
+    value != null && h("code", {}, typeof value === "string" ? value : stringify(value));
   const summary = card(
     name,
     [

@@ -5,7 +5,7 @@ import { div, fragment, h } from "../lib/dom.js";
 import { href } from "../lib/route.js";
 import { button, linkButton } from "./controls.js";
 import { ask } from "./dialog.js";
-import { empty } from "./feedback.js";
+import { badge, empty } from "./feedback.js";
 import { heading } from "./layout.js";
 import { region } from "./region.js";
 import { table } from "./table.js";
@@ -22,6 +22,9 @@ import { table } from "./table.js";
  * @property {(import("../lib/series.js").Column & { of: (item: Item) => unknown })[]} columns
  * @property {(item: Item) => Node} detail
  */
+
+/** @type {Record<string, import("./feedback.js").Tone>} */
+const STATE_TONES = { active: "good", succeeded: "good", failing: "bad", failed: "bad" };
 
 /** @template Item @param {import("./shell.js").Visit} visit @param {Catalog<Item>} catalog */
 export async function catalogPage({ params, signal }, catalog) {
@@ -50,9 +53,15 @@ export async function catalogPage({ params, signal }, catalog) {
   return fragment(
     heading(title, linkButton("New", createHref)),
     h("section", { className: "card", ariaLabel: title }, listing.keepFresh()),
-    chosen ? detail(chosen) : div("card", empty(`There is no ${name}`, "It may have been deleted. Choose one above.")),
+    // One that cannot be shown must not hide the list.
+    chosen
+      ? region(signal, async () => detail(chosen)).element
+      : div("card", empty(`There is no ${name}`, "It may have been deleted. Choose one above.")),
   );
 }
+
+/** @param {string} state Of a definition, or of one of its runs. */
+export const stateBadge = (state) => badge(STATE_TONES[state] ?? "plain", state);
 
 /** @param {string} name @param {string} target @param {string} consequence @param {string} page */
 export const deleteButton = (name, target, consequence, page) =>

@@ -15,6 +15,11 @@ const MAX_CATEGORIES = 50;
 const MAX_TIMES = 5000;
 const MAX_LABEL = 36;
 const PIXELS_PER_TICK = 80;
+/** A solid line would claim values for times that have none. */
+const DASHED_GAPS = {
+  borderDash: (/** @type {{ p0: { skip?: boolean }, p1: { skip?: boolean } }} */ { p0, p1 }) =>
+    p0.skip || p1.skip ? [2, 4] : undefined,
+};
 
 /** Holds a Chart.js instance for as long as it is on the page. */
 class ChartCanvas extends HTMLElement {
@@ -113,6 +118,7 @@ function configuration({ places, series, axis, value, isLine }, off, css) {
           borderWidth: 1.75,
           pointRadius: values.filter((it) => it !== null).length < 40 ? 2.5 : 0,
           spanGaps: true,
+          segment: values.includes(null) ? DASHED_GAPS : undefined,
           clip: 8,
         }
       : { maxBarThickness: 64, categoryPercentage: stacked ? 0.92 : 0.8, borderRadius: series.length > 1 ? 0 : 2 }),

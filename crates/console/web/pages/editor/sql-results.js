@@ -28,6 +28,8 @@ export function rowsCard({ columns, rows }, millis, download) {
     rows,
     columns: columns.map(({ name, type }) => ({ name, kind: KINDS[type] ?? "key", show: format.text })),
   };
+  // Among numbers alone, whole ones in front are the groups, as in `SELECT status, count(*)`.
+  if (columns[0]?.type === "bigint" && dimensionsOf(result).axis === undefined) result.columns[0].kind = "bin";
   const problem = div("");
   const save = button("Download CSV", () => download().catch((error) => problem.replaceChildren(failure(error))));
   const title = `${format.count(rows.length, "row")} in ${format.duration(Math.round(millis))}`;
