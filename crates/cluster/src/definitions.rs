@@ -13,6 +13,18 @@ pub trait Definition: Serialize + DeserializeOwned {
     const KIND: &str;
 }
 
+/// A name stands in a URL's path, where `_` starts an endpoint and clients resolve `.` and `..`.
+pub fn check_definition_name(what: &str, name: &str) -> Result<()> {
+    const MAX_BYTES: usize = 100;
+    let is_plain = name.chars().all(|symbol| symbol.is_ascii_alphanumeric() || "_-.".contains(symbol));
+    if is_plain && !name.starts_with(['_', '.']) && (1..=MAX_BYTES).contains(&name.len()) {
+        return Ok(());
+    }
+    Err(Error::illegal_argument(format!(
+        "the {what} [{name}] must be 1 to {MAX_BYTES} of [A-Za-z0-9_.-], and must not start with '_' or '.'"
+    )))
+}
+
 /// JSON by kind and then by name.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Definitions(pub BTreeMap<String, Arc<BTreeMap<String, Arc<Value>>>>);

@@ -29,7 +29,7 @@ pub use alias::{Alias, AliasAction, AliasChange};
 pub use allocation::{Obstacle, Reroute, RerouteCommand};
 pub use control::ControlPlane;
 pub use copies::{Assignment, CopyChange, CopyEvent, Failure, ShardCopies};
-pub use definitions::{Definition, Definitions};
+pub use definitions::{Definition, Definitions, check_definition_name};
 pub use deletion::{Deletion, Motive};
 pub use etcd::EtcdOptions;
 pub use index::{IndexMetadata, IndexSpec};

@@ -19,7 +19,7 @@ use uuid::Uuid;
 use crate::{cells, duration};
 
 const INDEX_PREFIX: &str = "persisted-";
-const MAX_NAME_BYTES: usize = 100;
+const MAX_TAG_BYTES: usize = 100;
 const MAX_SPEC_BYTES: usize = 64 << 10;
 /// Of all the layouts that a definition has had, which are kept in the metadata.
 const MAX_LAYOUTS_BYTES: usize = 512 << 10;
@@ -63,19 +63,11 @@ impl shardfold_cluster::Definition for Definition {
 
 impl Name {
     pub fn new(view: String, tag: String) -> Result<Self> {
-        let is_made_of = |text: &str, is_allowed: fn(char) -> bool| {
-            (1..=MAX_NAME_BYTES).contains(&text.len()) && text.chars().all(is_allowed)
-        };
-        if !is_made_of(&view, |symbol| symbol.is_ascii_alphanumeric() || "_-.".contains(symbol))
-            || view.starts_with('_')
-        {
+        shardfold_cluster::check_definition_name("view", &view)?;
+        let is_plain = tag.chars().all(|symbol| symbol.is_ascii_alphanumeric() || symbol == '_');
+        if !is_plain || !(1..=MAX_TAG_BYTES).contains(&tag.len()) {
             return Err(Error::illegal_argument(format!(
-                "the view [{view}] must be 1 to {MAX_NAME_BYTES} of [A-Za-z0-9_.-], and must not start with '_'"
-            )));
-        }
-        if !is_made_of(&tag, |symbol| symbol.is_ascii_alphanumeric() || symbol == '_') {
-            return Err(Error::illegal_argument(format!(
-                "the tag [{tag}] must be 1 to {MAX_NAME_BYTES} of [A-Za-z0-9_]"
+                "the tag [{tag}] must be 1 to {MAX_TAG_BYTES} of [A-Za-z0-9_]"
             )));
         }
         Ok(Self { view, tag })

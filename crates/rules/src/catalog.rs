@@ -16,7 +16,6 @@ use crate::webhook::Webhook;
 use crate::{Rules, firing};
 
 const MAX_RULES: usize = 10_000;
-const MAX_NAME_BYTES: usize = 100;
 const MAX_RULE_BYTES: usize = 64 << 10;
 /// After a change of one of these, earlier windows are left alone.
 const EVALUATED_OPTIONS: [&str; 9] =
@@ -175,12 +174,7 @@ pub fn check_readable(spec: &Spec, metadata: &Metadata, caller: &Rights) -> Resu
 }
 
 fn check_size(name: &str, body: &Value) -> Result<()> {
-    let is_plain = name.chars().all(|symbol| symbol.is_ascii_alphanumeric() || "_-.".contains(symbol));
-    if !is_plain || name.starts_with('_') || !(1..=MAX_NAME_BYTES).contains(&name.len()) {
-        return Err(Error::illegal_argument(format!(
-            "the name [{name}] must be 1 to {MAX_NAME_BYTES} of [A-Za-z0-9_.-], and must not start with '_'"
-        )));
-    }
+    shardfold_cluster::check_definition_name("name", name)?;
     if body.to_string().len() > MAX_RULE_BYTES {
         return Err(Error::illegal_argument("a rule may have at most 64 KiB; split it into several"));
     }

@@ -13,7 +13,6 @@ use shardfold_model::{Error, Result};
 use crate::clock::{Clock, out_of_range};
 use crate::{Query, Store};
 
-const MAX_NAME_BYTES: usize = 255;
 /// Every node holds every definition.
 const MAX_QUERY_BYTES: usize = 64 << 10;
 
@@ -42,12 +41,7 @@ impl shardfold_cluster::Definition for Definition {
 
 impl Definition {
     pub fn new(name: &str, spec: Spec, author: Option<Identity>, since: i64) -> Result<Self> {
-        let is_plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_-.".contains(&byte));
-        if !is_plain || name.len() > MAX_NAME_BYTES {
-            return Err(Error::illegal_argument(format!(
-                "the name of a job is up to {MAX_NAME_BYTES} of [A-Za-z0-9_.-]"
-            )));
-        }
+        shardfold_cluster::check_definition_name("name", name)?;
         if spec.run_after(since)?.is_none() {
             return Err(Error::illegal_argument(format!("the schedule [{}] never falls due", spec.schedule)));
         }
