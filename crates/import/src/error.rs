@@ -43,7 +43,8 @@ pub enum Error {
     AmbiguousDelimiter(char, char),
     #[error(
         "line {line} should name the columns, but holds the value `{value}`; \
-         give the header's line with --header-line N, or --header-line 0 if there is none"
+         give the header's line with --header-line N, or --header-line 0 if there is none; \
+         for a single column with decimal commas, pass --delimiter ';'"
     )]
     AmbiguousHeader { line: u64, value: String },
     #[error(

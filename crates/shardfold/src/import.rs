@@ -73,7 +73,9 @@ struct Lines(Vec<u64>);
 
 /// Exits with a failure unless every row or document has arrived.
 pub fn run(args: ImportArgs) -> anyhow::Result<ExitCode> {
-    let is_complete = match args.input.to_str().filter(|input| input.contains("://")) {
+    // An address without its scheme must not be shown as a missing file, since it may hold a password.
+    let is_address = |input: &&str| input.contains("://") || (input.contains(':') && !args.input.exists());
+    let is_complete = match args.input.to_str().filter(is_address) {
         Some(url) => copy_index(url, &args)?,
         None => load_file(args)?,
     };

@@ -67,8 +67,12 @@ impl<'a> Survey<'a> {
             let is_table = |(_, datum): &&Member| matches!(datum, Datum::List(_)) && datum.holds_object();
             self.wrapped_rows = members.iter().find(is_table).map(|(name, _)| name.to_string());
         }
-        let label = members.iter().map(|(_, datum)| datum).find(|datum| !matches!(datum, Datum::Cell("")));
-        self.total_row = matches!(label, Some(Datum::Cell(label)) if is_total_label(label)).then_some(place);
+        let mut filled = members.iter().map(|(_, datum)| datum).filter(|datum| !matches!(datum, Datum::Cell("")));
+        let is_total = matches!(filled.next(), Some(Datum::Cell(label)) if is_total_label(label));
+        // A footer of one cell may follow the totals.
+        if is_total || filled.next().is_some() || members.len() == 1 {
+            self.total_row = is_total.then_some(place);
+        }
         self.observe_members(place, &mut String::new(), members)
     }
 

@@ -22,7 +22,10 @@ pub fn is_number_or_date(text: &str) -> bool {
 }
 
 pub fn is_total_label(text: &str) -> bool {
-    is_among(text.trim_end_matches(':'), &["total", "totals", "grand total", "sum"])
+    is_among(
+        text.trim_end_matches(':'),
+        &["total", "totals", "grand total", "sum", "summe", "gesamt", "totale", "totaal", "suma"],
+    )
 }
 
 fn boolean_among(text: &str, yes: &[&str], no: &[&str]) -> Option<bool> {

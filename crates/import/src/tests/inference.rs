@@ -99,6 +99,7 @@ fn rows_of_units_and_of_totals_are_never_loaded_unasked() {
         assert_eq!(read_with(".csv", content, &skipping(&[line])), read(".csv", "shop,sales\nA,1\nB,2\n"));
         assert_eq!(read_with(".csv", content, &skipping(&[])).documents.len(), 3);
     }
+    assert_refused(".csv", "shop,sales\nA,1\nB,2\nSumme,3\nExported today,\n", &["--skip-lines 4 "]);
     assert_eq!(read(".csv", "shop,sales\nTotal,1\nShell,2\n").notes, [""; 0]);
 }
 
