@@ -147,6 +147,7 @@ fn an_existing_index_is_touched_only_on_request() {
     writer.run(server.url(), "--if-exists replace --html missing/r.html").expect(false, "cannot write");
     let reader = Bench::new(&one_load(1, "send.searches = ['totals']"));
     reader.run(server.url(), "--if-exists read --rows 100").expect(true, "searches/s");
+    reader.run(server.url(), "--if-exists read --index absent").expect(false, "there is no index absent");
     assert_eq!(count(), 1);
 
     writer.run(server.url(), "--if-exists append").expect(true, "documents/s");

@@ -85,7 +85,8 @@ def compare(name: str, questions: list[Question | Search], options: Namespace) -
     engines = choose_engines(bench, options)
     title = f"{name}: {rows:,} rows in {options.shards} shards" + (", on a busy machine" if options.busy else "")
     report = Report(title, describe_machine(), vars(options))
-    results = options.work / "results" / f"{name}-{rows}-rows-{options.shards}-shards"
+    selection = "-selected" if options.only else ""
+    results = options.work / "results" / f"{name}-{rows}-rows-{options.shards}-shards{selection}"
     results.parent.mkdir(exist_ok=True)
     with ExitStack() as running:
         for engine in dict.fromkeys(filter(None, [*engines, reference])):

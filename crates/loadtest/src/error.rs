@@ -17,6 +17,8 @@ pub enum Error {
     Invalid(String),
     #[error("the index {0} exists; choose another with --index, or pass --if-exists read, append or replace")]
     IndexExists(String),
+    #[error("there is no index {0}, and --if-exists read forbids creating it")]
+    NoIndex(String),
     #[error("the workload writes, and --if-exists read forbids that; pass --if-exists append to add events to {0}")]
     WouldWrite(String),
     #[error("cannot {action}: {reason}")]

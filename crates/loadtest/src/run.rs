@@ -132,6 +132,8 @@ impl Run {
                     target.server.call("DELETE", &format!("/{}", target.index), "").map(drop)
                 })?,
             }
+        } else if matches!(self.if_exists, IfExists::Read) {
+            return Err(Error::NoIndex(index.name.clone()));
         }
         let mut settings = index.settings.clone();
         settings.insert("number_of_shards".to_owned(), index.shards.into());

@@ -21,7 +21,10 @@ fn warnings(a: &Report, b: &Report) -> Vec<String> {
     let mut renamed = b.workload.clone();
     renamed.index.name.clone_from(&a.workload.index.name);
     let mut warnings = Vec::from_iter((a.workload != renamed).then(|| "The workloads differ".to_owned()));
-    for (label, report) in [("A", a), ("B", b)] {
+    for (label, report, others) in [("A", a, b.lines()), ("B", b, a.lines())] {
+        let has_twin = |line: &Line| others.iter().any(|other| other.phase == line.phase && other.name == line.name);
+        let unpaired = report.lines().into_iter().filter(|line| !has_twin(line));
+        warnings.extend(unpaired.map(|line| format!("Only {label} has {} in the phase {}", line.name, line.phase)));
         warnings.extend(report.warnings().iter().map(|warning| format!("{label}: {warning}")));
     }
     warnings
