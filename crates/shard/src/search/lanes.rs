@@ -13,7 +13,7 @@ use tokio::sync::oneshot;
 const MAX_BRIEF_WORK: usize = 1 << 20;
 /// Matching is not always brief, so a few slow queries must not take every thread.
 const BRIEF_THREADS_PER_CORE: usize = 2;
-/// A job that takes longer is slow: other searches go around it, and it gives way to them.
+/// A search that takes longer is slow: other searches go around it, and it gives way to them.
 const PATIENCE: Duration = Duration::from_millis(10);
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, NonZero::get));
@@ -36,7 +36,7 @@ struct Crew {
 
 struct Activity {
     running: usize,
-    /// The search whose job was started last, and when.
+    /// The search whose job was started last, and since when the crew has started no other's.
     latest: Option<(u128, Instant)>,
 }
 
@@ -65,20 +65,19 @@ impl Lane {
         let offer: Offer = Arc::new(Mutex::new(Some(Box::new(job))));
         let mut crew = Crew::free_for(search).unwrap_or(&CREWS[0]);
         crew.enqueue(search, offer.clone());
-        while offer.lock().is_some() {
+        loop {
             if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut receiver).await {
                 return outcome.ok();
             }
-            if let Some(free) = Crew::free_for(search).filter(|_| crew.holds_up(search) && offer.lock().is_some()) {
+            limits.give_way();
+            if offer.lock().is_none() {
+                return receiver.await.ok();
+            }
+            if let Some(free) = Crew::free_for(search).filter(|_| crew.holds_up(search)) {
                 crew = free;
                 crew.enqueue(search, offer.clone());
             }
         }
-        if let Ok(outcome) = tokio::time::timeout(PATIENCE, &mut receiver).await {
-            return outcome.ok();
-        }
-        limits.give_way();
-        receiver.await.ok()
     }
 }
 
@@ -107,7 +106,8 @@ impl Activity {
     const IDLE: Self = Self { running: 0, latest: None };
 
     fn begin(&mut self, search: u128) {
-        *self = Self { running: self.running + 1, latest: Some((search, Instant::now())) };
+        let unbroken = self.latest.filter(|(latest, _)| *latest == search && self.running > 0);
+        *self = Self { running: self.running + 1, latest: unbroken.or(Some((search, Instant::now()))) };
     }
 }
 
