@@ -94,3 +94,31 @@ fn a_time_as_a_number_is_milliseconds() {
     check(&server, binned, json!([[MIDNIGHT + 1_200_000, 4]]));
     assert!(!plan(&server, binned).contains("ShardScan"));
 }
+
+#[test]
+fn numbers_that_become_one_double_are_one_value() {
+    let server = Server::start();
+    server.bulk("near", [(1, 0), (2, 1), (3, 2)].map(|(id, step)| json!({"id": id, "n": (1_i64 << 60) + step})));
+    check(&server, "SELECT count(DISTINCT CAST(n AS DOUBLE)) FROM near", json!([[1]]));
+    check(&server, "SELECT id FROM near GROUP BY id ORDER BY max(CAST(n AS DOUBLE)) DESC, id LIMIT 1", json!([[1]]));
+}
+
+#[test]
+fn each_of_several_values_counts_in_its_own_quotient() {
+    let server = Server::start();
+    server.bulk("several", [json!({"n": [-4, -1, 4]}), json!({"n": [2, 7]})]);
+    let answer = server.post("/_sql", &json!({"query": "SELECT n / 3, count(*) FROM several GROUP BY 1 ORDER BY 1"}));
+    assert_eq!(answer["rows"], json!([[-1, 1], [0, 2], [1, 1], [2, 1]]));
+}
+
+#[test]
+fn a_limit_of_zero_gives_no_groups() {
+    let server = extremes();
+    check(&server, "SELECT id, count(*) FROM edge GROUP BY 1 ORDER BY 1 LIMIT 0", json!([]));
+    check(&server, "SELECT DISTINCT id FROM edge ORDER BY 1 LIMIT 0", json!([]));
+    check(
+        &server,
+        "SELECT count(*) FROM edge WHERE id IN (SELECT id FROM edge GROUP BY 1 ORDER BY 1 LIMIT 0)",
+        json!([[0]]),
+    );
+}

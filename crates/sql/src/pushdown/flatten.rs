@@ -63,6 +63,9 @@ impl<'a> Flattener<'a> {
                     Branch::Single(_, value) => constant(value),
                     Branch::Many { scale, .. } => scale.apply(key_of(bucket)),
                 };
+                if matches!(branch, Branch::Many { scale, .. } if key.is_some_and(|key| scale.is_stray(key))) {
+                    continue;
+                }
                 self.is_doubtful |= key.is_none();
                 self.path[place] = key.unwrap_or(Datum::Null);
                 self.add(later, top, bucket.doc_count, Siblings::inside(bucket));

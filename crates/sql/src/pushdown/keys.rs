@@ -55,9 +55,9 @@ pub enum Branch {
 pub enum Scale {
     Same,
     Floor(f64),
-    /// The division of whole numbers, after an addition.
+    /// The division of whole numbers, on one side of zero.
     Quotient {
-        add: i128,
+        is_negative: bool,
         divisor: i128,
     },
     /// The same by a histogram of doubles, which agrees unless they are negative or huge.
@@ -197,13 +197,13 @@ impl Key {
         let width =
             Some(width as i64).filter(|_| column.kind == Kind::Int && divisor.data_type() == DataType::Int64)?;
         let range = |bounds: Value| json!({"range": {&column.field: bounds}});
-        let side = |bounds: Value, offset: i64| Branch::Many {
+        let side = |bounds: Value, is_negative: bool| Branch::Many {
             gate: Some(range(bounds)),
-            aggregation: date_histogram(column, fixed_interval(width, offset)),
-            scale: Scale::Quotient { add: (offset * (width - 1)).into(), divisor: width.into() },
+            aggregation: date_histogram(column, fixed_interval(width, is_negative.into())),
+            scale: Scale::Quotient { is_negative, divisor: width.into() },
         };
         let zero = Branch::Single(json!({"filter": range(json!({"gt": -width, "lt": width}))}), 0i64.into());
-        let branches = vec![side(json!({"gte": width}), 0), side(json!({"lte": -width}), 1), zero];
+        let branches = vec![side(json!({"gte": width}), false), side(json!({"lte": -width}), true), zero];
         let quick_branch = Some(many(histogram, Scale::PlainQuotient(width.into())));
         Some(Self { quick_branch, ..Self::new(data_type, branches, Some(column)) })
     }
@@ -281,12 +281,23 @@ fn date_histogram(column: &TableColumn, mut options: Value) -> Value {
 }
 
 impl Scale {
+    /// Whether `value` belongs to another branch. A gate lets in documents, and so all of their values.
+    pub fn is_stray(&self, value: Datum) -> bool {
+        match (self, value.whole()) {
+            (Self::Quotient { is_negative: true, .. }, Some(quotient)) => quotient >= 0,
+            (Self::Quotient { is_negative: false, .. }, Some(quotient)) => quotient <= 0,
+            _ => false,
+        }
+    }
+
     /// `None` if the bucket may hold several values of the expression.
     pub fn apply<'a>(&'a self, key: Datum<'a>) -> Option<Datum<'a>> {
         match self {
             Self::Same => Some(key),
             Self::Floor(width) => key.float().map(|edge| Datum::Float((edge / width).round())),
-            Self::Quotient { add, divisor } => key.whole().map(|edge| Datum::Int((edge + add) / divisor)),
+            Self::Quotient { is_negative, divisor } => {
+                key.whole().map(|edge| Datum::Int((edge + i128::from(*is_negative) * (divisor - 1)) / divisor))
+            }
             Self::PlainQuotient(divisor) => key
                 .whole()
                 .filter(|edge| (0..MAX_EXACT - divisor).contains(edge))

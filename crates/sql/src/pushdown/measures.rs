@@ -2,7 +2,7 @@
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::expr::AggregateFunction;
-use datafusion::logical_expr::{Case, Expr};
+use datafusion::logical_expr::{Case, Expr, ExprSchemable};
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 use shardfold_agg_core::search::{Body, Json, OutputBucket};
@@ -212,6 +212,10 @@ impl<'a> Wanted<'a> {
         let takes_any_kind = matches!(statistic, Statistic::Count | Statistic::Distinct { .. });
         let column = stored(table, argument)
             .filter(|column| takes_any_kind || column.kind.is_number() || column.kind == Kind::Time)?;
-        Some(Self { gate, field: &column.field, statistic })
+        // Large whole numbers may become the same double, which shards would tell apart.
+        let is_rounded = !matches!(column.kind, Kind::Single | Kind::Double)
+            && argument.get_type(&table.schema).is_ok_and(|cast_to| cast_to.is_floating());
+        let compares = matches!(statistic, Statistic::Distinct { .. } | Statistic::Plain("min" | "max"));
+        (!(is_rounded && compares)).then_some(Self { gate, field: &column.field, statistic })
     }
 }
