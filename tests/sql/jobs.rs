@@ -98,3 +98,18 @@ fn schedules_are_checked_and_follow_their_zone() {
         assert_refused(&server, "PUT /_sql/jobs/b", job, 400, words);
     }
 }
+
+#[test]
+fn no_definition_has_a_name_that_clients_would_resolve_as_a_path() {
+    let server = Server::start();
+    let rule = json!({"index": "events", "time_field": "ts", "window": "1m",
+        "metrics": {"n": {"function": "count"}}, "condition": "n > 0"});
+    for (path, body) in [
+        ("/_sql/jobs/..x", json!({"query": "SELECT 1", "schedule": EVERY_SECOND})),
+        ("/_rules/..x", rule),
+        ("/_persisted/..x/hourly", json!({"index": "events", "time_field": "ts", "interval": "1h"})),
+    ] {
+        let answer = server.request("PUT", path, &body.to_string());
+        assert!(answer.status == 400 && answer.text.contains("must not start with"), "{path}: {}", answer.text);
+    }
+}

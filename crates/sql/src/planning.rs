@@ -8,7 +8,7 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::execution::SessionState;
 use datafusion::logical_expr::utils::generate_sort_key;
-use datafusion::logical_expr::{Expr, LogicalPlan, Sort};
+use datafusion::logical_expr::{Expr, FetchType, LogicalPlan, Sort};
 use datafusion::physical_plan::ExecutionPlan;
 
 use crate::dialect::{check_arithmetic, mend_aggregates};
@@ -42,14 +42,16 @@ async fn physical(plan: LogicalPlan, session: &SessionState) -> Fallible<Arc<dyn
     session.query_planner().create_physical_plan(&mend_aggregates(plan)?, session).await
 }
 
-/// Joins must be ordered, and correlated subqueries made into joins, before any condition is moved.
+/// Joins must be ordered, and correlated subqueries made into joins, before any condition is moved. A sort cannot
+/// run under a limit of zero.
 fn suits_brief_rules(plan: &LogicalPlan) -> Fallible<bool> {
-    let joins = |step: &LogicalPlan| match step {
+    let needs_all_rules = |step: &LogicalPlan| match step {
         LogicalPlan::Subquery(subquery) => !subquery.outer_ref_columns.is_empty(),
+        LogicalPlan::Limit(limit) => !matches!(limit.get_fetch_type(), Ok(FetchType::Literal(None | Some(1..)))),
         step => matches!(step, LogicalPlan::Join(_)),
     };
     let groups = |step: &LogicalPlan| matches!(step, LogicalPlan::Aggregate(_) | LogicalPlan::Distinct(_));
-    Ok(has_step(plan, groups)? && !has_step(plan, joins)?)
+    Ok(has_step(plan, groups)? && !has_step(plan, needs_all_rules)?)
 }
 
 /// These run in one partition, and ask nothing of their input but a window's order.

@@ -6,7 +6,6 @@ use datafusion::arrow::temporal_conversions::timestamp_ms_to_datetime;
 use datafusion::execution::{SessionState, SessionStateBuilder, SessionStateDefaults};
 use datafusion::functions_aggregate::first_last::first_value_udaf;
 use datafusion::optimizer::Optimizer;
-use datafusion::optimizer::eliminate_limit::EliminateLimit;
 use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
@@ -56,7 +55,6 @@ impl Sessions {
             .with_optimizer_rules(vec![
                 Arc::new(SimplifyExpressions::new()),
                 Arc::new(ReplaceDistinctWithAggregate::new()),
-                Arc::new(EliminateLimit::new()),
                 Arc::new(PushDownLimit::new()),
                 Arc::new(PushDownFilter::new()),
             ])
