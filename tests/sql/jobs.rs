@@ -110,6 +110,10 @@ fn no_definition_has_a_name_that_clients_would_resolve_as_a_path() {
         ("/_persisted/..x/hourly", json!({"index": "events", "time_field": "ts", "interval": "1h"})),
     ] {
         let answer = server.request("PUT", path, &body.to_string());
-        assert!(answer.status == 400 && answer.text.contains("must not start with"), "{path}: {}", answer.text);
+        assert!(
+            answer.status == 400 && answer.body.to_string().contains("must not start with"),
+            "{path}: {}",
+            answer.body
+        );
     }
 }
