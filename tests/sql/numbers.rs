@@ -122,3 +122,12 @@ fn a_limit_of_zero_gives_no_groups() {
         json!([[0]]),
     );
 }
+
+#[test]
+fn sums_among_very_many_possible_groups_are_not_null() {
+    let server = Server::start();
+    let rows = (0..66_000).map(|row| json!({"a": row % 513, "b": row % 513, "n": (row % 513 > 0).then_some(1)}));
+    server.bulk("wide", rows);
+    let query = "SELECT a, b, sum(n) FROM wide GROUP BY a, b ORDER BY a + b LIMIT 2";
+    assert_eq!(server.post("/_sql", &json!({"query": query}))["rows"], json!([[0, 0, null], [1, 1, 129]]));
+}

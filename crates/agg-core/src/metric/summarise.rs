@@ -53,10 +53,10 @@ pub fn summaries_of<const N: usize>(state: &State) -> Option<&[Summary; N]> {
 fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
     // A count beside each sum spares the parent its own, unless it pushes the cells out of the cache.
     const MAX_COUNTED_SUMS: u64 = 1 << 18;
+    // In a table the count also tells a null sum from zero.
+    let needs_count = scope.buckets <= MAX_COUNTED_SUMS || scope.shard.request.tabular.is_some();
     match parts {
-        Parts::Just(Stat::Sum) if scope.buckets > MAX_COUNTED_SUMS => {
-            Summariser::<V, Sum>::collector(reader, parts, scope)
-        }
+        Parts::Just(Stat::Sum) if !needs_count => Summariser::<V, Sum>::collector(reader, parts, scope),
         Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, (Count, Extremes<V>)>::collector(reader, parts, scope),
         Parts::Just(_) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
         Parts::Stats => Summariser::<V, ((Count, Sum), Extremes<V>)>::collector(reader, parts, scope),
