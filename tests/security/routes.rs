@@ -120,7 +120,8 @@ fn path(pattern: &str) -> String {
 /// Of the whole request, or of its one item.
 fn is_refusal(answer: &Response) -> bool {
     assert!(answer.status != 401 && answer.status < 500, "{answer:?}");
-    answer.status == 403 || answer.body.to_string().contains("security_exception")
+    let describes_errors = answer.body.get("openapi").is_some();
+    answer.status == 403 || (!describes_errors && answer.body.to_string().contains("security_exception"))
 }
 
 fn state(admin: &Client) -> Vec<Value> {
