@@ -47,10 +47,12 @@ export async function open(test, url, options) {
 /** Waits until `read` gives `expected`. @template T @param {() => Promise<T>} read @param {T} expected */
 export async function eventually(read, expected) {
   const deadline = Date.now() + PATIENCE_MILLIS;
-  while (!isDeepStrictEqual(await read(), expected) && Date.now() < deadline) {
+  let found = await read();
+  while (!isDeepStrictEqual(found, expected) && Date.now() < deadline) {
     await new Promise((resolve) => setTimeout(resolve, 50));
+    found = await read();
   }
-  assert.deepEqual(await read(), expected);
+  assert.deepEqual(found, expected);
 }
 
 /** Also checks that nothing makes the page scroll sideways. @param {Page} page @param {string} name */
