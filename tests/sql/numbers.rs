@@ -126,8 +126,10 @@ fn a_limit_of_zero_gives_no_groups() {
 #[test]
 fn sums_among_very_many_possible_groups_are_not_null() {
     let server = Server::start();
-    let rows = (0..66_000).map(|row| json!({"a": row % 513, "b": row % 513, "n": (row % 513 > 0).then_some(1)}));
-    server.bulk("wide", rows);
-    let query = "SELECT a, b, sum(n) FROM wide GROUP BY a, b ORDER BY a + b LIMIT 2";
-    assert_eq!(server.post("/_sql", &json!({"query": query}))["rows"], json!([[0, 0, null], [1, 1, 129]]));
+    let n = |key: i32| (key > 0).then_some(key - 1);
+    let row = |key: i32| json!({"a": key, "b": key, "n": n(key), "x": n(key).map(|n| f64::from(n) / 2.0)});
+    server.bulk("wide", (0..66_000).map(|number| row(number % 513)));
+    let query = "SELECT a, b, sum(n), sum(x) FROM wide GROUP BY a, b ORDER BY a + b LIMIT 3";
+    let rows = &server.post("/_sql", &json!({"query": query}))["rows"];
+    assert_eq!(rows, &json!([[0, 0, null, null], [1, 1, 0, 0.0], [2, 2, 129, 64.5]]));
 }

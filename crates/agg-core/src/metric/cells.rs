@@ -47,6 +47,10 @@ pub struct Count(u64);
 #[derive(Debug, Clone, Copy, Default)]
 pub struct WholeSum<T>(T);
 
+/// Like `WholeSum<i64>`, and in no more room it knows whether it has a value. It reports that as a count of one.
+#[derive(Debug, Clone, Copy)]
+pub struct NullableSum(i64);
+
 #[derive(Debug, Clone, Copy)]
 pub struct Extremes<V> {
     min: V,
@@ -184,6 +188,38 @@ impl Cell<i64> for WholeSum<i64> {
     #[inline(always)]
     fn peek(&self, stat: Stat) -> Option<f64> {
         (stat == Stat::Sum).then_some(self.0 as f64)
+    }
+}
+
+impl NullableSum {
+    /// The bounds that rule out an overflow rule out this sum too.
+    const NULL: i64 = i64::MIN;
+
+    #[inline(always)]
+    fn or_zero(self) -> i64 {
+        std::hint::select_unpredictable(self.0 == Self::NULL, 0, self.0)
+    }
+}
+
+impl Default for NullableSum {
+    fn default() -> Self {
+        Self(Self::NULL)
+    }
+}
+
+impl Cell<i64> for NullableSum {
+    #[inline(always)]
+    fn add(&mut self, value: i64) {
+        self.0 = self.or_zero() + value;
+    }
+
+    fn write(&self, summary: &mut Summary) {
+        (summary.count, summary.whole_sum) = ((self.0 != Self::NULL).into(), self.or_zero().into());
+    }
+
+    #[inline(always)]
+    fn peek(&self, stat: Stat) -> Option<f64> {
+        (stat == Stat::Sum).then_some(self.or_zero() as f64)
     }
 }
 

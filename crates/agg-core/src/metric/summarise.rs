@@ -3,7 +3,7 @@
 use shardfold_model::Result;
 use shardfold_model::value::load_unsigned;
 
-use super::cells::{Cell, Count, Extremes, Scalar, Spread, Stat, WholeSquares, WholeSum};
+use super::cells::{Cell, Count, Extremes, NullableSum, Scalar, Spread, Stat, WholeSquares, WholeSum};
 use crate::engine::{Block, BucketIds, Collector, Ids, Lanes, Metric, Scope};
 use crate::limits::Reservation;
 use crate::sketch::{FloatSum, Summary};
@@ -31,6 +31,9 @@ pub fn collector(source: &ValueSource, parts: Parts, scope: &Scope) -> Result<Bo
         _ if matches!(parts, Parts::ExtendedStats) && sum_fits(2) => {
             Summariser::<i64, ((Count, WholeSum<i64>), (Extremes<i64>, WholeSquares))>::collector(reader, parts, scope)
         }
+        _ if has_too_many_to_count(parts, scope) && has_null_sums(scope) && sum_fits(1) => {
+            Summariser::<i64, NullableSum>::collector(reader, parts, scope)
+        }
         _ if sum_fits(1) => with_sum::<i64, WholeSum<i64>>(reader, parts, scope),
         _ => with_sum::<i64, WholeSum<i128>>(reader, parts, scope),
     })
@@ -51,17 +54,24 @@ pub fn summaries_of<const N: usize>(state: &State) -> Option<&[Summary; N]> {
 }
 
 fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
-    // A count beside each sum spares the parent its own, unless it pushes the cells out of the cache.
-    const MAX_COUNTED_SUMS: u64 = 1 << 18;
-    // In a table the count also tells a null sum from zero.
-    let needs_count = scope.buckets <= MAX_COUNTED_SUMS || scope.shard.request.tabular.is_some();
     match parts {
-        Parts::Just(Stat::Sum) if !needs_count => Summariser::<V, Sum>::collector(reader, parts, scope),
+        _ if has_too_many_to_count(parts, scope) && !has_null_sums(scope) => Summariser::<V, Sum>::collector(reader, parts, scope),
         Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, (Count, Extremes<V>)>::collector(reader, parts, scope),
         Parts::Just(_) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
         Parts::Stats => Summariser::<V, ((Count, Sum), Extremes<V>)>::collector(reader, parts, scope),
         Parts::ExtendedStats => Summariser::<V, ((Count, Sum), (Extremes<V>, Spread))>::collector(reader, parts, scope),
     }
+}
+
+/// A count beside each sum spares the parent its own, unless it pushes the cells out of the cache.
+fn has_too_many_to_count(parts: Parts, scope: &Scope) -> bool {
+    const MAX_COUNTED_SUMS: u64 = 1 << 18;
+    matches!(parts, Parts::Just(Stat::Sum)) && scope.buckets > MAX_COUNTED_SUMS
+}
+
+/// In a table, a sum whose count is zero shows as null.
+fn has_null_sums(scope: &Scope) -> bool {
+    scope.shard.request.tabular.is_some()
 }
 
 trait Readable: Scalar {
