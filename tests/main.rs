@@ -10,7 +10,10 @@ mod demo;
 mod durability;
 mod exactness;
 mod faults;
+#[cfg(feature = "sql")]
+mod formats;
 mod import;
+mod integrity;
 mod lifecycle;
 mod loadtest;
 mod local_cluster;

@@ -3,13 +3,11 @@
 use std::fs;
 use std::io::{Read, Write};
 use std::net::TcpStream;
-use std::path::Path;
-use std::process::Command;
 
-use serde_json::{Value, json};
+use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Process, Server, assert_matches, shardfold};
+use crate::support::{Process, Server, assert_matches, edit_metadata, refusal, serve, shardfold};
 
 #[test]
 fn flags_override_variables_which_override_the_file() {
@@ -117,15 +115,6 @@ fn an_interrupted_deletion_finishes_at_the_next_start() {
 }
 
 #[test]
-fn metadata_of_another_format_is_refused() {
-    let mut server = Server::start();
-    server.kill();
-    edit_metadata(server.data(), |file| file["format"] = json!(99));
-
-    assert!(refusal(&mut serve(server.data())).contains("its format is 99"));
-}
-
-#[test]
 fn a_lost_shard_turns_its_index_red_and_spares_the_others() {
     let mut server = Server::start();
     server.put("/lost/_doc/1", &json!({}));
@@ -154,25 +143,4 @@ fn a_definition_too_deep_to_read_back_is_refused() {
     assert_eq!(answer.status, 400, "{}", answer.body);
     server.restart();
     assert_eq!(server.get("/_component_template"), json!({"component_templates": []}));
-}
-
-/// Further flags override these variables.
-fn serve(data: &Path) -> Command {
-    let mut command = shardfold();
-    command.arg("serve").env("SHARDFOLD_DATA", data);
-    command.env("SHARDFOLD_HTTP", "127.0.0.1:0").env("SHARDFOLD_GRPC", "127.0.0.1:0");
-    command
-}
-
-fn refusal(command: &mut Command) -> String {
-    let output = command.output().unwrap();
-    assert!(!output.status.success());
-    String::from_utf8(output.stderr).unwrap()
-}
-
-fn edit_metadata(data: &Path, edit: impl FnOnce(&mut Value)) {
-    let path = data.join("metadata.json");
-    let mut file = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    edit(&mut file);
-    fs::write(path, file.to_string()).unwrap();
 }

@@ -103,6 +103,10 @@ fn a_copy_equals_its_source_and_a_second_run_catches_up() {
     let run = copy(source.url(), target.url(), &["--restart"]);
     assert!(!run.succeeded && run.stderr.contains("not from this source"), "{run:?}");
     assert_eq!(contents(&target, "new"), before);
+
+    target.put("/new/_mapping", &json!({"_meta": {"shardfold_import": {"format": 99}}}));
+    let run = copy(source.url(), target.url(), &[]);
+    assert!(!run.succeeded && run.stderr.contains("has format version 99"), "{run:?}");
 }
 
 #[test]

@@ -1,11 +1,11 @@
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::{fs, thread};
 
-use serde_json::{Value, json};
+use serde_json::json;
 use shardfold_cluster::{Deletion, Metadata, Motive};
 
 use super::{exists, persist_events, persisted_count, wait_until_deleted};
-use crate::support::{Client, Cluster, Server, StopOnDrop, assert_matches, wait_until};
+use crate::support::{Client, Cluster, Server, StopOnDrop, assert_matches, edit_metadata, wait_until};
 
 #[test]
 fn a_write_during_a_deletion_is_either_persisted_or_refused() {
@@ -98,13 +98,12 @@ fn a_single_node_finishes_a_deletion_after_a_crash() {
     server.kill();
 
     // What the first step of a deletion leaves.
-    let path = server.data().join("metadata.json");
-    let mut file: Value = serde_json::from_slice(&fs::read(&path).unwrap()).unwrap();
-    let mut metadata: Metadata = serde_json::from_value(file["content"].take()).unwrap();
-    let deletion = Deletion::new(&[metadata.indices["events"].clone()], Motive::Request { force: false });
-    metadata.begin_deletion(&deletion).unwrap();
-    file["content"] = json!(metadata);
-    fs::write(&path, file.to_string()).unwrap();
+    edit_metadata(server.data(), |file| {
+        let mut metadata: Metadata = serde_json::from_value(file["content"].take()).unwrap();
+        let deletion = Deletion::new(&[metadata.indices["events"].clone()], Motive::Request { force: false });
+        metadata.begin_deletion(&deletion).unwrap();
+        file["content"] = json!(metadata);
+    });
 
     server.restart();
     wait_until_deleted(&server, "events");

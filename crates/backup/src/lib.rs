@@ -25,7 +25,7 @@ pub use create::SnapshotRequest;
 pub use location::{Permits, Registration};
 pub use mover::LocalMover;
 use mover::{CONCURRENT_SHARDS, Mover, RemoteMover};
-pub use repository::Freed;
+pub use repository::{Freed, check_repository};
 pub use restore::{RestoreRecord, RestoreRequest, Restored};
 pub use snapshots::Wanted;
 pub use summary::{IndexSummary, ShardStage, ShardSummary, SnapshotState, Summary, Volume};

@@ -86,6 +86,12 @@ impl Registration {
         Ok(Self { name: name.to_owned(), readonly, location, settings: given.clone() })
     }
 
+    /// For reading a folder that nobody has registered.
+    pub(crate) fn of_folder(folder: &Path) -> Self {
+        let name = folder.display().to_string();
+        Self { name, readonly: true, location: Location::Folder(folder.into()), settings: Value::Null }
+    }
+
     pub fn type_name(&self) -> &'static str {
         if matches!(self.location, Location::Folder(_)) { "fs" } else { "s3" }
     }

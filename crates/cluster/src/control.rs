@@ -30,6 +30,7 @@ pub struct ControlPlane {
     pub scheduler: Scheduler,
     controller: AbortOnDropHandle<()>,
     _reserve_keeper: AbortOnDropHandle<()>,
+    _file_keeper: AbortOnDropHandle<()>,
     etcd: Option<(Session, SavedCopy, AbortOnDropHandle<()>)>,
 }
 
@@ -49,7 +50,8 @@ impl ControlPlane {
         let saved = directory.saved.take().unwrap_or_else(Metadata::founded);
         let metadata =
             MetadataStore::new(Arc::new(MetadataFile::new(directory.metadata_path(), saved, reserve.clone())));
-        Self::start(Member::new(directory.node().clone(), profile), metadata, reserve, None).await
+        let path = Arc::new(directory.metadata_path().into());
+        Self::start(directory, path, profile, metadata, reserve, None).await
     }
 
     /// Joins the cluster in etcd, or founds it with whatever the directory holds. `check` may refuse the cluster
@@ -75,8 +77,7 @@ impl ControlPlane {
         directory.bind(&cluster)?;
 
         let copy = SavedCopy { metadata: metadata.clone(), path: Arc::new(directory.metadata_path().into()) };
-        let mut control =
-            Self::start(Member::new(directory.node().clone(), profile), metadata, reserve, Some(standing)).await?;
+        let mut control = Self::start(directory, copy.path.clone(), profile, metadata, reserve, Some(standing)).await?;
         control.etcd = Some((session, copy.clone(), AbortOnDropHandle::new(tokio::spawn(copy.keep_fresh()))));
         Ok(control)
     }
@@ -98,11 +99,14 @@ impl ControlPlane {
     }
 
     async fn start(
-        mut own: Member,
+        directory: Directory,
+        metadata_path: Arc<parking_lot::Mutex<PathBuf>>,
+        profile: Profile,
         metadata: MetadataStore,
         reserve: Arc<DiskReserve>,
         standing: Option<Arc<Standing>>,
     ) -> Result<Self> {
+        let mut own = Member::new(directory.node().clone(), profile);
         own.ordinal = metadata.snapshot().members.get(&own.id).map_or(0, |was| was.ordinal);
         let mut membership =
             Membership { own: Arc::new(own), metadata: metadata.clone(), reserve: reserve.clone(), standing };
@@ -116,12 +120,14 @@ impl ControlPlane {
         membership.own = metadata.update(admit).await?;
         let controller = AbortOnDropHandle::new(tokio::spawn(controller::run(membership.clone())));
         let _reserve_keeper = AbortOnDropHandle::new(tokio::spawn(reserve.keep(metadata.clone())));
+        let _file_keeper = AbortOnDropHandle::new(tokio::spawn(directory.keep_sound(metadata.clone(), metadata_path)));
         Ok(Self {
             metadata,
             scheduler: Scheduler::start(membership.clone()),
             membership,
             controller,
             _reserve_keeper,
+            _file_keeper,
             etcd: None,
         })
     }

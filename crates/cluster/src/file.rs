@@ -8,18 +8,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use shardfold_model::{Error, ErrorKind, Result};
 use tokio::sync::watch;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::store::Backend;
-use crate::{DiskReserve, Metadata};
+use crate::{DiskReserve, Metadata, note_damage};
 
 pub(crate) const METADATA_FILE: &str = "metadata.json";
 
-const FORMAT: u32 = 2;
+/// The version of all that is kept as JSON: the metadata and its definitions, in a file or in etcd, a node's identity,
+/// and the documents of system indices, which no node reads without the metadata.
+pub const METADATA_FORMAT: u32 = 3;
 
 pub(crate) struct MetadataFile {
     path: PathBuf,
@@ -28,9 +31,18 @@ pub(crate) struct MetadataFile {
 }
 
 #[derive(Serialize, Deserialize)]
-struct Envelope<C> {
+struct Envelope<'a> {
     format: u32,
-    content: C,
+    /// XXH3-64 of the content's text, in hexadecimal.
+    checksum: String,
+    #[serde(borrow)]
+    content: &'a RawValue,
+}
+
+/// What any format has.
+#[derive(Deserialize)]
+struct Versioned {
+    format: u32,
 }
 
 impl MetadataFile {
@@ -72,10 +84,21 @@ pub(crate) fn read<C: DeserializeOwned>(path: &Path) -> Result<Option<C>> {
     match fs::read(path) {
         Ok(bytes) => decode(&bytes)
             .map(Some)
-            .map_err(|error| Error::new(ErrorKind::Corrupt, format!("cannot read {}: {error}", path.display()))),
+            .map_err(|error| Error { reason: format!("cannot read [{}]: {error}", path.display()), ..error }),
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(error) => Err(error.into()),
+        Err(error) => Err(Error::new(ErrorKind::Storage, format!("cannot read [{}]: {error}", path.display()))),
     }
+}
+
+pub(crate) fn read_existing<C: DeserializeOwned>(path: &Path) -> Result<C> {
+    read(path)?.ok_or_else(|| Error::new(ErrorKind::Corrupt, format!("[{}] is missing", path.display())))
+}
+
+/// Writes the file again if it cannot be read.
+pub(crate) fn mend(path: &Path, content: &impl Serialize) -> Result<()> {
+    let Err(damage) = read_existing::<IgnoredAny>(path) else { return Ok(()) };
+    note_damage(&damage);
+    replace(path, content).inspect(|()| tracing::info!(file = %path.display(), "wrote a file again, and lost nothing"))
 }
 
 pub(crate) fn replace(path: &Path, content: &impl Serialize) -> Result<()> {
@@ -89,9 +112,10 @@ pub(crate) fn replace(path: &Path, content: &impl Serialize) -> Result<()> {
     Ok(File::open(path.with_file_name("."))?.sync_all()?)
 }
 
-/// JSON with a format version.
+/// JSON with a format version and a checksum.
 pub(crate) fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
-    let bytes = serde_json::to_vec(&Envelope { format: FORMAT, content })?;
+    let content = &*serde_json::value::to_raw_value(content)?;
+    let bytes = serde_json::to_vec(&Envelope { format: METADATA_FORMAT, checksum: checksum_of(content), content })?;
     // JSON from a request lies deeper here than it did there, and could pass the parser's limit when it is read back.
     match serde_json::from_slice::<serde_json::Value>(&bytes) {
         Ok(_) => Ok(bytes),
@@ -100,9 +124,20 @@ pub(crate) fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
 }
 
 pub(crate) fn decode<C: DeserializeOwned>(bytes: &[u8]) -> Result<C> {
-    let Envelope::<Option<&RawValue>> { format, content } = serde_json::from_slice(bytes)?;
-    match content {
-        Some(content) if format == FORMAT => Ok(serde_json::from_str(content.get())?),
-        _ => Err(Error::illegal_argument(format!("its format is {format}, and this build reads {FORMAT}"))),
+    let damaged = |why: &dyn std::fmt::Display| Error::new(ErrorKind::Corrupt, format!("it is damaged: {why}"));
+    let Versioned { format } = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+    if format != METADATA_FORMAT {
+        return Err(Error::illegal_argument(format!(
+            "it has format version {format}, and this build reads version {METADATA_FORMAT}; run the build that wrote it"
+        )));
     }
+    let Envelope { checksum, content, .. } = serde_json::from_slice(bytes).map_err(|error| damaged(&error))?;
+    if checksum != checksum_of(content) {
+        return Err(damaged(&"its checksum does not match"));
+    }
+    Ok(serde_json::from_str(content.get())?)
+}
+
+fn checksum_of(content: &RawValue) -> String {
+    format!("{:016x}", xxh3_64(content.get().as_bytes()))
 }

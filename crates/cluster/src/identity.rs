@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use shardfold_model::{Error, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::file::{self, METADATA_FILE};
-use crate::{Metadata, NodeId};
+use crate::{Metadata, MetadataStore, NodeId, ScrubSchedule, note_damage};
 
 const IDENTITY_FILE: &str = "node.json";
 /// More than can have begun since a copy of the metadata was saved. An epoch used twice would make two histories look alike.
@@ -27,24 +28,80 @@ struct Identity {
     cluster: Option<String>,
 }
 
+/// What a data directory holds beside its shards.
+pub struct SavedNode {
+    pub id: Result<NodeId>,
+    pub metadata: Result<Metadata>,
+}
+
+impl SavedNode {
+    /// `None` if no node has used the directory. Changes nothing.
+    pub fn read(directory: &Path) -> Option<Self> {
+        let [identity, metadata] = [IDENTITY_FILE, METADATA_FILE].map(|name| directory.join(name));
+        (identity.exists() || metadata.exists()).then(|| Self {
+            id: file::read_existing(&identity).map(|identity: Identity| identity.node),
+            metadata: file::read_existing(&metadata),
+        })
+    }
+}
+
 impl Directory {
-    /// Gives a directory without one a new identity.
+    /// Gives a directory without one a new identity, and replaces a damaged file whose content is known elsewhere.
     pub fn open(path: &Path) -> Result<Self> {
-        let saved = file::read::<Metadata>(&path.join(METADATA_FILE))?;
-        let identity = match file::read(&path.join(IDENTITY_FILE))? {
-            Some(identity) => identity,
-            None if saved.is_some() => {
+        let identity_path = path.join(IDENTITY_FILE);
+        let is_damage = |error: &Error| error.kind == ErrorKind::Corrupt;
+        let advise = |error: Error, advice: &str| match is_damage(&error) {
+            true => Error { reason: format!("{error}; {advice}"), ..error },
+            false => error,
+        };
+        let identity = file::read::<Identity>(&identity_path);
+        let saved = match file::read::<Metadata>(&path.join(METADATA_FILE)) {
+            // etcd has the original.
+            Err(error) if is_damage(&error) && matches!(identity, Ok(Some(Identity { cluster: Some(_), .. }))) => {
+                note_damage(&error);
+                None
+            }
+            saved => saved.map_err(|error| advise(error, "start on an empty directory, and restore a backup"))?,
+        };
+        let identity = match identity {
+            Ok(Some(identity)) => identity,
+            Ok(None) if saved.is_some() => {
                 return Err(refusal(format!(
                     "it has {METADATA_FILE} but no {IDENTITY_FILE}; put that back, or empty it"
                 )));
             }
-            None => {
+            Ok(None) => {
                 let identity = Identity { node: NodeId::random(), cluster: None };
-                file::replace(&path.join(IDENTITY_FILE), &identity)?;
+                file::replace(&identity_path, &identity)?;
+                identity
+            }
+            Err(error) => {
+                // A single node is the only member in its metadata.
+                let single = saved.as_ref().filter(|saved| is_damage(&error) && !saved.is_clustered());
+                let Some(node) = single.and_then(|saved| saved.members.keys().next()) else {
+                    return Err(advise(error, "start on an empty directory, which replicas or a backup can fill"));
+                };
+                let identity = Identity { node: node.clone(), cluster: None };
+                file::mend(&identity_path, &identity)?;
                 identity
             }
         };
         Ok(Self { path: path.to_owned(), identity, saved })
+    }
+
+    /// Checks both files on the schedule of the scrub, since damage would otherwise show only when they are needed.
+    /// Whoever saves the metadata other than by a commit holds `metadata_path`.
+    pub async fn keep_sound(self, metadata: MetadataStore, metadata_path: Arc<Mutex<PathBuf>>) {
+        let Self { path, identity, .. } = self;
+        let (mut schedule, identity) = (ScrubSchedule::new(metadata.watch()), Arc::new(identity));
+        while schedule.wait().await {
+            let (identity_path, identity) = (path.join(IDENTITY_FILE), identity.clone());
+            let (metadata_path, latest) = (metadata_path.clone(), metadata.begin().await);
+            let mend = move || file::mend(&identity_path, &identity).and(file::mend(&metadata_path.lock(), &*latest));
+            if let Ok(Err(error)) = tokio::task::spawn_blocking(mend).await {
+                tracing::error!(%error, "cannot replace a damaged file");
+            }
+        }
     }
 
     pub fn node(&self) -> &NodeId {

@@ -93,6 +93,11 @@ pub enum Error {
          name a new or an empty index"
     )]
     TargetInUse,
+    #[error(
+        "the target's record of an earlier import has format version {found}, and this build reads version {known}; \
+         run the build that wrote it"
+    )]
+    CheckpointFormat { found: u64, known: u64 },
     #[error("{0}; run the same command again to resume")]
     Resumable(Box<Error>),
     #[error("loading was cancelled")]

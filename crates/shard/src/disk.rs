@@ -21,8 +21,19 @@ pub fn storage_error(error: impl Display) -> Error {
 }
 
 pub(crate) fn corrupt(path: &Path, problem: impl Display) -> Error {
-    let reason = format!("[{}] is damaged: {problem}; restore it from a backup, or delete its index", path.display());
-    Error::new(ErrorKind::Corrupt, reason)
+    let advice = "if no replica takes its place, restore its index from a backup, or delete it";
+    Error::new(ErrorKind::Corrupt, format!("[{}] is damaged: {problem}; {advice}", path.display()))
+}
+
+/// For a file that must exist. Running out of memory or of file handles is no damage.
+pub(crate) fn unreadable(path: &Path, error: io::Error) -> Error {
+    const EIO: i32 = 5;
+    match error.kind() {
+        io::ErrorKind::NotFound => corrupt(path, "it is missing"),
+        io::ErrorKind::UnexpectedEof => corrupt(path, "it is too short"),
+        _ if error.raw_os_error() == Some(EIO) => corrupt(path, error),
+        _ => storage_error(format!("cannot read [{}]: {error}", path.display())),
+    }
 }
 
 impl Format {

@@ -1,5 +1,6 @@
 //! Shard copies: the log, the segments, replication, and searches over them.
 
+mod check;
 mod cluster;
 mod copy;
 mod disk;
@@ -12,6 +13,7 @@ pub mod snapshot;
 mod workers;
 mod write;
 
+pub use check::{Findings, check_data};
 pub use cluster::{Cluster, OwnCluster};
 pub use disk::storage_error;
 pub use node::{LocalNode, NodeOptions};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use shardfold_model::{Error, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::StoredDocument;
 
 use crate::segment::{IdHash, Segment};
@@ -29,6 +29,16 @@ impl Snapshot {
     pub fn document(&self, segment: u32, doc: u32) -> Result<StoredDocument> {
         let view = self.segments.get(segment as usize).filter(|view| doc < view.segment.max_doc());
         view.ok_or_else(|| Error::internal(format!("segment {segment} has no document {doc}")))?.segment.document(doc)
+    }
+
+    /// What a read or a check has found in one of its segments.
+    pub(crate) fn damage(&self) -> Option<&Error> {
+        self.segments.iter().find_map(|view| view.segment.damage())
+    }
+
+    /// tantivy reports damage as just another failure to read.
+    pub(crate) fn explain(&self, error: Error) -> Error {
+        self.damage().filter(|_| error.kind == ErrorKind::Storage).cloned().unwrap_or(error)
     }
 
     /// The segment and the document of the live top-level document `id`.

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod certs;
+mod check;
 mod client;
 mod demo;
 mod import;
@@ -43,6 +44,8 @@ enum Command {
     /// Run an SQL query and print a table, or open a prompt
     #[cfg(feature = "sql")]
     Sql(sql::SqlArgs),
+    /// Name the damaged files in a data directory or a backup repository; exits with 3 if there are any
+    Check(check::CheckArgs),
     /// Make a certificate authority, and certificates for nodes
     Certs(certs::CertsArgs),
     /// Measure a running server under generated load
@@ -69,6 +72,7 @@ fn run(command: Command) -> Result<ExitCode> {
         Command::Import(args) => import::run(args),
         #[cfg(feature = "sql")]
         Command::Sql(args) => sql::run(args),
+        Command::Check(args) => check::run(args),
         Command::Certs(args) => certs::run(args),
         Command::Loadtest(command) => loadtest::run(command),
         Command::Completions { shell } => print_completions(shell),

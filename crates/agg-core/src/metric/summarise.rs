@@ -55,7 +55,9 @@ pub fn summaries_of<const N: usize>(state: &State) -> Option<&[Summary; N]> {
 
 fn with_sum<V: Readable, Sum: Cell<V>>(reader: Reader, parts: Parts, scope: &Scope) -> Box<dyn Collector> {
     match parts {
-        _ if has_too_many_to_count(parts, scope) && !has_null_sums(scope) => Summariser::<V, Sum>::collector(reader, parts, scope),
+        _ if has_too_many_to_count(parts, scope) && !has_null_sums(scope) => {
+            Summariser::<V, Sum>::collector(reader, parts, scope)
+        }
         Parts::Just(Stat::Min | Stat::Max) => Summariser::<V, (Count, Extremes<V>)>::collector(reader, parts, scope),
         Parts::Just(_) => Summariser::<V, (Count, Sum)>::collector(reader, parts, scope),
         Parts::Stats => Summariser::<V, ((Count, Sum), Extremes<V>)>::collector(reader, parts, scope),

@@ -73,9 +73,12 @@ impl Piece {
         let damaged = |why: &dyn std::fmt::Display| {
             Error::new(ErrorKind::Corrupt, format!("a stored state is unreadable: {why}"))
         };
-        let [FORMAT, frame @ ..] = bytes else {
-            return Err(damaged(&format_args!("this build reads only format {FORMAT}; upgrade shardfold")));
-        };
+        let (&format, frame) = bytes.split_first().ok_or_else(|| damaged(&"it is empty"))?;
+        if format != FORMAT {
+            return Err(damaged(&format_args!(
+                "it has format version {format}, and this build reads version {FORMAT}; run the build that wrote it"
+            )));
+        }
         let len = zstd::zstd_safe::get_frame_content_size(frame).map_err(|error| damaged(&error))?;
         let len = len.and_then(|len| usize::try_from(len).ok()).ok_or_else(|| damaged(&"it has no length"))?;
         // The states take a few times the room of their bytes.
@@ -104,5 +107,20 @@ fn forget_lists(state: &mut State) {
     if let State::Buckets(buckets) = state {
         buckets.cutoffs = None;
         buckets.entries.iter_mut().flat_map(|bucket| &mut bucket.subs).for_each(forget_lists);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::limits::{Limits, MemoryPool};
+
+    #[test]
+    fn a_newer_format_is_refused() {
+        let mut memory = Limits::new(MemoryPool::new(1 << 20), None).reservation();
+        let mut bytes = Piece::default().encode().unwrap();
+        Piece::decode(&bytes, &mut memory).unwrap();
+        bytes[0] = 99;
+        assert!(Piece::decode(&bytes, &mut memory).unwrap_err().reason.contains("has format version 99"));
     }
 }

@@ -49,17 +49,23 @@ impl Mover for LocalMover {
         repository.catalog().await?.check_running(&snapshot).map_err(|error| {
             Error::new(error.kind, format!("{error}, or the repository's folder is not shared by all nodes"))
         })?;
-        let commit = self.shards.pin(ShardId { index, number: shard }).await?;
+        let shard = ShardId { index, number: shard };
+        let commit = self.shards.pin(shard.clone()).await?;
         let mut segments = Vec::new();
         for file in &commit.files {
             let checksum = hex(file.checksum);
-            let segment = match stored.iter().find(|known| known.checksum == checksum && known.bytes == file.bytes) {
-                Some(known) if repository.holds(known).await? => {
-                    StoredFile { name: file.name.clone(), ..known.clone() }
+            let shared = match stored.iter().find(|known| known.checksum == checksum && known.bytes == file.bytes) {
+                Some(known) => repository.share(known).await?,
+                None => None,
+            };
+            let segment = match shared {
+                Some(shared) => StoredFile { name: file.name.clone(), ..shared },
+                None => {
+                    repository.upload(&snapshot, &file.name, file.bytes, File::open(commit.path(file)).await?).await?
                 }
-                _ => repository.upload(&snapshot, &file.name, file.bytes, File::open(commit.path(file)).await?).await?,
             };
             if segment.checksum != checksum {
+                self.shards.verify(&shard).await?;
                 let reason = format!("[{}] is damaged: its checksum does not match", commit.path(file).display());
                 return Err(Error::new(ErrorKind::Corrupt, reason));
             }

@@ -10,7 +10,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use super::{Repository, SNAPSHOTS};
 use crate::Runner;
 
-const FOLDER: &str = "catalog";
+pub(super) const FOLDER: &str = "catalog";
 
 /// A generation is removed only once this many have followed it. Its writer can thus tell whether the name was free
 /// because it was new.

@@ -4,7 +4,9 @@ use object_store::ObjectStoreExt;
 use object_store::buffered::BufWriter;
 use object_store::path::Path;
 use serde::{Deserialize, Serialize};
-use shardfold_model::Result;
+use shardfold_cluster::note_damage;
+use shardfold_model::date::now_millis;
+use shardfold_model::{ErrorKind, Result};
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use xxhash_rust::xxh3::Xxh3;
 
@@ -19,6 +21,8 @@ const CONCURRENT_PARTS: usize = 2;
 /// S3 takes 10,000.
 const MAX_PARTS: u64 = 9_000;
 const READ_BYTES: u64 = 1 << 20;
+/// A week. Without a check, one damaged file would spoil every later snapshot that shares it.
+const TRUST_MILLIS: i64 = 7 * 24 * 3600 * 1000;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct StoredFile {
@@ -29,6 +33,8 @@ pub(crate) struct StoredFile {
     pub bytes: u64,
     /// XXH3-128, in hexadecimal.
     pub checksum: String,
+    /// When it was stored, or last read back.
+    pub checked_millis: i64,
 }
 
 impl StoredFile {
@@ -52,7 +58,8 @@ impl Repository {
         mut source: impl AsyncRead + Unpin,
     ) -> Result<StoredFile> {
         let object = format!("{snapshot}.{}", new_uuid());
-        let file = StoredFile { name: name.to_owned(), object, bytes, checksum: String::new() };
+        let file =
+            StoredFile { name: name.to_owned(), object, bytes, checksum: String::new(), checked_millis: now_millis() };
         let part_bytes = PART_BYTES.max(bytes / MAX_PARTS) as usize;
         let mut writer = BufWriter::with_capacity(self.store.clone(), file.path(), part_bytes)
             .with_max_concurrency(CONCURRENT_PARTS);
@@ -91,6 +98,20 @@ impl Repository {
             return Err(self.damaged(&path, "its checksum does not match"));
         }
         Ok(target.flush().await?)
+    }
+
+    /// For a new snapshot to share. `None` if the file must be stored again.
+    pub async fn share(&self, file: &StoredFile) -> Result<Option<StoredFile>> {
+        if now_millis().saturating_sub(file.checked_millis) < TRUST_MILLIS {
+            return Ok(self.holds(file).await?.then(|| file.clone()));
+        }
+        match self.download(file, &mut tokio::io::sink()).await {
+            Err(damage) if damage.kind == ErrorKind::Corrupt => {
+                note_damage(&damage);
+                Ok(None)
+            }
+            read => read.map(|()| Some(StoredFile { checked_millis: now_millis(), ..file.clone() })),
+        }
     }
 
     pub async fn holds(&self, file: &StoredFile) -> Result<bool> {

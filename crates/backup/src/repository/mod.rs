@@ -10,6 +10,7 @@
 //! ```
 
 mod catalog;
+mod check;
 mod files;
 mod garbage;
 mod probe;
@@ -30,10 +31,12 @@ use xxhash_rust::xxh3::xxh3_128;
 
 use crate::location::{Permits, Registration, storage_error};
 pub(crate) use catalog::{Catalog, Entry, Stage};
+pub use check::check_repository;
 pub(crate) use files::StoredFile;
 pub use garbage::Freed;
 
-const FORMAT_VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 2;
+const _: () = assert!(shardfold_cluster::METADATA_FORMAT == 3, "snapshots hold metadata, so raise their version too");
 const SNAPSHOTS: &str = "snapshots";
 
 pub(crate) struct Repository {
@@ -140,12 +143,15 @@ impl Repository {
 
 impl Record {
     fn path(self, snapshot: &str) -> Path {
-        let extension = match self {
+        Path::from(SNAPSHOTS).join(format!("{snapshot}.{}", self.extension()))
+    }
+
+    fn extension(self) -> &'static str {
+        match self {
             Self::Progress => "progress",
             Self::Summary => "summary",
             Self::Contents => "contents",
-        };
-        Path::from(SNAPSHOTS).join(format!("{snapshot}.{extension}"))
+        }
     }
 }
 

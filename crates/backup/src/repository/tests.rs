@@ -146,11 +146,21 @@ async fn files_of_others_are_not_garbage() {
 async fn a_record_of_another_format_or_with_a_changed_byte_is_refused() {
     let (repository, sealed) = (repository(), String::from_utf8(seal(&"abc").unwrap()).unwrap());
     for (from, to, complaint) in
-        [("version\":1", "version\":2", "format version 2"), ("\"abc\"", "\"abd\"", "checksum")]
+        [("version\":2", "version\":3", "format version 3"), ("\"abc\"", "\"abd\"", "checksum")]
     {
         repository.store.put(&"record".into(), sealed.replace(from, to).into()).await.unwrap();
         assert!(repository.read::<String>(&"record".into()).await.unwrap_err().reason.contains(complaint));
     }
+}
+
+#[tokio::test]
+async fn a_file_that_was_not_read_for_long_is_shared_only_if_it_is_sound() {
+    let repository = repository();
+    let file = repository.upload(&new_uuid(), "segment", 3, &b"abc"[..]).await.unwrap();
+    let old = StoredFile { checked_millis: 0, ..file.clone() };
+    assert!(repository.share(&old).await.unwrap().unwrap().checked_millis >= file.checked_millis);
+    repository.store.put(&file.path(), "abd".into()).await.unwrap();
+    assert_eq!(repository.share(&old).await.unwrap(), None);
 }
 
 #[tokio::test]

@@ -22,7 +22,9 @@ const AUTO_CREATE: &str = "action.auto_create_index";
 const REQUIRES_NAME: &str = "action.destructive_requires_name";
 const MAX_SET: &str = "correlation.max_aggregation_set_per_group";
 const SLOW_REQUEST: &str = "cluster.search.request.slowlog.threshold.warn";
+const SCRUB_INTERVAL: &str = "cluster.scrub.interval";
 
+const DEFAULT_SCRUB_INTERVAL: Duration = Duration::from_hours(24);
 const DEFAULT_SLOW_REQUEST: Duration = Duration::from_secs(5);
 
 const LIVE: &[(&str, Kind)] = &[
@@ -39,6 +41,7 @@ const LIVE: &[(&str, Kind)] = &[
     (REQUIRES_NAME, Kind::Flag),
     (MAX_SET, POSITIVE),
     (SLOW_REQUEST, Kind::Time),
+    (SCRUB_INTERVAL, Kind::Time),
 ];
 
 /// These tune machinery that we do not have.
@@ -83,6 +86,7 @@ impl ClusterSettings {
         defaults.set(REQUIRES_NAME, unset.destructive_requires_name());
         defaults.set(MAX_SET, unset.max_set_per_group());
         defaults.set(SLOW_REQUEST, format!("{}s", DEFAULT_SLOW_REQUEST.as_secs()));
+        defaults.set(SCRUB_INTERVAL, format!("{}h", DEFAULT_SCRUB_INTERVAL.as_secs() / 3600));
         defaults
     }
 
@@ -117,8 +121,17 @@ impl ClusterSettings {
 
     /// A request that takes this long is logged. `None` logs none.
     pub fn slow_request_time(&self) -> Option<Duration> {
-        match self.text(SLOW_REQUEST) {
-            None => Some(DEFAULT_SLOW_REQUEST),
+        self.time_or_never(SLOW_REQUEST, DEFAULT_SLOW_REQUEST)
+    }
+
+    /// Between the starts of two checks of all of a node's files. `None` makes none.
+    pub fn scrub_interval(&self) -> Option<Duration> {
+        self.time_or_never(SCRUB_INTERVAL, DEFAULT_SCRUB_INTERVAL).map(|interval| interval.max(Duration::from_secs(1)))
+    }
+
+    fn time_or_never(&self, name: &str, default: Duration) -> Option<Duration> {
+        match self.text(name) {
+            None => Some(default),
             Some(never) if never.starts_with('-') => None,
             Some(time) => Some(Duration::from_millis(millis(time).unwrap_or(0))),
         }

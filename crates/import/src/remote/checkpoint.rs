@@ -9,6 +9,7 @@ use serde_json::{Value, json};
 use crate::{Error, Index, Result, Summary};
 
 const KEY: &str = "shardfold_import";
+const FORMAT: u64 = 1;
 /// Each save changes the cluster's metadata.
 const SAVE_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -22,6 +23,7 @@ pub struct Checkpoint<'a> {
 
 #[derive(Serialize, Deserialize)]
 struct Saved {
+    format: u64,
     source: String,
     shards: Vec<Position>,
 }
@@ -36,7 +38,7 @@ pub struct Position {
 
 impl<'a> Checkpoint<'a> {
     pub fn new(target: &'a Index, source: String, shards: usize) -> Self {
-        let saved = Saved { source, shards: vec![Position::default(); shards] };
+        let saved = Saved { format: FORMAT, source, shards: vec![Position::default(); shards] };
         Self { target, meta: Value::Null, saved: saved.into(), last_save: None.into() }
     }
 
@@ -52,6 +54,9 @@ impl<'a> Checkpoint<'a> {
     pub fn adopt(&mut self, mappings: &[Value], restart: bool) -> Result<bool> {
         let [mapping] = mappings else { return Err(Error::TargetInUse) };
         self.meta = mapping["_meta"].clone();
+        if let Some(found) = self.meta[KEY]["format"].as_u64().filter(|&found| found != FORMAT) {
+            return Err(Error::CheckpointFormat { found, known: FORMAT });
+        }
         let own = self.saved.get_mut();
         let earlier = Saved::deserialize(&self.meta[KEY]).ok();
         let earlier =

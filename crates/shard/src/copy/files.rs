@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
+use shardfold_cluster::note_damage;
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{CommitFile, CopyReport, CopyState};
@@ -31,7 +32,7 @@ impl ShardCopy {
     pub fn start_chore(self: &Arc<Self>, hosted: &Arc<Hosted>, chore: Chore) {
         let reserve = self.cluster.disk_reserve();
         reserve.make_room(&hosted.shard.definition());
-        if chore == Chore::Merge && reserve.is_given_up() {
+        if chore == Chore::Merge && (reserve.is_given_up() || hosted.shard.damage().is_some()) {
             return;
         }
         let (this, failing) = (self.clone(), hosted.clone());
@@ -42,7 +43,9 @@ impl ShardCopy {
     pub fn report(&self) -> Option<CopyReport> {
         let (place, hosted) =
             (self.place().ok().filter(|place| place.assignment(self.node()).is_some())?, self.hosted());
+        let damage = hosted.as_ref().and_then(|hosted| hosted.shard.damage());
         let state = match &*self.held.read() {
+            Held::Open(_) if damage.is_some() => CopyState::Failed(damage?.reason.clone()),
             Held::Open(open) if place.in_sync.contains(self.node()) && !open.shard.is_in_doubt() => CopyState::Started,
             Held::Open(_) | Held::Closed => CopyState::Starting,
             Held::Failed { error, .. } | Held::Retired(error) => CopyState::Failed(error.reason.clone()),
@@ -74,6 +77,7 @@ impl ShardCopy {
                 _ => {}
             }
             let opened = Shard::open(this.folder.clone(), definition).map(|shard| this.host(shard));
+            opened.as_ref().err().filter(|error| error.kind == ErrorKind::Corrupt).into_iter().for_each(note_damage);
             if is_expected { opened.inspect_err(|error| this.fail(error)) } else { opened }
         });
         opened.await.map_err(|error| match is_clustered && error.kind != ErrorKind::IndexNotFound {
@@ -137,6 +141,8 @@ impl ShardCopy {
     /// Gives up the copy if `error` shows that it is damaged and another can take its place. Returns what to tell a
     /// caller.
     pub(super) fn blame(self: &Arc<Self>, hosted: &Arc<Hosted>, error: Error) -> Error {
+        // Before the copy is closed, so that damage is counted.
+        hosted.shard.damage();
         let is_replaceable = self.place().is_ok_and(|place| place.in_sync.iter().any(|node| node != self.node()));
         if !is_damage(&error) || !is_replaceable {
             return error;

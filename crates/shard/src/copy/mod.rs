@@ -9,6 +9,7 @@ mod primary;
 mod reads;
 mod recovery;
 mod replica;
+mod scrub;
 mod tend;
 mod writes;
 

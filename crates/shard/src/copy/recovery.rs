@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use backon::BackoffBuilder;
 use shardfold_cluster::{CopyEvent, NodeId, Presence};
-use shardfold_model::{Error, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{CommitFile, CopyTask, Maintenance, Order, Progress, Receipt};
 use tokio::time::{Instant, sleep};
 
@@ -64,7 +64,13 @@ impl ShardCopy {
                 .await
             {
                 Ok(()) => return tracing::debug!(index, shard, node = name, "a copy joined the in-sync set"),
-                Err(error) => tracing::warn!(index, shard, node = name, %error, "cannot recover a copy yet"),
+                Err(error) => {
+                    tracing::warn!(index, shard, node = name, %error, "cannot recover a copy yet");
+                    if error.kind == ErrorKind::Corrupt {
+                        // A file may have been damaged since it was last checked. What this finds, it acts on.
+                        let _ = self.verify().await;
+                    }
+                }
             }
             sleep(pause).await;
         }

@@ -13,6 +13,9 @@ use shardfold_wire::ShardKey;
 use crate::copy::{Hosted, ShardCopy};
 use crate::disk::{create_folder, remove_folder, storage_error};
 
+pub(crate) const INDICES_FOLDER: &str = "indices";
+pub(crate) const LOCK_FILE: &str = "node.lock";
+
 pub(super) struct Catalog {
     indices: PathBuf,
     entries: RwLock<Entries>,
@@ -31,10 +34,10 @@ struct Entries {
 
 impl Catalog {
     pub fn open(folder: &Path) -> Result<Self> {
-        let indices = std::path::absolute(folder)?.join("indices");
+        let indices = std::path::absolute(folder)?.join(INDICES_FOLDER);
         let unusable = |error| storage_error(format!("cannot use [{}] for data: {error}", folder.display()));
         create_folder(&indices).map_err(unusable)?;
-        let lock = File::create(folder.join("node.lock")).map_err(unusable)?;
+        let lock = File::create(folder.join(LOCK_FILE)).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => unusable(io::Error::other("another process has it open; stop that one first")),
             TryLockError::Error(error) => unusable(error),
@@ -71,12 +74,9 @@ impl Catalog {
         Ok(self.folder(&key.uuid)?.join(key.number.to_string()))
     }
 
-    /// The uuids and numbers of the shards that have a folder, whole or not. Blocks.
+    /// Blocks.
     pub fn stored_shards(&self) -> HashSet<(String, u32)> {
-        let folders = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
-        let stem = |path: &Path| Some(path.file_stem()?.to_str()?.to_owned());
-        let shards = folders(&self.indices).flat_map(|index| folders(&index));
-        shards.filter_map(|shard| Some((stem(shard.parent()?)?, stem(&shard)?.parse().ok()?))).collect()
+        stored_shards(&self.indices)
     }
 
     /// Blocks.
@@ -123,6 +123,14 @@ impl Entries {
     fn check_open(&self) -> Result<()> {
         if self.is_closed { Err(stopping()) } else { Ok(()) }
     }
+}
+
+/// The uuids and numbers of the shards that have a folder, whole or not.
+pub(crate) fn stored_shards(indices: &Path) -> HashSet<(String, u32)> {
+    let folders = |path: &Path| fs::read_dir(path).into_iter().flatten().flatten().map(|entry| entry.path());
+    let stem = |path: &Path| Some(path.file_stem()?.to_str()?.to_owned());
+    let shards = folders(indices).flat_map(|index| folders(&index));
+    shards.filter_map(|shard| Some((stem(shard.parent()?)?, stem(&shard)?.parse().ok()?))).collect()
 }
 
 fn not_found(ShardKey { index, .. }: &ShardKey) -> Error {

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod reconcile;
+mod scrub;
 #[cfg(test)]
 mod simulation;
 #[cfg(test)]
@@ -16,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_agg_core::search::{Refinement, ShardAnswer};
-use shardfold_cluster::Metadata;
+use shardfold_cluster::{Metadata, ScrubSchedule};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{
     Checksum, ContextId, Envelope, Maintenance, Message, Receipt, Replication, ReportsShards, SearchStarted, ShardId,
@@ -30,6 +31,7 @@ use crate::copy::{Hosted, ShardCopy};
 use crate::search::Searches;
 use crate::workers::{Workers, internal};
 use catalog::Catalog;
+pub(crate) use catalog::{INDICES_FOLDER, LOCK_FILE, stored_shards};
 
 #[derive(Debug, Clone)]
 pub struct NodeOptions {
@@ -65,6 +67,7 @@ impl LocalNode {
         let (cluster, stored) = (self.cluster.get_or_init(|| cluster).clone(), self.catalog.stored_shards());
         let metadata = cluster.metadata();
         self.reconcile(&Metadata::default(), &metadata, &stored);
+        tokio::spawn(scrub::run(Arc::downgrade(self), ScrubSchedule::new(cluster.watch())));
         tokio::spawn(reconcile::run(Arc::downgrade(self), cluster, metadata, stored));
     }
 

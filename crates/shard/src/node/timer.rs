@@ -11,12 +11,14 @@ use crate::workers::Workers;
 
 const TICK: Duration = Duration::from_millis(100);
 const EXPIRY_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a page of a segment is read without being checked again.
+const TRUST_TIME: Duration = Duration::from_mins(1);
 /// With each tick, the room that is kept for indexing shrinks by one part in this many, unless it is needed.
 const ROOM_DECAY: u64 = 64;
 
 /// Runs until the node is dropped.
 pub(super) async fn run(node: Weak<LocalNode>, workers: Arc<Workers>) {
-    let (mut expired_at, mut indexing_room) = (Instant::now(), 0);
+    let (mut expired_at, mut distrusted_at, mut indexing_room) = (Instant::now(), Instant::now(), 0);
     loop {
         // Running out of time is the usual way to wake.
         let _ = tokio::time::timeout(TICK, workers.memory.pressure.notified()).await;
@@ -28,7 +30,24 @@ pub(super) async fn run(node: Weak<LocalNode>, workers: Arc<Workers>) {
         node.searches.withhold(indexing_room as usize);
         if expired_at.elapsed() >= EXPIRY_INTERVAL {
             expired_at = Instant::now();
-            tokio::task::spawn_blocking(move || node.expire_searches());
+            let ends_trust = distrusted_at.elapsed() >= TRUST_TIME;
+            if ends_trust {
+                distrusted_at = expired_at;
+            }
+            tokio::task::spawn_blocking(move || {
+                node.expire_searches();
+                attend_to_damage(&node, ends_trust);
+            });
+        }
+    }
+}
+
+fn attend_to_damage(node: &LocalNode, ends_trust: bool) {
+    for (copy, hosted) in node.catalog.collect(|copy| Some((copy.clone(), copy.hosted()?))) {
+        // Nobody is waiting for the error.
+        let _ = copy.check_sound(&hosted);
+        if ends_trust {
+            hosted.shard.distrust();
         }
     }
 }

@@ -16,6 +16,11 @@ impl LocalNode {
         self.copy(&shard).await?.pin().await
     }
 
+    /// Reads all of the copy's files. If one is damaged and another copy can take over, the error is transient.
+    pub async fn verify(&self, shard: &ShardId) -> Result<()> {
+        self.copy(shard).await?.verify().await
+    }
+
     /// An empty folder for the files of a shard whose index the metadata does not name yet.
     pub async fn stage(&self, shard: &ShardId) -> Result<PathBuf> {
         let staging = self.staging(shard)?;

@@ -123,8 +123,14 @@ impl Table {
 
 impl<'a> Scanner<'a> {
     fn new(segment: &'a Segment, column: &str, width: i64) -> Result<Self> {
-        let (column, arrivals) = (segment.column(column), segment.required(schema::ARRIVAL)?.values().cursor());
-        Ok(Self { column, times: column.map(Column::reader), arrivals, nesting: segment.nesting()?, width })
+        let (column, arrivals) = (segment.column(column), segment.required(schema::ARRIVAL)?.values().cursor()?);
+        Ok(Self {
+            column,
+            times: column.map(Column::reader).transpose()?,
+            arrivals,
+            nesting: segment.nesting()?,
+            width,
+        })
     }
 
     /// `None` if the documents lie in more than `most_cells`.

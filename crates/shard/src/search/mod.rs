@@ -213,7 +213,7 @@ impl Context {
         let job = move || {
             let outcome = catch_unwind(AssertUnwindSafe(|| context.limits.check().and_then(|()| work(&context))));
             *context.last_used.lock() = Instant::now();
-            outcome.ok()
+            Some(outcome.ok()?.map_err(|error| context.snapshot.explain(error)))
         };
         let guard = self.limits.cancel_on_drop();
         let outcome = lane.run(self.search_id, &self.limits, job).await;

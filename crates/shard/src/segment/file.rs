@@ -1,9 +1,9 @@
-//! One file for a whole segment: its parts end to end, then a footer that locates them.
+//! One file for a whole segment: its parts end to end, then a footer that locates them and has their checksums.
 //!
 //! A segment thus costs one sync and one memory map.
 
 use std::fs::{self, File};
-use std::io::{self, BufWriter, Seek, Write};
+use std::io::{self, BufRead, BufReader, BufWriter, Seek, Write};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,16 +14,18 @@ use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
 use tantivy::directory::error::{DeleteError, OpenReadError, OpenWriteError};
 use tantivy::directory::{
-    AntiCallToken, FileHandle, FileSlice, MmapDirectory, TerminatingWrite, WatchCallback, WatchHandle, WritePtr,
+    AntiCallToken, FileHandle, FileSlice, MmapDirectory, OwnedBytes, TerminatingWrite, WatchCallback, WatchHandle,
+    WritePtr,
 };
-use tantivy::index::SegmentId;
-use tantivy::{Directory, Index, IndexSettings};
+use tantivy::index::{SegmentComponent, SegmentId};
+use tantivy::{Directory, HasLen, Index, IndexSettings};
 use tempfile::SpooledTempFile;
 
-use crate::disk::{Format, corrupt, storage_error};
+use super::pages::{Checksums, Pages, Part};
+use crate::disk::{Format, corrupt, storage_error, unreadable};
 use crate::schema::tantivy_schema;
 
-const FORMAT: Format = Format { magic: *b"SFSG", version: 2 };
+const FORMAT: Format = Format { magic: *b"SFSG", version: 3 };
 
 /// A part that outgrows this waits in a temporary file for its turn to be appended.
 const SPOOL_BYTES: usize = 16 << 20;
@@ -43,13 +45,16 @@ struct Shared {
 #[derive(Debug, Default)]
 struct State {
     /// The extension that tantivy gave each part, and its bytes.
-    parts: Vec<(String, Range<u64>)>,
-    map: Option<FileSlice>,
+    parts: Vec<(String, Range<usize>)>,
+    checksums: Checksums,
+    /// Made anew whenever the file has grown.
+    pages: Option<Arc<Pages>>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Footer<T> {
-    parts: Vec<(String, Range<u64>)>,
+    parts: Vec<(String, Range<usize>)>,
+    checksums: Checksums,
     summary: T,
 }
 
@@ -63,6 +68,10 @@ pub(crate) fn file_name(id: SegmentId) -> String {
     format!("{}.segment", id.uuid_string())
 }
 
+pub(crate) fn id_of(path: &Path) -> Option<SegmentId> {
+    SegmentId::from_uuid_string(path.file_stem()?.to_str()?).ok()
+}
+
 impl SegmentFile {
     /// Removed when dropped, unless it is [kept](Self::set_kept).
     pub fn create(folder: &Path) -> Result<Self> {
@@ -74,13 +83,14 @@ impl SegmentFile {
     /// Also returns the summary that the file was finished with.
     pub fn open<T: serde::de::DeserializeOwned>(folder: &Path, id: SegmentId) -> Result<(Self, T)> {
         let file = Self::new(folder, id, true);
-        let (path, bytes) = (file.path(), file.map()?.read_bytes()?);
+        let (path, bytes) = (file.path(), file.map()?);
         let footer = bytes
             .split_last_chunk()
             .and_then(|(rest, len)| rest.get(rest.len().checked_sub(u32::from_le_bytes(*len) as usize)?..))
             .ok_or_else(|| corrupt(&path, "it has no footer"))?;
-        let Footer { parts, summary } = FORMAT.unseal(&path, footer)?;
-        file.0.state.lock().parts = parts;
+        let Footer { parts, checksums, summary } = FORMAT.unseal(&path, footer)?;
+        let pages = Some(Pages::new(path, bytes, checksums)?);
+        *file.0.state.lock() = State { parts, checksums: Checksums::default(), pages };
         Ok((file, summary))
     }
 
@@ -108,41 +118,42 @@ impl SegmentFile {
 
     pub fn finish(&self, summary: &impl Serialize) -> Result<()> {
         let mut state = self.0.state.lock();
-        let mut footer = FORMAT.seal(&Footer { parts: state.parts.clone(), summary })?;
+        let mut footer =
+            FORMAT.seal(&Footer { parts: state.parts.clone(), checksums: state.checksums.clone(), summary })?;
         footer.extend((footer.len() as u32).to_le_bytes());
-        state.map = None;
+        state.pages = None;
         Ok(self.open_to_append()?.write_all(&footer)?)
     }
 
-    /// Reads every byte.
-    pub fn verify(&self, index: &Index) -> Result<()> {
-        let parts = self.0.state.lock().parts.clone();
-        for (extension, _) in parts {
-            if !index.directory().validate_checksum(Path::new(&format!("part.{extension}"))).map_err(storage_error)? {
-                return Err(corrupt(&self.path(), format!("the checksum of its [{extension}] part does not match")));
-            }
+    pub fn pages(&self) -> Result<Arc<Pages>> {
+        let mut state = self.0.state.lock();
+        if let Some(pages) = &state.pages {
+            return Ok(pages.clone());
         }
-        Ok(())
+        let pages = Pages::new(self.path(), self.map()?, state.checksums.clone())?;
+        Ok(state.pages.insert(pages).clone())
     }
 
-    pub fn map(&self) -> io::Result<FileSlice> {
-        let mut state = self.0.state.lock();
-        if let Some(map) = &state.map {
-            return Ok(map.clone());
-        }
-        let folder = MmapDirectory::open(&self.0.folder).map_err(io::Error::other)?;
-        let map = folder.open_read(Path::new(&file_name(self.id()))).map_err(io::Error::other)?;
-        Ok(state.map.insert(map).clone())
+    /// Without the footer that tantivy gives it. `segment` is [this file](Self::as_segment).
+    pub fn part(&self, segment: &tantivy::Segment, component: SegmentComponent) -> Result<Part> {
+        let start = self.locate(&segment.relative_path(component.clone())).unwrap_or_default().start;
+        Ok(self.pages()?.part(start..start + segment.open_read(component).map_err(storage_error)?.len()))
+    }
+
+    fn map(&self) -> Result<OwnedBytes> {
+        // tantivy's errors do not tell a missing file from others.
+        fs::metadata(self.path()).map_err(|error| unreadable(&self.path(), error))?;
+        let folder = MmapDirectory::open(&self.0.folder).map_err(storage_error)?;
+        Ok(folder.open_read(Path::new(&file_name(self.id()))).map_err(storage_error)?.read_bytes()?)
     }
 
     fn open_to_append(&self) -> io::Result<File> {
         File::options().append(true).open(self.path())
     }
 
-    fn part(&self, path: &Path) -> Option<Range<usize>> {
+    fn locate(&self, path: &Path) -> Option<Range<usize>> {
         let state = self.0.state.lock();
-        let (_, bytes) = state.parts.iter().find(|(name, _)| *name == extension(path))?;
-        Some(bytes.start as usize..bytes.end as usize)
+        state.parts.iter().find(|(name, _)| *name == extension(path)).map(|(_, bytes)| bytes.clone())
     }
 }
 
@@ -172,12 +183,13 @@ impl Directory for SegmentFile {
     }
 
     fn open_read(&self, path: &Path) -> Result<FileSlice, OpenReadError> {
-        let bytes = self.part(path).ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))?;
-        Ok(self.map().map_err(|error| OpenReadError::wrap_io_error(error, self.path()))?.slice(bytes))
+        let bytes = self.locate(path).ok_or_else(|| OpenReadError::FileDoesNotExist(path.into()))?;
+        let pages = self.pages().map_err(|error| OpenReadError::wrap_io_error(io::Error::other(error), self.path()))?;
+        Ok(FileSlice::new(pages).slice(bytes))
     }
 
     fn exists(&self, path: &Path) -> Result<bool, OpenReadError> {
-        Ok(self.part(path).is_some())
+        Ok(self.locate(path).is_some())
     }
 
     fn open_write(&self, path: &Path) -> Result<WritePtr, OpenWriteError> {
@@ -219,13 +231,18 @@ impl Write for PartWriter {
 impl TerminatingWrite for PartWriter {
     fn terminate_ref(&mut self, _: AntiCallToken) -> io::Result<()> {
         let mut state = self.file.0.state.lock();
-        let start = state.parts.last().map_or(0, |(_, bytes)| bytes.end);
-        let mut output = BufWriter::with_capacity(1 << 18, self.file.open_to_append()?);
+        let (start, mut output) = (state.checksums.len(), self.file.open_to_append()?);
         self.spool.rewind()?;
-        let len = io::copy(&mut self.spool, &mut output)?;
-        output.flush()?;
-        state.parts.push((self.extension.clone(), start..start + len));
-        state.map = None;
+        let mut input = BufReader::with_capacity(1 << 18, &mut self.spool);
+        while let chunk @ [_, ..] = input.fill_buf()? {
+            output.write_all(chunk)?;
+            state.checksums.add(chunk);
+            let len = chunk.len();
+            input.consume(len);
+        }
+        let bytes = start..state.checksums.len();
+        state.parts.push((self.extension.clone(), bytes));
+        state.pages = None;
         Ok(())
     }
 }

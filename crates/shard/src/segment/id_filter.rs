@@ -4,6 +4,8 @@ use shardfold_model::Result;
 use tantivy::columnar::Dictionary;
 use xxhash_rust::xxh3::xxh3_64;
 
+use super::pages::Part;
+
 /// With five bits for an id, about one absent id in sixty passes.
 const IDS_PER_WORD: usize = 6;
 const BITS_PER_ID: u32 = 5;
@@ -33,9 +35,10 @@ impl IdHash {
         Self { place: (hash >> 32) as u32, bits }
     }
 
-    pub(super) fn may_be_in(self, filter: &[u8]) -> bool {
-        let (words, _) = filter.as_chunks();
-        words.get(self.word(words.len())).is_some_and(|&word| u64::from_le_bytes(word) & self.bits == self.bits)
+    pub(super) fn may_be_in(self, filter: &Part) -> Result<bool> {
+        let start = 8 * self.word(filter.len() / 8);
+        let word = filter.read(start..filter.len().min(start + 8))?.first_chunk();
+        Ok(word.is_some_and(|&word| u64::from_le_bytes(word) & self.bits == self.bits))
     }
 
     fn word(self, words: usize) -> usize {

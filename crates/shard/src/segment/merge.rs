@@ -35,7 +35,7 @@ pub(crate) fn merge(
 ) -> Result<Merged> {
     for input in inputs {
         // Damage would otherwise be copied under a fresh checksum.
-        input.segment.file.verify(input.segment.reader.index())?;
+        input.segment.verify()?;
     }
     let new_docs = renumber(inputs, time_field)?;
     let max_doc = inputs.iter().map(SegmentView::live_docs).sum();
@@ -64,8 +64,9 @@ fn renumber(inputs: &[SegmentView], time_field: Option<&str>) -> Result<Vec<Vec<
     let mut sorted_inputs = Vec::new();
     for (place, input) in inputs.iter().enumerate() {
         let (segment, nesting) = (&input.segment, input.segment.nesting()?);
-        let mut times = time_field.and_then(|path| segment.column(&schema::column_name(path))).map(Column::reader);
-        let mut arrivals = segment.required(schema::ARRIVAL)?.values().cursor();
+        let times = time_field.and_then(|path| segment.column(&schema::column_name(path)));
+        let mut times = times.map(Column::reader).transpose()?;
+        let mut arrivals = segment.required(schema::ARRIVAL)?.values().cursor()?;
         let top_level =
             (0..segment.max_doc()).filter(move |&doc| nesting.is_none_or(|nesting| nesting.is_top_level(doc)));
         // Boxed, because the heap moves its iterators.
@@ -91,11 +92,11 @@ fn merge_sources(segment: &SegmentWriter, inputs: &[SegmentView], new_docs: &[Ve
         let column = input.segment.required(schema::SOURCE_ROW)?;
         let len = column.values().max() as u32 + 1;
         // Copying small inputs would leave blocks too short to compress well.
-        new_rows.push(if input.deleted == 0 && input.segment.disk_bytes > 4 * BLOCK_BYTES as u64 {
+        new_rows.push(if input.deleted == 0 && input.segment.disk_bytes() > 4 * BLOCK_BYTES as u64 {
             output.stack(input.segment.reader.get_store_reader(0)?, len)?.collect()
         } else {
             let mut is_live = vec![false; len as usize];
-            for (doc, row) in (0..).zip(column.values().to_vec(|row| row as u32)) {
+            for (doc, row) in (0..).zip(column.values().to_vec(|row| row as u32)?) {
                 is_live[row as usize] = input.is_live(doc);
             }
             let copy = |(row, is_live)| match is_live {
@@ -107,11 +108,11 @@ fn merge_sources(segment: &SegmentWriter, inputs: &[SegmentView], new_docs: &[Ve
         columns.push(Input { column, new_docs });
     }
     output.finish()?;
-    Ok(gather(&columns, max_doc, |input, row| new_rows[input][row as usize].into()))
+    gather(&columns, max_doc, |input, row| new_rows[input][row as usize].into())
 }
 
 fn merge_text(output: &mut FieldSerializer, inputs: &[SegmentView], new_docs: &[Vec<u32>]) -> Result<()> {
-    let readers: Vec<_> = inputs.iter().map(|input| &input.segment.text).collect();
+    let readers: Vec<_> = inputs.iter().map(|input| input.segment.text()).collect::<Result<_>>()?;
     let mut terms = TermMerger::new(readers.iter().map(|reader| reader.terms().stream()).collect::<Result<_, _>>()?);
     let (mut occurrences, mut positions) = (Vec::new(), Vec::new());
     while terms.advance() {

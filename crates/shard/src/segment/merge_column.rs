@@ -29,33 +29,33 @@ pub(super) fn merge_column(
     max_doc: u32,
 ) -> Result<()> {
     match kind {
-        Kind::Ints => output.add_ints(name, gather(inputs, max_doc, |_, value| value)),
+        Kind::Ints => output.add_ints(name, gather(inputs, max_doc, |_, value| value)?),
         Kind::Floats => {
             let floats: Vec<_> = inputs.iter().filter_map(|input| input.column.floats()).collect();
-            output.add_floats(name, gather(inputs, max_doc, |input, stored| to_bits(floats[input].value(stored))))
+            output.add_floats(name, gather(inputs, max_doc, |input, stored| to_bits(floats[input].value(stored)))?)
         }
         Kind::Keywords => output.add_keywords(name, |add| {
             let ordinals = merge_terms(inputs, add)?;
-            Ok(gather(inputs, max_doc, |input, old| ordinals[input][old as usize].into()))
+            gather(inputs, max_doc, |input, old| ordinals[input][old as usize].into())
         }),
     }
 }
 
 /// The live rows in their new order. `convert` takes the place of an input and one of its values.
-pub(super) fn gather(inputs: &[Input], max_doc: u32, convert: impl Fn(usize, i64) -> i64) -> Rows {
+pub(super) fn gather(inputs: &[Input], max_doc: u32, convert: impl Fn(usize, i64) -> i64) -> Result<Rows> {
     let rows: usize = inputs.iter().map(|input| input.column.values().len()).sum();
     // A counting sort costs in proportion to the documents, which would be a waste for a field that few have.
     if rows < max_doc as usize / 16 {
         let mut pairs = Vec::with_capacity(rows);
         for (place, input) in inputs.iter().enumerate() {
-            input.for_each_live(|doc, value| pairs.push((doc, convert(place, value))));
+            input.for_each_live(|doc, value| pairs.push((doc, convert(place, value))))?;
         }
         pairs.sort_by_key(|&(doc, _)| doc);
         let (owners, values) = pairs.into_iter().unzip();
-        return Rows { owners, values };
+        return Ok(Rows { owners, values });
     }
     let mut next = vec![0_u32; max_doc as usize];
-    inputs.iter().for_each(|input| input.for_each_live(|doc, _| next[doc as usize] += 1));
+    inputs.iter().try_for_each(|input| input.for_each_live(|doc, _| next[doc as usize] += 1))?;
     let total = counts_to_starts(&mut next);
     let mut rows = Rows { owners: vec![0; total as usize], values: vec![0; total as usize] };
     for (place, input) in inputs.iter().enumerate() {
@@ -63,9 +63,9 @@ pub(super) fn gather(inputs: &[Input], max_doc: u32, convert: impl Fn(usize, i64
             let row = &mut next[doc as usize];
             (rows.owners[*row as usize], rows.values[*row as usize]) = (doc, convert(place, value));
             *row += 1;
-        });
+        })?;
     }
-    rows
+    Ok(rows)
 }
 
 /// Adds the terms of live documents, and returns each input's new ordinals.
@@ -74,7 +74,7 @@ fn merge_terms(inputs: &[Input], add: AddTerm) -> Result<Vec<Vec<u32>>> {
     let (mut ordinals, mut streams, mut heap) = (Vec::new(), Vec::new(), BinaryHeap::new());
     for (place, (input, keywords)) in inputs.iter().zip(&keywords).enumerate() {
         let mut own = vec![GONE; keywords.dictionary.num_terms()];
-        input.for_each_live(|_, ordinal| own[ordinal as usize] = 0);
+        input.for_each_live(|_, ordinal| own[ordinal as usize] = 0)?;
         ordinals.push(own);
         let mut stream = keywords.dictionary.stream()?;
         heap.extend(stream.advance().then(|| Reverse((stream.key().to_vec(), place))));
@@ -103,10 +103,10 @@ fn merge_terms(inputs: &[Input], add: AddTerm) -> Result<Vec<Vec<u32>>> {
 
 impl Input<'_> {
     /// Gives `visit` the new document and the value of each row that stays.
-    fn for_each_live(&self, mut visit: impl FnMut(u32, i64)) {
+    fn for_each_live(&self, mut visit: impl FnMut(u32, i64)) -> Result<()> {
         let len = self.column.values().len();
         let (mut values, mut owners) =
-            (self.column.values().cursor(), self.column.owners().map(|owners| owners.cursor()));
+            (self.column.values().cursor()?, self.column.owners().map(|owners| owners.cursor()).transpose()?);
         let (mut chunk, mut docs) = (Vec::new(), Vec::new());
         for rows in (0..len).step_by(CHUNK_ROWS).map(|first| first..len.min(first + CHUNK_ROWS)) {
             chunk.clear();
@@ -118,5 +118,6 @@ impl Input<'_> {
             }
             docs.iter().zip(&chunk).filter(|&(&doc, _)| doc != GONE).for_each(|(&doc, &value)| visit(doc, value));
         }
+        Ok(())
     }
 }

@@ -10,6 +10,7 @@ mod id_filter;
 mod merge;
 mod merge_column;
 mod nesting;
+mod pages;
 mod postings;
 mod sources;
 mod writer;
@@ -19,13 +20,14 @@ use std::ops::{Range, RangeInclusive};
 use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
-use shardfold_model::Result;
+use shardfold_model::{Error, Result};
 use shardfold_wire::{CommitFile, StoredDocument};
-use tantivy::directory::OwnedBytes;
+use tantivy::index::SegmentComponent;
 pub use tantivy::index::SegmentId;
 use tantivy::store::StoreReader;
-use tantivy::{HasLen, InvertedIndexReader, SegmentReader};
+use tantivy::{InvertedIndexReader, SegmentReader};
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::disk::{corrupt, storage_error};
@@ -35,10 +37,11 @@ pub(crate) use build::build;
 use column::Layout;
 pub use column::{Column, ColumnReader, Cursor, Floats, Keywords, Numbers};
 use file::SegmentFile;
-pub(crate) use file::file_name;
+pub(crate) use file::{file_name, id_of};
 pub(crate) use id_filter::IdHash;
 pub(crate) use merge::{Merged, merge};
 pub use nesting::Nesting;
+use pages::{Pages, Part};
 pub use postings::{DocList, DocSeeker, Postings};
 
 const COLUMNS_PART: &str = "columns";
@@ -50,14 +53,16 @@ pub struct Segment {
     file: SegmentFile,
     summary: Summary,
     reader: SegmentReader,
-    text: Arc<InvertedIndexReader>,
-    columns: OwnedBytes,
-    id_filter: OwnedBytes,
-    disk_bytes: u64,
+    pages: Arc<Pages>,
+    columns: Part,
+    id_filter: Part,
+    /// The dictionary of `text`.
+    tokens: Part,
+    text: OnceLock<Result<Arc<InvertedIndexReader>>>,
     synced: OnceLock<Result<()>>,
     description: OnceLock<CommitFile>,
     nesting: OnceLock<Result<Option<Nesting>>>,
-    sources: OnceLock<Result<StoreReader>>,
+    sources: Mutex<Option<Arc<StoreReader>>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -125,13 +130,39 @@ impl Segment {
     }
 
     pub(crate) fn disk_bytes(&self) -> u64 {
-        self.disk_bytes
+        self.pages.file_bytes() as u64
+    }
+
+    /// What a read or a check has found.
+    pub(crate) fn damage(&self) -> Option<&Error> {
+        self.pages.damage()
+    }
+
+    /// Has every page checked again when it is next read.
+    pub(crate) fn distrust(&self) {
+        self.pages.distrust();
+        // The reader does not come back for its index of blocks.
+        self.sources.lock().take();
+    }
+
+    /// Checks every byte.
+    pub(crate) fn verify(&self) -> Result<()> {
+        let mut next = Some(0);
+        while let Some(start) = next {
+            next = self.verify_from(start)?;
+        }
+        Ok(())
+    }
+
+    /// Checks about a megabyte, and returns where to go on.
+    pub(crate) fn verify_from(&self, start: usize) -> Result<Option<usize>> {
+        self.pages.verify(start).inspect_err(|_| self.distrust())
     }
 
     /// The document of `id`, which has `hash`. It may be deleted.
     pub(crate) fn find(&self, id: &str, hash: IdHash) -> Result<Option<u32>> {
         let mut found = None;
-        if hash.may_be_in(&self.id_filter)
+        if hash.may_be_in(&self.id_filter)?
             && let Some(docs) = Postings::of_keywords(self, schema::ID)?.find(id)?
         {
             docs.read(&(0..self.max_doc()), |docs| found = docs.first().copied())?;
@@ -140,8 +171,8 @@ impl Segment {
     }
 
     pub(crate) fn stamp(&self, doc: u32) -> Result<Stamp> {
-        let [version, primary_term, seq_no] = STAMP_COLUMNS
-            .map(|name| self.required(name).map(|column| column.values().cursor().get(doc as usize).cast_unsigned()));
+        let [version, primary_term, seq_no] =
+            STAMP_COLUMNS.map(|name| self.required(name)?.values().get(doc as usize).map(i64::cast_unsigned));
         Ok(Stamp { version: version?, primary_term: primary_term?, seq_no: seq_no? })
     }
 
@@ -164,7 +195,7 @@ impl Segment {
         if let Some(known) = self.description.get() {
             return Ok(known.clone());
         }
-        self.file.verify(self.reader.index())?;
+        self.verify()?;
         let description = describe(&self.file.path())?;
         Ok(self.description.get_or_init(|| description).clone())
     }
@@ -178,9 +209,9 @@ impl Segment {
                 id_hashes.push(xxh3_64(terms.key()));
             }
         }
-        let mut ids = self.required(schema::ID)?.reader();
+        let mut ids = self.required(schema::ID)?.reader()?;
         let stamps = STAMP_COLUMNS.into_iter().chain([schema::ARRIVAL]);
-        let mut stamps = stamps.map(|name| Ok(self.required(name)?.values().cursor())).collect::<Result<Vec<_>>>()?;
+        let mut stamps = stamps.map(|name| self.required(name)?.values().cursor()).collect::<Result<Vec<_>>>()?;
         let mut facts = Vec::new();
         Ok((0..self.max_doc()).filter(|&doc| is_live(doc)).fold(0u64, |sum, doc| {
             let id = ids.first(doc).and_then(|ordinal| id_hashes.get(ordinal as usize)).copied();
@@ -197,23 +228,31 @@ impl Segment {
     }
 
     fn read(file: SegmentFile, summary: Summary) -> Result<Arc<Self>> {
-        let reader =
-            SegmentReader::open(&file.as_segment(summary.max_doc)?).map_err(|error| corrupt(&file.path(), error))?;
-        let part =
-            |name| -> Result<_> { Ok(reader.open_read(writer::custom(name)).map_err(storage_error)?.read_bytes()?) };
+        let (segment, pages) = (file.as_segment(summary.max_doc)?, file.pages()?);
+        let explain = |error| pages.damage().cloned().unwrap_or(error);
+        let reader = SegmentReader::open(&segment).map_err(|error| explain(corrupt(&file.path(), error)))?;
+        let part = |component| file.part(&segment, component).map_err(explain);
         Ok(Arc::new(Self {
-            text: reader.inverted_index(schema::TEXT).map_err(storage_error)?,
-            columns: part(COLUMNS_PART)?,
-            id_filter: part(ID_FILTER_PART)?,
-            disk_bytes: file.map()?.len() as u64,
+            columns: part(writer::custom(COLUMNS_PART))?,
+            id_filter: part(writer::custom(ID_FILTER_PART))?,
+            tokens: part(SegmentComponent::Terms)?,
             file,
             summary,
             reader,
+            pages,
+            text: OnceLock::new(),
             synced: OnceLock::new(),
             description: OnceLock::new(),
             nesting: OnceLock::new(),
-            sources: OnceLock::new(),
+            sources: Mutex::default(),
         }))
+    }
+
+    fn text(&self) -> Result<&InvertedIndexReader> {
+        // The reader does not come back for its dictionary.
+        self.tokens.read(0..self.tokens.len())?;
+        let text = self.text.get_or_init(|| self.reader.inverted_index(schema::TEXT).map_err(storage_error));
+        text.as_deref().map_err(Clone::clone)
     }
 
     fn keywords(&self, column: &str) -> Result<Option<Keywords<'_>>> {
@@ -222,7 +261,7 @@ impl Segment {
 
     /// The `nth` value of `doc` in a column of keywords.
     fn keyword(&self, column: &str, doc: u32, nth: usize) -> Result<Option<Vec<u8>>> {
-        let Some(ordinal) = self.column(column).and_then(|column| column.reader().nth(doc, nth)) else {
+        let Some(ordinal) = self.column(column).map_or(Ok(None), |column| column.nth(doc, nth))? else {
             return Ok(None);
         };
         self.keywords(column)?.map(|keywords| keywords.term(ordinal)).transpose()
@@ -230,7 +269,7 @@ impl Segment {
 }
 
 impl Summary {
-    fn column<'a>(&'a self, name: &str, part: &'a OwnedBytes) -> Option<Column<'a>> {
+    fn column<'a>(&'a self, name: &str, part: &'a Part) -> Option<Column<'a>> {
         let place = self.columns.binary_search_by(|layout| layout.name.as_str().cmp(name)).ok()?;
         Some(self.columns[place].open(part))
     }

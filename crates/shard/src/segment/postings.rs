@@ -43,7 +43,7 @@ impl<'a> Postings<'a> {
     pub fn open(segment: &'a Segment, field: &Field) -> Result<Self> {
         let name = schema::column_name(&field.path);
         match field.field_type {
-            FieldType::Text => Ok(Self::Text { reader: &segment.text, prefix: schema::token_prefix(&name) }),
+            FieldType::Text => Ok(Self::Text { reader: segment.text()?, prefix: schema::token_prefix(&name) }),
             _ => Self::of_keywords(segment, &name),
         }
     }
@@ -55,8 +55,11 @@ impl<'a> Postings<'a> {
     pub fn find(&self, term: &str) -> Result<Option<DocList<'a>>> {
         Ok(match self {
             Self::Absent => None,
-            Self::Keywords(keywords) => (keywords.dictionary.term_ord(term)?)
-                .map(|ordinal| DocList::of_keyword(keywords, &mut keywords.starts.cursor(), ordinal)),
+            Self::Keywords(keywords) => {
+                let Some(ordinal) = keywords.dictionary.term_ord(term)? else { return Ok(None) };
+                let mut starts = keywords.starts.cursor_over(ordinal as usize..ordinal as usize + 2)?;
+                Some(DocList::of_keyword(keywords, &mut starts, ordinal))
+            }
             Self::Text { reader, prefix } => {
                 reader.terms().get([prefix, term.as_bytes()].concat())?.map(|info| DocList::Token { reader, info })
             }
@@ -82,7 +85,7 @@ impl<'a> Postings<'a> {
         match self {
             Self::Keywords(keywords) if first < &beyond[..] => {
                 let mut stream = keywords.dictionary.range().ge(first).lt(beyond).into_stream()?;
-                let mut starts = keywords.starts.cursor();
+                let mut starts = keywords.starts.cursor()?;
                 while stream.advance() {
                     if stops(stream.key(), DocList::of_keyword(keywords, &mut starts, stream.term_ord()))?.is_break() {
                         return Ok(ControlFlow::Break(()));
@@ -130,7 +133,7 @@ impl<'a> DocList<'a> {
         };
         match self {
             Self::Keyword { docs, places } => {
-                let (mut docs, mut block) = (docs.cursor(), Vec::new());
+                let (mut docs, mut block) = (docs.cursor_over(places.clone())?, Vec::new());
                 for start in (docs.seek(places.clone(), span.start.into())..places.end).step_by(VISITED_DOCS) {
                     block.clear();
                     docs.read(start..places.end.min(start + VISITED_DOCS), &mut block, |doc| doc as u32);
@@ -153,7 +156,9 @@ impl<'a> DocList<'a> {
 
     pub fn seeker(&self) -> Result<DocSeeker<'a>> {
         Ok(match self {
-            Self::Keyword { docs, places } => DocSeeker::Keyword { docs: docs.cursor().into(), places: places.clone() },
+            Self::Keyword { docs, places } => {
+                DocSeeker::Keyword { docs: docs.cursor_over(places.clone())?.into(), places: places.clone() }
+            }
             Self::Token { reader, info } => {
                 DocSeeker::Token(reader.read_block_postings_from_terminfo(info, IndexRecordOption::Basic)?.into())
             }

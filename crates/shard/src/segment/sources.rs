@@ -6,6 +6,7 @@
 //! blocks without compressing them again.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use shardfold_model::Result;
 use tantivy::directory::OwnedBytes;
@@ -40,8 +41,7 @@ impl Segment {
     /// The JSON of a top-level document, as it was sent.
     pub(super) fn source(&self, doc: u32) -> Result<String> {
         let damaged = || corrupt(&self.file.path(), "a source does not fit the columns");
-        let stored =
-            self.stored_source(self.required(schema::SOURCE_ROW)?.values().cursor().get(doc as usize) as u32)?;
+        let stored = self.stored_source(self.required(schema::SOURCE_ROW)?.values().get(doc as usize)? as u32)?;
         let (mut source, mut rest) = (Vec::with_capacity(2 * stored.len()), &stored[..]);
         while let Some((text, marked)) = split_at_mark(rest) {
             let Some((name, [nth, after @ ..])) = split_at_mark(marked) else { return Err(damaged()) };
@@ -56,7 +56,14 @@ impl Segment {
 
     /// With its keywords cut out.
     pub(super) fn stored_source(&self, row: u32) -> Result<OwnedBytes> {
-        let store = self.sources.get_or_init(|| Ok(self.reader.get_store_reader(1)?)).as_ref().map_err(Clone::clone)?;
+        let known = self.sources.lock().clone();
+        let store = match known {
+            Some(store) => store,
+            None => {
+                let store = Arc::new(self.reader.get_store_reader(1)?);
+                self.sources.lock().insert(store).clone()
+            }
+        };
         store.get_document_bytes(row).map_err(storage_error)
     }
 }

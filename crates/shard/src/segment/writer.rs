@@ -56,7 +56,7 @@ impl SegmentWriter {
     ) -> Result<Arc<Segment>> {
         let mut summary =
             Summary { max_doc: self.segment.meta().max_doc(), times: None, columns: std::mem::take(&mut self.columns) };
-        let columns = self.segment.open_read(custom(COLUMNS_PART)).map_err(storage_error)?.read_bytes()?;
+        let columns = self.file.part(&self.segment, custom(COLUMNS_PART))?;
         let times = time_field.and_then(|path| summary.column(&schema::column_name(path), &columns));
         summary.times = times.map(|times| times.values().min()..=times.values().max());
         let mut part = self.part(custom(ID_FILTER_PART))?;

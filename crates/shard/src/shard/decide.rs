@@ -66,6 +66,8 @@ impl Shard {
             stretches.push((first, records));
         }
         drop((state, draft));
+        // Another copy may be able to decide what this one could not, and without one the index has to be restored.
+        self.check_sound()?;
         let refused = repeats.map(|repeats| repeats.refused).unwrap_or_default();
         let mut runs = Vec::new();
         for (first, records) in stretches {

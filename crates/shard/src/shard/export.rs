@@ -42,6 +42,7 @@ impl Shard {
     /// With a hold on the log, its recent files are included, so that the new copy can recognise retried writes.
     /// Reads and checks each segment the first time.
     pub fn pin(&self, log: Option<&LogHold>) -> Result<PinnedCommit> {
+        self.check_sound()?;
         self.seal()?;
         let (Checkpoint { snapshot, next_seq_no }, epochs) = {
             let state = self.state.lock();

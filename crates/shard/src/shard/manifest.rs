@@ -10,19 +10,19 @@ use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
 use super::epochs::Epochs;
-use crate::disk::{Format, corrupt, create_folder, files_in, remove_folder, replace_file, sync_folder};
+use crate::disk::{Format, corrupt, create_folder, files_in, remove_folder, replace_file, sync_folder, unreadable};
 use crate::segment::{self, Segment, SegmentId};
 use crate::snapshot::{SegmentView, Snapshot};
 
 const FORMAT: Format = Format { magic: *b"SFMF", version: 1 };
 const NAME: &str = "manifest";
 
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     pub definition: Arc<IndexDefinition>,
     pub snapshot: Arc<Snapshot>,
     /// The first operation that `snapshot` lacks.
     pub next_seq_no: u64,
-    pub epochs: Epochs,
+    pub(super) epochs: Epochs,
     /// Operations with arrival stamps before this may have left the log.
     pub forgotten_arrival: u64,
 }
@@ -35,6 +35,13 @@ struct Stored {
     forgotten_arrival: u64,
     /// Each with a roaring bitmap of its deleted documents.
     segments: Vec<(SegmentId, Vec<u8>)>,
+}
+
+impl Stored {
+    fn read(folder: &Path) -> Result<Self> {
+        let path = folder.join(NAME);
+        FORMAT.unseal(&path, &fs::read(&path).map_err(|error| unreadable(&path, error))?)
+    }
 }
 
 impl Manifest {
@@ -53,8 +60,7 @@ impl Manifest {
 
     /// Opens the segments, and removes those that a crash left unlisted.
     pub fn read(folder: &Path) -> Result<Self> {
-        let path = folder.join(NAME);
-        let stored: Stored = FORMAT.unseal(&path, &fs::read(&path)?)?;
+        let (path, stored) = (folder.join(NAME), Stored::read(folder)?);
         let definition = serde_json::from_str(&stored.definition_json).map_err(|error| corrupt(&path, error))?;
         let mut segments = Vec::new();
         for (id, deleted) in &stored.segments {
@@ -71,6 +77,11 @@ impl Manifest {
         }
         let Stored { next_seq_no, epochs, forgotten_arrival, .. } = stored;
         Ok(Self { definition, snapshot: Snapshot::new(segments), next_seq_no, epochs, forgotten_arrival })
+    }
+
+    /// Also returns where the log takes over. Changes nothing.
+    pub fn list_segments(folder: &Path) -> Result<(Vec<SegmentId>, u64)> {
+        Stored::read(folder).map(|stored| (stored.segments.iter().map(|(id, _)| *id).collect(), stored.next_seq_no))
     }
 
     pub fn write(&self, folder: &Path) -> Result<()> {

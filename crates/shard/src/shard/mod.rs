@@ -4,6 +4,7 @@
 //! *refreshed* into the view of searches, and *flushed* when the manifest lists that segment and the log can forget it.
 
 mod commit;
+mod damage;
 mod decide;
 mod epochs;
 mod export;
@@ -19,8 +20,8 @@ mod upkeep;
 
 use std::mem;
 use std::path::PathBuf;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
 use std::time::Instant;
 
 use parking_lot::{Mutex, RwLock};
@@ -35,7 +36,7 @@ use crate::write::{Accepted, Buffer, DefinitionCodec, Entry, Log, Tombstones};
 pub(crate) use decide::Answers;
 use epochs::Epochs;
 pub use export::PinnedCommit;
-use manifest::Manifest;
+pub(crate) use manifest::Manifest;
 pub(crate) use retention::LogHold;
 pub(crate) use schedule::Chore;
 pub(crate) use staging::Staging;
@@ -66,6 +67,9 @@ pub(crate) struct Shard {
     retried_before: AtomicU64,
     is_in_doubt: AtomicBool,
     is_closed: AtomicBool,
+    damage: OnceLock<Error>,
+    /// Has a flush keep none of the log.
+    distrusts_log: AtomicBool,
     pub meters: Meters,
 }
 
@@ -151,6 +155,8 @@ impl Shard {
             definition: RwLock::new(newest),
             folder,
             is_closed: AtomicBool::new(false),
+            damage: OnceLock::new(),
+            distrusts_log: AtomicBool::new(false),
             meters: Meters::default(),
         };
         shard.refresh()?;
@@ -216,7 +222,8 @@ impl Shard {
             }
             state.sealed.snapshot.clone()
         };
-        snapshot.find(id)?.map(|(place, doc)| snapshot.segments[place].segment.document(doc)).transpose()
+        let read = || snapshot.find(id)?.map(|(place, doc)| snapshot.segments[place].segment.document(doc)).transpose();
+        read().map_err(|error| snapshot.explain(error))
     }
 
     /// Refuses further work, and waits until nothing is writing to the folder.

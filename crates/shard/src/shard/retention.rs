@@ -74,7 +74,7 @@ impl Shard {
         // The newest file stays whatever its size: its last writes are the likeliest to be retried.
         let mut newest_first = flushed.iter().enumerate().rev();
         let Some((last, file)) = newest_first.find(|(_, file)| {
-            let is_beyond = bytes >= KEPT_BYTES;
+            let is_beyond = bytes >= KEPT_BYTES || self.distrusts_log.load(SeqCst);
             bytes += file.len();
             is_beyond || is_older(file, KEPT_TIME)
         }) else {

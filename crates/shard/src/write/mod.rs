@@ -9,6 +9,8 @@ mod versions;
 
 pub(crate) use batch::{Batch, Prepared, Span, Value};
 pub(crate) use buffer::{Buffer, Entry};
+#[cfg(test)]
+pub(crate) use log::END_MARK_LEN;
 pub(crate) use log::{Log, LogFile, Section};
 pub(crate) use memory::{IndexingMemory, Reserved};
 pub(crate) use record::{Accepted, DefinitionCodec, Record};

@@ -31,6 +31,8 @@ impl Decoder<'_> {
             return self.constant(index_name).map(Some);
         }
         let Some(raw) = self.segment.column(&column_name(&field.path)) else { return Ok(None) };
+        // What is decoded is kept for long.
+        raw.distrust();
         let decoded = match field.field_type.stored_kind() {
             StoredKind::Int => Some(self.ints(raw, raw.values().min(), raw.values().max(), |value| value)),
             StoredKind::Float => raw.floats().map(|floats| self.floats(raw, floats)),
@@ -102,7 +104,7 @@ impl Decoder<'_> {
         let index_len = raw.owners().map_or(0, |_| rows + self.segment.max_doc() as usize + 1);
         let bytes = rows * size_of::<T>() + index_len * size_of::<u32>();
         let memory = self.cache.reserve_column(self.cached, self.segment, bytes, self.limits)?;
-        let (mut items, mut values) = (Vec::with_capacity(rows), raw.values().cursor());
+        let (mut items, mut values) = (Vec::with_capacity(rows), raw.values().cursor()?);
         for first in (0..rows).step_by(ROWS_PER_CHECK) {
             self.limits.check()?;
             values.read(first..rows.min(first + ROWS_PER_CHECK), &mut items, &convert);
@@ -111,7 +113,7 @@ impl Decoder<'_> {
     }
 
     fn finish(&self, raw: segment::Column, values: ColumnValues, mut memory: Reservation) -> Result<Decoded> {
-        let owners = raw.owners().map(|owners| owners.to_vec(|doc| doc as u32));
+        let owners = raw.owners().map(|owners| owners.to_vec(|doc| doc as u32)).transpose()?;
         let sparse = owners.and_then(|owners| Sparse::from_owners(owners, self.segment.max_doc()));
         let column = Column::new(sparse, values);
         memory.set(column.heap_bytes())?;

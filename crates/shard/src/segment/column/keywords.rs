@@ -8,10 +8,10 @@ use serde::{Deserialize, Serialize};
 use shardfold_agg_core::data::counts_to_starts;
 use shardfold_model::Result;
 use tantivy::columnar::Dictionary;
-use tantivy::directory::OwnedBytes;
 
 use super::Output;
 use super::numbers::{Numbers, NumbersLayout};
+use crate::segment::pages::Part;
 
 /// Finding one term reads half a block.
 const DICTIONARY_BLOCK_BYTES: usize = 512;
@@ -70,8 +70,8 @@ impl KeywordsLayout {
         Ok(Self { dictionary: terms.bytes, starts, docs: NumbersLayout::write(&docs, output)? })
     }
 
-    pub fn open<'a>(&'a self, part: &'a OwnedBytes) -> Result<Keywords<'a>> {
-        let dictionary = Dictionary::from_bytes(part.slice(self.dictionary.clone()))?;
+    pub fn open<'a>(&'a self, part: &'a Part) -> Result<Keywords<'a>> {
+        let dictionary = Dictionary::open(part.slice(self.dictionary.clone()))?;
         Ok(Keywords { dictionary, starts: self.starts.open(part), docs: self.docs.open(part) })
     }
 }

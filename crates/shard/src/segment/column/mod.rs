@@ -9,8 +9,8 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 use shardfold_model::Result;
-use tantivy::directory::OwnedBytes;
 
+use super::pages::Part;
 pub use floats::Floats;
 pub(super) use floats::to_bits;
 pub(super) use keywords::AddTerm;
@@ -23,6 +23,7 @@ pub use numbers::{Cursor, Numbers};
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) struct Layout {
     pub name: String,
+    bytes: Range<usize>,
     owners: Option<NumbersLayout>,
     is_multivalued: bool,
     values: NumbersLayout,
@@ -47,12 +48,16 @@ pub(super) enum Kind {
 #[derive(Clone, Copy)]
 pub struct Column<'a> {
     layout: &'a Layout,
-    part: &'a OwnedBytes,
+    part: &'a Part,
 }
 
 /// Reads a column by document, fastest in ascending order.
 pub struct ColumnReader<'a> {
     values: Cursor<'a>,
+    rows: RowFinder<'a>,
+}
+
+struct RowFinder<'a> {
     owners: Option<Cursor<'a>>,
     rows: usize,
     /// The last document that was asked for, and its first row.
@@ -81,7 +86,7 @@ struct Output<'a> {
 }
 
 impl Layout {
-    pub fn open<'a>(&'a self, part: &'a OwnedBytes) -> Column<'a> {
+    pub fn open<'a>(&'a self, part: &'a Part) -> Column<'a> {
         Column { layout: self, part }
     }
 
@@ -117,25 +122,41 @@ impl<'a> Column<'a> {
         if let Meaning::Keywords(layout) = &self.layout.meaning { layout.open(self.part).map(Some) } else { Ok(None) }
     }
 
-    pub fn reader(self) -> ColumnReader<'a> {
-        let (values, owners) = (self.values(), self.owners().map(Numbers::cursor));
-        ColumnReader { values: values.cursor(), owners, rows: values.len(), last: (0, 0) }
+    pub fn reader(self) -> Result<ColumnReader<'a>> {
+        Ok(ColumnReader { values: self.values().cursor()?, rows: self.rows()? })
+    }
+
+    /// One value of one document.
+    pub fn nth(self, doc: u32, n: usize) -> Result<Option<i64>> {
+        self.rows()?.nth(doc, n).map(|row| self.values().get(row)).transpose()
+    }
+
+    /// Has its bytes checked again when they are next read.
+    pub fn distrust(self) {
+        self.part.distrust(self.layout.bytes.clone());
+    }
+
+    fn rows(self) -> Result<RowFinder<'a>> {
+        let owners = self.owners().map(Numbers::cursor).transpose()?;
+        Ok(RowFinder { owners, rows: self.values().len(), last: (0, 0) })
     }
 }
 
 impl ColumnReader<'_> {
     #[inline]
     pub fn first(&mut self, doc: u32) -> Option<i64> {
-        self.nth(doc, 0)
+        self.rows.nth(doc, 0).map(|row| self.values.get(row))
     }
+}
 
+impl RowFinder<'_> {
     #[inline]
-    pub fn nth(&mut self, doc: u32, n: usize) -> Option<i64> {
-        let Some(owners) = &mut self.owners else { return (n == 0).then(|| self.values.get(doc as usize)) };
+    fn nth(&mut self, doc: u32, n: usize) -> Option<usize> {
+        let Some(owners) = &mut self.owners else { return (n == 0).then_some(doc as usize) };
         let start = if doc >= self.last.0 { self.last.1 } else { 0 };
         self.last = (doc, owners.seek(start..self.rows, doc.into()));
         let row = self.last.1 + n;
-        (row < self.rows && owners.get(row) == i64::from(doc)).then(|| self.values.get(row))
+        (row < self.rows && owners.get(row) == i64::from(doc)).then_some(row)
     }
 }
 
@@ -186,12 +207,14 @@ impl<'a> ColumnsWriter<'a> {
         }
         let is_multivalued = owners.windows(2).any(|pair| pair[0] == pair[1]);
         let owners = (is_multivalued || owners.len() < self.max_doc as usize).then_some(owners);
+        let start = self.layouts.last().map_or(0, |previous| previous.bytes.end);
         self.layouts.push(Layout {
             name: name.into(),
             meaning: explain(owners.as_deref(), &mut values, &mut self.output)?,
             owners: owners.map(|owners| NumbersLayout::write(&owners, &mut self.output)).transpose()?,
             is_multivalued,
             values: NumbersLayout::write(&values, &mut self.output)?,
+            bytes: start..self.output.len,
         });
         Ok(())
     }

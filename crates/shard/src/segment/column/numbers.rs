@@ -11,6 +11,7 @@ use shardfold_model::Result;
 
 use super::Output;
 use crate::disk::storage_error;
+use crate::segment::pages::Part;
 
 /// What the packer takes at once.
 const HALF: usize = BitPacker4x::BLOCK_LEN;
@@ -28,10 +29,10 @@ pub(super) struct NumbersLayout {
 #[derive(Clone, Copy)]
 pub struct Numbers<'a> {
     layout: &'a NumbersLayout,
-    part: &'a [u8],
+    part: &'a Part,
 }
 
-/// Keeps the last block that it read, so nearby places are cheap.
+/// Reads places whose bytes have been checked. Keeps the last block that it read, so nearby places are cheap.
 pub struct Cursor<'a> {
     numbers: Numbers<'a>,
     loaded: Option<usize>,
@@ -66,7 +67,7 @@ impl NumbersLayout {
         Ok(Self { len: values.len(), min, max, index: output.append(offsets.as_flattened())?.start })
     }
 
-    pub fn open<'a>(&'a self, part: &'a [u8]) -> Numbers<'a> {
+    pub fn open<'a>(&'a self, part: &'a Part) -> Numbers<'a> {
         Numbers { layout: self, part }
     }
 }
@@ -118,21 +119,41 @@ impl<'a> Numbers<'a> {
         self.layout.max
     }
 
-    pub fn cursor(self) -> Cursor<'a> {
-        Cursor { numbers: self, loaded: None, header: Header::default(), low: [0; BLOCK_LEN], high: [0; BLOCK_LEN] }
+    pub fn cursor(self) -> Result<Cursor<'a>> {
+        self.cursor_over(0..self.len())
     }
 
-    pub fn to_vec<T>(self, convert: impl Fn(i64) -> T) -> Vec<T> {
+    /// Checks only the bytes of `places`, so the caller must stay within them.
+    #[inline]
+    pub fn cursor_over(self, places: Range<usize>) -> Result<Cursor<'a>> {
+        self.check(places.start / BLOCK_LEN..places.end.div_ceil(BLOCK_LEN))?;
+        Ok(Cursor { numbers: self, loaded: None, header: Header::default(), low: [0; BLOCK_LEN], high: [0; BLOCK_LEN] })
+    }
+
+    pub fn get(self, place: usize) -> Result<i64> {
+        Ok(self.cursor_over(place..place + 1)?.get(place))
+    }
+
+    pub fn to_vec<T>(self, convert: impl Fn(i64) -> T) -> Result<Vec<T>> {
         let mut items = Vec::with_capacity(self.len());
-        self.cursor().read(0..self.len(), &mut items, convert);
-        items
+        self.cursor()?.read(0..self.len(), &mut items, convert);
+        Ok(items)
+    }
+
+    fn check(self, blocks: Range<usize>) -> Result<()> {
+        let index = self.layout.index;
+        // A block ends where the next one starts, and the last where the offsets do.
+        let listed = blocks.start..self.len().div_ceil(BLOCK_LEN).min(blocks.end + 1);
+        let (offsets, _) = self.part.read(index + 8 * listed.start..index + 8 * listed.end)?.as_chunks();
+        let offset = |place: usize| offsets.get(place).map_or(index, |&offset| u64::from_le_bytes(offset) as usize);
+        self.part.read(offset(0)..offset(blocks.len())).map(drop)
     }
 
     /// The header of a block, and what follows it.
     fn block(self, block: usize) -> (Header, &'a [u8]) {
-        let offset = u64::from_le_bytes(self.part[self.layout.index..].as_chunks().0[block]);
-        // Damage that the header does not survive shows as missing bytes.
-        postcard::take_from_bytes(&self.part[offset as usize..]).unwrap_or_default()
+        let part = self.part.unchecked();
+        let offset = u64::from_le_bytes(part[self.layout.index..].as_chunks().0[block]);
+        postcard::take_from_bytes(&part[offset as usize..]).unwrap_or_default()
     }
 }
 
@@ -241,9 +262,32 @@ mod tests {
         prop::collection::vec(values, 0..4).prop_map(|stretches| stretches.concat())
     }
 
-    fn written(values: &[i64]) -> (NumbersLayout, Vec<u8>) {
+    fn written(values: &[i64]) -> (NumbersLayout, Part) {
         let mut part = Vec::new();
-        (NumbersLayout::write(values, &mut Output { sink: &mut part, len: 0 }).unwrap(), part)
+        (
+            NumbersLayout::write(values, &mut Output { sink: &mut part, len: 0 }).unwrap(),
+            Part::in_memory(&part, part.clone()),
+        )
+    }
+
+    #[test]
+    fn a_damaged_byte_gives_the_right_number_or_an_error() {
+        let values: Vec<i64> = (0..40_000_i64).map(|place| place.wrapping_mul(0x1234_5678_9abc_def1)).collect();
+        let (layout, part) = written(&values);
+        for at in (0..part.len()).step_by(9_973).chain([layout.index - 1, layout.index, part.len() - 1]) {
+            let mut found = part.unchecked().to_vec();
+            found[at] ^= 0x10;
+            let damaged = Part::in_memory(part.unchecked(), found);
+            let numbers = layout.open(&damaged);
+            for block in (0..values.len()).step_by(BLOCK_LEN).map(|first| first..values.len().min(first + BLOCK_LEN)) {
+                let mut read = Vec::new();
+                if let Ok(mut cursor) = numbers.cursor_over(block.clone()) {
+                    cursor.read(block.clone(), &mut read, |value| value);
+                    assert_eq!(read, values[block]);
+                }
+            }
+            assert!(numbers.cursor().is_err(), "byte {at}");
+        }
     }
 
     proptest! {
@@ -252,7 +296,7 @@ mod tests {
         #[test]
         fn numbers_come_back_as_they_were(values in sequences(), skipped in 0..600usize) {
             let (layout, part) = written(&values);
-            let (mut cursor, mut read) = (layout.open(&part).cursor(), Vec::new());
+            let (mut cursor, mut read) = (layout.open(&part).cursor().unwrap(), Vec::new());
             let places = skipped.min(values.len())..values.len();
             cursor.read(places.clone(), &mut read, |value| value);
             prop_assert_eq!(read, &values[places]);
@@ -263,7 +307,7 @@ mod tests {
         fn seeking_ignores_what_surrounds_its_places(before in sequences(), mut run in sequences(), after in sequences()) {
             run.sort_unstable();
             let (layout, part) = written(&[&before[..], &run, &after].concat());
-            let (mut cursor, places) = (layout.open(&part).cursor(), before.len()..before.len() + run.len());
+            let (mut cursor, places) = (layout.open(&part).cursor().unwrap(), before.len()..before.len() + run.len());
             for target in run.iter().step_by(37).flat_map(|&value| [value, value.wrapping_add(1)]).chain([i64::MAX]) {
                 let expected = before.len() + run.partition_point(|&value| value < target);
                 prop_assert_eq!(cursor.seek(places.clone(), target), expected);

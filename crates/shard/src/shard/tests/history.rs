@@ -266,8 +266,7 @@ impl Doc {
 }
 
 fn ints(segment: &Segment, column: &str, doc: u32) -> Vec<i64> {
-    let mut reader = segment.column(column).map(|column| column.reader());
-    (0..).map_while(|nth| reader.as_mut()?.nth(doc, nth)).collect()
+    (0..).map_while(|nth| segment.column(column)?.nth(doc, nth).unwrap()).collect()
 }
 
 fn docs(segment: &Segment, path: &str, field_type: FieldType, word: &str) -> Vec<u32> {

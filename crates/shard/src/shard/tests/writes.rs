@@ -111,8 +111,8 @@ fn odd_paths_and_extreme_numbers_survive_a_merge() {
         assert_eq!(postings.find(&format!("b\0{place}")).unwrap().unwrap().doc_freq(), 2);
     }
     let [whole, real] = ["whole", "real"].map(|name| segment.column(name).unwrap());
-    assert_eq!([0, 1, 2].map(|nth| whole.reader().nth(1, nth)), [Some(i64::MIN), Some(i64::MAX), None]);
-    assert_eq!(real.floats().unwrap().value(real.reader().first(1).unwrap()), 2.0);
+    assert_eq!([0, 1, 2].map(|nth| whole.nth(1, nth).unwrap()), [Some(i64::MIN), Some(i64::MAX), None]);
+    assert_eq!(real.floats().unwrap().value(real.reader().unwrap().first(1).unwrap()), 2.0);
 }
 
 #[test]

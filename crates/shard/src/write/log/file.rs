@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::ops::{Range, RangeInclusive};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -11,10 +12,10 @@ use bytes::Bytes;
 use shardfold_model::Result;
 use shardfold_wire::Run;
 
-use super::frame::{Frame, Frames};
-use crate::disk::{Format, corrupt, replace_file};
+use super::frame::{END_MARK_LEN, Frame, Frames, end_mark};
+use crate::disk::{Format, corrupt, replace_file, unreadable};
 
-const FORMAT: Format = Format { magic: *b"SFLG", version: 1 };
+const FORMAT: Format = Format { magic: *b"SFLG", version: 2 };
 const HEADER_LEN: usize = 12;
 /// A section takes frames until it is this long.
 const SECTION_BYTES: u64 = 256 << 10;
@@ -44,12 +45,22 @@ impl LogFile {
     }
 
     /// Gives `visit` each frame with its offset, and cuts off a torn end, which only the last file may have.
-    pub(super) fn recover(
+    pub(super) fn recover(path: PathBuf, is_last: bool, visit: impl FnMut(Frame, u64) -> Result<()>) -> Result<Self> {
+        let (file, _) = Self::read(path, is_last, visit)?;
+        // What was replayed may never have been synced, and must not vanish after it has been seen.
+        if is_last {
+            file.sync_to(file.len())?;
+        }
+        Ok(file)
+    }
+
+    /// Likewise, but changes nothing. Also returns all of its bytes.
+    pub(super) fn read(
         path: PathBuf,
         is_last: bool,
         mut visit: impl FnMut(Frame, u64) -> Result<()>,
-    ) -> Result<Self> {
-        let bytes = fs::read(&path)?;
+    ) -> Result<(Self, Vec<u8>)> {
+        let bytes = fs::read(&path).map_err(|error| unreadable(&path, error))?;
         let (header, rest) = bytes.split_at_checked(HEADER_LEN).unwrap_or_default();
         FORMAT.unseal::<()>(&path, header)?;
         let mut file = Self { written_at: fs::metadata(&path)?.modified()?, path, sections: Vec::new() };
@@ -59,14 +70,10 @@ impl LogFile {
             file.note(&frame.runs, frames.offset);
             visit(frame, offset)?;
         }
-        if !frames.bytes.is_empty() && (!is_last || frames.has_later_frame()) {
+        if frames.bytes.len() > END_MARK_LEN && (!is_last || frames.has_later_frame()) {
             return Err(corrupt(&file.path, format!("the checksum at byte {} does not match", file.len())));
         }
-        // What was replayed may never have been synced, and must not vanish after it has been seen.
-        if is_last {
-            file.sync_to(file.len())?;
-        }
-        Ok(file)
+        Ok((file, bytes))
     }
 
     pub fn len(&self) -> u64 {
@@ -117,13 +124,21 @@ impl LogFile {
         if file.metadata()?.len() != len {
             file.set_len(len)?;
         }
-        file.sync_all()
+        file.sync_all().inspect(|()| mark_end(&file, len))
     }
+}
+
+/// Says that all before `len` is synced. The mark itself need not be, and nothing is lost if it cannot be written.
+pub(super) fn mark_end(file: &File, len: u64) {
+    let _ = file.write_all_at(&end_mark(len), len);
 }
 
 impl Section {
     pub fn read(&self) -> Result<Vec<Run>> {
         let (mut file, mut bytes) = (File::open(&self.path)?, vec![0; (self.bytes.end - self.bytes.start) as usize]);
+        let mut header = [0; HEADER_LEN];
+        file.read_exact(&mut header)?;
+        FORMAT.unseal::<()>(&self.path, &header)?;
         file.seek(SeekFrom::Start(self.bytes.start))?;
         file.read_exact(&mut bytes)?;
         let mut frames = Frames { bytes: &bytes, offset: self.bytes.start, definition: self.definition.clone() };

@@ -9,6 +9,8 @@ use crate::disk::storage_error;
 
 /// The length of the payload (8 bytes), its checksum (4), and a checksum of those and of the frame's offset (4).
 const HEADER_LEN: usize = 16;
+pub(crate) const END_MARK_LEN: usize = HEADER_LEN;
+const MAX_PAYLOAD_LEN: u64 = 1 << 40;
 
 #[derive(Serialize, Deserialize)]
 pub(super) struct Frame {
@@ -71,6 +73,12 @@ impl Iterator for Frames<'_> {
     }
 }
 
+/// Follows the last frame once that is synced, until the next replaces it. It is the header of a frame that never
+/// comes, so damage before it is not taken for a write that a crash has torn.
+pub(super) fn end_mark(offset: u64) -> [u8; END_MARK_LEN] {
+    header(offset, MAX_PAYLOAD_LEN, 0)
+}
+
 /// The offset is part of the checksum, so that a document cannot hold something that passes for a frame.
 fn header(offset: u64, len: u64, payload_checksum: u32) -> [u8; HEADER_LEN] {
     let fields = u128::from(len) | u128::from(payload_checksum) << 64;
@@ -84,5 +92,5 @@ fn read_header(bytes: &[u8], offset: u64) -> Option<(u64, u32)> {
     let fields = u128::from_le_bytes(found);
     let (len, checksum) = (fields as u64, (fields >> 64) as u32);
     // Testing the length first makes a search through torn bytes fast.
-    ((1..1 << 40).contains(&len) && found == header(offset, len, checksum)).then_some((len, checksum))
+    ((1..=MAX_PAYLOAD_LEN).contains(&len) && found == header(offset, len, checksum)).then_some((len, checksum))
 }

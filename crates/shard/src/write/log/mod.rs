@@ -3,12 +3,13 @@
 //! A frame is synced before the next is begun, so a crash can tear only the last frame of the last file. It is also
 //! committed before the next is begun, so only the last frame, the *tail*, can ever be taken back.
 
+mod check;
 mod file;
 mod frame;
 
 use std::fs::{self, File};
-use std::io::Write;
 use std::mem;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
@@ -17,7 +18,10 @@ use shardfold_model::{Error, Result};
 use shardfold_wire::Run;
 
 use crate::disk::{corrupt, files_in};
+use file::mark_end;
 pub(crate) use file::{LogFile, Section};
+#[cfg(test)]
+pub(crate) use frame::END_MARK_LEN;
 use frame::Frame;
 
 pub(crate) struct Log {
@@ -45,10 +49,7 @@ impl Log {
         let paths = files_in(folder, "log")?;
         for path in &paths {
             let file = LogFile::recover(path.clone(), Some(path) == paths.last(), |mut frame, offset| {
-                frame.runs.retain(|run| run.seq_nos.end > next_seq_no);
-                let missing = log.next_seq_no;
-                log.next_seq_no = continued(missing, &frame.runs)
-                    .ok_or_else(|| corrupt(path, format!("operations from {missing} on are missing before it")))?;
+                log.next_seq_no = frame.follow(next_seq_no, log.next_seq_no, path)?;
                 log.take_tail().iter().try_for_each(&mut replay)?;
                 if frame.is_committed || frame.runs.is_empty() {
                     return frame.runs.iter().try_for_each(&mut replay);
@@ -146,13 +147,15 @@ impl Log {
 impl OpenFile {
     fn create(folder: &Path, next_seq_no: u64) -> Result<Self> {
         let durable = LogFile::create(folder, next_seq_no)?;
-        let file = File::options().append(true).open(&durable.path)?;
+        let file = File::options().write(true).open(&durable.path)?;
         Ok(Self { file, durable, definition: Bytes::new(), is_torn: false })
     }
 
     fn append(&mut self, frame: &[u8]) -> Result<()> {
         self.repair()?;
-        Ok(self.file.write_all(frame).and_then(|()| self.file.sync_data()).inspect_err(|_| {
+        let offset = self.durable.len();
+        let synced = self.file.write_all_at(frame, offset).and_then(|()| self.file.sync_data());
+        Ok(synced.map(|()| mark_end(&self.file, offset + frame.len() as u64)).inspect_err(|_| {
             self.is_torn = true;
             // If this fails too, the next append tries again.
             let _ = self.repair();
@@ -165,6 +168,15 @@ impl OpenFile {
             self.is_torn = false;
         }
         Ok(())
+    }
+}
+
+impl Frame {
+    /// Drops the runs before `flushed`, and returns where the others end. They must start at `seq_no`.
+    fn follow(&mut self, flushed: u64, seq_no: u64, path: &Path) -> Result<u64> {
+        self.runs.retain(|run| run.seq_nos.end > flushed);
+        continued(seq_no, &self.runs)
+            .ok_or_else(|| corrupt(path, format!("operations from {seq_no} on are missing before it")))
     }
 }
 
@@ -201,10 +213,10 @@ mod tests {
         append(&mut log, "before", true).unwrap();
 
         let open = log.open.as_mut().unwrap();
-        let mut writable = mem::replace(&mut open.file, File::open(&open.durable.path).unwrap());
+        let writable = mem::replace(&mut open.file, File::open(&open.durable.path).unwrap());
         append(&mut log, "failed", true).unwrap_err();
-        writable.write_all(b"the start of a frame").unwrap();
         let open = log.open.as_mut().unwrap();
+        writable.write_all_at(&[b'x'; 200], open.durable.len()).unwrap();
         (open.file, open.is_torn) = (writable, true);
         append(&mut log, "after", true).unwrap();
 

@@ -1,0 +1,33 @@
+//! Reads a log as recovery would, without changing it.
+
+use std::path::Path;
+
+use super::frame::end_mark;
+use super::{Log, LogFile};
+use crate::check::Findings;
+use crate::disk::files_in;
+
+impl Log {
+    /// `flushed` is where the log takes over from the manifest, if that is known.
+    pub fn check(folder: &Path, flushed: Option<u64>, findings: &mut Findings) {
+        let (paths, mut next_seq_no) = (files_in(folder, "log").unwrap_or_default(), flushed);
+        for path in &paths {
+            let read = LogFile::read(path.clone(), Some(path) == paths.last(), |mut frame, _| {
+                if let Some((flushed, next_seq_no)) = flushed.zip(next_seq_no.as_mut()) {
+                    *next_seq_no = frame.follow(flushed, *next_seq_no, path)?;
+                }
+                Ok(())
+            });
+            let Some((file, bytes)) = findings.record(read) else {
+                next_seq_no = None;
+                continue;
+            };
+            if !end_mark(file.len()).starts_with(&bytes[file.len() as usize..]) {
+                let path = path.display();
+                findings
+                    .remarks
+                    .push(format!("[{path}] ends in bytes that hold no acknowledged write, and are ignored"));
+            }
+        }
+    }
+}
