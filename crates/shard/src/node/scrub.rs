@@ -12,7 +12,7 @@ use super::LocalNode;
 
 const BYTES_PER_SECOND: f64 = (8 << 20) as f64;
 /// A smaller step is followed by the pause of this one, or many small shards would keep a core busy.
-const LEAST_STEP_BYTES: u64 = 512 << 10;
+const LEAST_STEP_BYTES: u64 = 1 << 20;
 
 static BYTES: LazyLock<Counter> =
     LazyLock::new(|| register("scrub_bytes", "What the background check of files has read", Counter::default()));

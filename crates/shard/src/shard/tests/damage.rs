@@ -81,7 +81,7 @@ fn damage_to_a_synced_frame_is_an_error_even_in_the_last() {
     let shards = [shard.crashed(), shard];
     for at in (0..fs::read(log(&shards[0].folder)).unwrap().len() - END_MARK_LEN).step_by(3) {
         let shard = &shards[at % 2];
-        let error = shard.recover(damaged(&shard, log, |bytes| bytes[at] ^= 1)).err().unwrap();
+        let error = shard.recover(damaged(shard, log, |bytes| bytes[at] ^= 1)).err().unwrap();
         assert_eq!(error.kind, ErrorKind::Corrupt, "byte {at}");
         assert!(error.reason.contains(".log"));
     }
