@@ -70,6 +70,8 @@ pub struct Bool {
     pub should: Vec<Query>,
     pub must_not: Vec<Query>,
     pub minimum_should_match: Option<ShouldMatch>,
+    /// Within a query string, a clause without a word counts as not written. Elsewhere it matches nothing.
+    pub is_in_string: bool,
 }
 
 /// Matches documents by the documents that are related to them.
@@ -196,6 +198,10 @@ impl Query {
 }
 
 impl Bool {
+    fn in_string() -> Self {
+        Self { is_in_string: true, ..Self::default() }
+    }
+
     /// How many of `shoulds` clauses must match, beside other required ones or alone.
     pub fn required_shoulds(&self, shoulds: usize, has_required: bool) -> usize {
         let asked = self.minimum_should_match.as_ref().map_or(0, |rule| rule.required(shoulds));

@@ -88,6 +88,7 @@ fn boolean(options: &mut Object, depth: usize) -> Result<Query> {
         should: clauses(options, "should", depth)?,
         must_not: clauses(options, "must_not", depth)?,
         minimum_should_match: options.optional("minimum_should_match")?,
+        is_in_string: false,
     };
     let adjusts_pure_negative = options.or("adjust_pure_negative", true)?;
     let has_positive = [&clauses.must, &clauses.filter, &clauses.should].iter().any(|list| !list.is_empty());

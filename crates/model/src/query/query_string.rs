@@ -212,7 +212,7 @@ fn combine(mut clauses: Vec<(Occur, Query)>) -> Query {
     if let [(Occur::Must | Occur::Should, _)] = clauses[..] {
         return clauses.remove(0).1;
     }
-    let mut combined = Bool::default();
+    let mut combined = Bool::in_string();
     for (occur, query) in clauses {
         match occur {
             Occur::Must => combined.must.push(query),

@@ -88,7 +88,11 @@ impl Reader<'_> {
                 operands = vec![join(operands, requires_all)];
             }
             requires_all = joins_all;
-            operands.push(if was_negated { operand.negated() } else { operand });
+            operands.push(if was_negated {
+                Query::Bool(Bool { must_not: vec![operand], ..Bool::in_string() })
+            } else {
+                operand
+            });
         }
         Ok(if operands.len() > 1 { Some(join(operands, requires_all)) } else { operands.pop() })
     }
@@ -144,5 +148,9 @@ fn spell(symbols: &[Symbol]) -> String {
 }
 
 fn join(operands: Vec<Query>, requires_all: bool) -> Query {
-    if requires_all { Query::Bool(Bool { must: operands, ..Bool::default() }) } else { Query::any_of(operands) }
+    Query::Bool(if requires_all {
+        Bool { must: operands, ..Bool::in_string() }
+    } else {
+        Bool { should: operands, ..Bool::in_string() }
+    })
 }

@@ -77,7 +77,7 @@ impl<'a> Binder<'a> {
             Query::AnyField { fields, condition } => return self.any_field(fields, condition),
             Query::Bool(clauses) => return self.clauses(clauses),
             Query::DisMax { queries, tie_breaker } => {
-                Plan::DisMax { plans: self.each(queries)?, tie_breaker: *tie_breaker }
+                Plan::DisMax { plans: self.each(queries, false)?, tie_breaker: *tie_breaker }
             }
             Query::ConstantScore(query) => self.required(query)?.constant(),
             Query::Boost { query, boost } => return Ok(self.query(query)?.map(|plan| plan.boosted(*boost))),
@@ -91,14 +91,18 @@ impl<'a> Binder<'a> {
         }))
     }
 
-    fn each(&mut self, queries: &'a [Query]) -> Result<Vec<Plan>> {
-        queries.iter().filter_map(|query| self.query(query).transpose()).collect()
+    fn each(&mut self, queries: &'a [Query], is_in_string: bool) -> Result<Vec<Plan>> {
+        match is_in_string {
+            true => queries.iter().filter_map(|query| self.query(query).transpose()).collect(),
+            false => queries.iter().map(|query| self.required(query)).collect(),
+        }
     }
 
     fn clauses(&mut self, clauses: &'a Bool) -> Bound {
-        let (must, filter) = (self.each(&clauses.must)?, self.each(&clauses.filter)?);
-        let (should, must_not) = (self.each(&clauses.should)?, self.each(&clauses.must_not)?);
-        if [&must, &filter, &should, &must_not].iter().all(|plans| plans.is_empty()) && *clauses != Bool::default() {
+        let mut each = |queries| self.each(queries, clauses.is_in_string);
+        let (must, filter) = (each(&clauses.must)?, each(&clauses.filter)?);
+        let (should, must_not) = (each(&clauses.should)?, each(&clauses.must_not)?);
+        if clauses.is_in_string && [&must, &filter, &should, &must_not].iter().all(|plans| plans.is_empty()) {
             return Ok(None);
         }
         let minimum = clauses.required_shoulds(should.len(), !must.is_empty() || !filter.is_empty());
