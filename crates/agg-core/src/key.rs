@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
+use shardfold_model::nesting;
 
 /// Keys of one aggregation are of one kind, and the derived order is their natural order.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -14,8 +15,8 @@ pub enum Key {
     /// A double as [`float_to_ordered`] gives it.
     Float(i64),
     Text(CompactString),
-    Tuple(Box<[Key]>),
-    Descending(Box<Reverse<Key>>),
+    Tuple(#[serde(deserialize_with = "nesting::bounded")] Box<[Key]>),
+    Descending(#[serde(deserialize_with = "nesting::bounded")] Box<Reverse<Key>>),
     /// No value, sorted after every value.
     Last,
 }

@@ -2,7 +2,7 @@
 
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
-use shardfold_model::{Error, Result};
+use shardfold_model::{Error, Result, nesting};
 
 use crate::hits::TopHits;
 use crate::key::Key;
@@ -17,7 +17,7 @@ pub enum State {
     /// Nothing was collected, or nothing was asked for.
     #[default]
     Empty,
-    Buckets(Buckets),
+    Buckets(#[serde(deserialize_with = "nesting::bounded")] Buckets),
     Summary(Box<Summary>),
     Distinct(Box<DistinctSketch>),
     Quantiles(Box<QuantileSketch>),
@@ -25,7 +25,7 @@ pub enum State {
     Scripted(Box<ScriptStates>),
     /// One for each of a metric's several series of numbers.
     Summaries(Box<[Summary]>),
-    Spanned(Box<Spanned>),
+    Spanned(#[serde(deserialize_with = "nesting::bounded")] Box<Spanned>),
     /// Every value, in ascending order.
     Numbers(Vec<i64>),
     Arrivals(Box<Arrivals>),

@@ -1,6 +1,7 @@
 //! Reads request JSON as leniently as OpenSearch does (numbers as strings, one item for a list),
 //! and refuses every key that no parser asked for.
 
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use crate::{Error, Result};
@@ -80,6 +81,11 @@ pub fn single_entry<'a>(name: &str, value: &'a Value) -> Result<(&'a str, &'a Va
         Some((key, inner)) => Ok((key, inner)),
         None => Err(Error::parsing(format!("[{name}] must be an object with one key, but is {}", excerpt(value)))),
     }
+}
+
+/// Unlike [`serde_json::to_value`], takes whole numbers of over 64 bits, such as large sums. They become doubles.
+pub fn to_value(value: &impl Serialize) -> Result<Value> {
+    Ok(serde_json::to_value(value).or_else(|_| serde_json::from_slice(&serde_json::to_vec(value)?))?)
 }
 
 /// The start of a value, for error messages.

@@ -7,6 +7,7 @@ pub mod geo;
 pub mod index;
 pub mod json;
 pub mod mapping;
+pub mod nesting;
 pub mod pattern;
 pub mod query;
 mod raw;

@@ -28,7 +28,7 @@ impl Series {
         let mut columns: Vec<_> = rows.columns().iter().map(|name| (name.clone(), Vec::new())).collect();
         for row in rows.iter() {
             for ((_, values), value) in columns.iter_mut().zip(row) {
-                values.push(serde_json::to_value(value)?);
+                values.push(shardfold_model::json::to_value(value)?);
             }
         }
         Ok(columns)

@@ -41,7 +41,7 @@ impl Originals {
             let (reduction, hits) = coordinator.reduce(targets, request).await?;
             let bytes: usize = hits.iter().flatten().map(|(_, member)| member.get().len()).sum();
             originals.memory.add(bytes * PARSED_BYTES_PER_BYTE)?;
-            let mut answer = serde_json::to_value(reduction.render(hits, RenderOptions::default())?)?;
+            let mut answer = shardfold_model::json::to_value(&reduction.render(hits, RenderOptions::default())?)?;
             let hits = answer["hits"]["hits"].as_array_mut().into_iter().flatten();
             originals.sources.extend(hits.filter_map(|hit| Some((hit["sort"][0].as_i64()?, hit["_source"].take()))));
         }

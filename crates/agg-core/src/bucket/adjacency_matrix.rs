@@ -83,7 +83,8 @@ impl Aggregation for AdjacencyMatrix {
         for bucket in state.buckets() {
             let (code, filters) = (bucket.key.as_int().unwrap_or_default() as usize, self.filters.len());
             let places = [code / filters, code % filters].into_iter().dedup();
-            let names: Vec<&str> = places.map(|place| self.filters[place].0.as_str()).collect();
+            let names: Option<Vec<&str>> = places.map(|place| Some(self.filters.get(place)?.0.as_str())).collect();
+            let names = names.ok_or_else(|| Error::internal("a state has a bucket for a filter that was not given"))?;
             renderer.memory.add(names.iter().map(|name| name.len() + self.separator.len()).sum())?;
             named.push((names.join(&self.separator), bucket));
         }

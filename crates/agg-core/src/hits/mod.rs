@@ -238,7 +238,7 @@ impl TopHits {
     }
 
     pub fn merge(&mut self, other: Self) {
-        self.total += other.total;
+        self.total = self.total.saturating_add(other.total);
         self.window = self.window.max(other.window);
         self.max_score = self.max_score.into_iter().chain(other.max_score).reduce(f32::max);
         let merged = self.hits.drain(..).merge_by(other.hits, |ours, theirs| ours.position <= theirs.position);

@@ -104,7 +104,7 @@ impl NumericMetric for TopMetrics {
 
     fn value(&self, state: &State, property: Option<&str>) -> f64 {
         let best = self.place(property).zip(self.best.carried(state).next());
-        match best.map(|(place, (_, values))| self.metrics[place].1.json_of(&values[place])) {
+        match best.and_then(|(place, (_, values))| Some(self.metrics[place].1.json_of(values.get(place)?))) {
             Some(Json::Int(value)) => value as f64,
             Some(Json::Float(value)) => value,
             _ => f64::NAN,

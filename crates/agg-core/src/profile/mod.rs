@@ -39,6 +39,8 @@ struct Costs {
     is_breadth_first: bool,
     /// Whether a shard was asked for its states in the current round.
     is_asked: bool,
+    /// Counted by the coordinator.
+    #[serde(skip)]
     rounds: u64,
 }
 
@@ -98,7 +100,7 @@ impl Profile {
             let mut members = Members::default()
                 .with("name", node.name.clone())
                 .with("type", node.aggregation.type_name())
-                .with("time_in_nanos", costs.nanos.iter().sum::<u64>())
+                .with("time_in_nanos", costs.nanos.into_iter().fold(0, u64::saturating_add))
                 .with("breakdown", Members(phases.collect()))
                 .with("memory_in_bytes", costs.bytes)
                 .with("rounds", costs.rounds);
@@ -112,15 +114,16 @@ impl Profile {
 
 impl Costs {
     fn add(&mut self, other: Self) {
-        self.nanos.iter_mut().zip(other.nanos).for_each(|(ours, theirs)| *ours += theirs);
-        self.bytes += other.bytes;
+        self.nanos.iter_mut().zip(other.nanos).for_each(|(ours, theirs)| *ours = ours.saturating_add(theirs));
+        self.bytes = self.bytes.saturating_add(other.bytes);
         self.is_depth_first |= other.is_depth_first;
         self.is_breadth_first |= other.is_breadth_first;
         self.is_asked |= other.is_asked;
     }
 
     fn spend(&mut self, phase: Phase, since: Instant) {
-        self.nanos[phase as usize] += since.elapsed().as_nanos() as u64;
+        let nanos = &mut self.nanos[phase as usize];
+        *nanos = nanos.saturating_add(since.elapsed().as_nanos() as u64);
     }
 
     fn note(&mut self, mode: Option<CollectMode>) {

@@ -10,6 +10,7 @@ mod rounds;
 mod significance;
 
 use serde::{Deserialize, Serialize};
+use shardfold_model::nesting;
 
 pub use contest::Contest;
 pub use heuristic::{Frequency, Heuristic};
@@ -44,7 +45,7 @@ pub enum Ask {
     /// The state of the first round.
     Whole,
     /// Just these buckets, each with what is wanted of its sub-aggregations.
-    Keys(Vec<(Key, Vec<Ask>)>),
+    Keys(#[serde(deserialize_with = "nesting::bounded")] Vec<(Key, Vec<Ask>)>),
     /// The best `limit` buckets whose merit reaches `threshold`.
     Beyond {
         threshold: f64,
@@ -58,6 +59,7 @@ pub enum Ask {
     /// What is wanted of the buckets that are laid out over `span`.
     Within {
         span: Span,
+        #[serde(deserialize_with = "nesting::bounded")]
         ask: Box<Ask>,
     },
 }
@@ -154,8 +156,8 @@ impl Default for Cutoffs {
 impl Cutoffs {
     pub fn merge(&mut self, other: Self) {
         self.total_docs = self.total_docs.saturating_add(other.total_docs);
-        self.lists += other.lists;
-        self.filled_lists += other.filled_lists;
+        self.lists = self.lists.saturating_add(other.lists);
+        self.filled_lists = self.filled_lists.saturating_add(other.filled_lists);
         self.truncated.add(other.truncated);
         self.highest = self.highest.max(other.highest);
         if other.frontier < self.frontier {
@@ -170,7 +172,7 @@ impl Coverage {
     }
 
     pub fn add(&mut self, other: Self) {
-        self.lists += other.lists;
+        self.lists = self.lists.saturating_add(other.lists);
         self.gain += other.gain;
     }
 }

@@ -6,7 +6,7 @@ use std::hint::select_unpredictable;
 use foldhash::fast::RandomState;
 use hashbrown::HashMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, de};
 use shardfold_model::Result;
 use shardfold_model::value::{MAX_DROPPED_BITS, Sketch};
 
@@ -22,6 +22,7 @@ const BYTES_PER_SPILLED_BIN: usize = 40;
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct QuantileSketch {
     /// How many low bits are dropped.
+    #[serde(deserialize_with = "possible_shift")]
     shift: u32,
     /// The occupied bins, ascending, with their counts.
     bins: Vec<(i64, u64)>,
@@ -102,7 +103,7 @@ impl QuantileSketch {
             }
             match rank {
                 0 => self.min,
-                _ if rank < count - 1 => value,
+                _ if rank < count.saturating_sub(1) => value,
                 _ => self.max,
             }
         }
@@ -316,6 +317,11 @@ impl WeightedBuilder {
         add_up(&mut self.0.bins);
         self.0.fit();
     }
+}
+
+fn possible_shift<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u32, D::Error> {
+    let shift = Some(u32::deserialize(deserializer)?).filter(|shift| *shift <= MAX_DROPPED_BITS);
+    shift.ok_or_else(|| de::Error::custom("a sketch has dropped too many bits"))
 }
 
 fn total(bins: &[(i64, u64)]) -> u64 {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value as Json};
 use shardfold_model::date::{DateFormat, Zone};
+use shardfold_model::nesting;
 use shardfold_model::value::java_double;
 
 use super::Heap;
@@ -24,9 +25,9 @@ pub enum Data {
     Str(Box<str>),
     /// Epoch milliseconds, and the zone unless it is UTC.
     Date(i64, Option<Box<String>>),
-    List(Box<[Self]>),
-    Set(Box<[Self]>),
-    Map(Box<[(Self, Self)]>),
+    List(#[serde(deserialize_with = "nesting::bounded")] Box<[Self]>),
+    Set(#[serde(deserialize_with = "nesting::bounded")] Box<[Self]>),
+    Map(#[serde(deserialize_with = "nesting::bounded")] Box<[(Self, Self)]>),
 }
 
 impl Data {
