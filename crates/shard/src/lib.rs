@@ -4,6 +4,8 @@ mod check;
 mod cluster;
 mod copy;
 mod disk;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod node;
 pub mod schema;
 mod search;

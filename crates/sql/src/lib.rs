@@ -9,6 +9,8 @@ mod clock;
 mod dialect;
 mod documents;
 mod error;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod jobs;
 mod output;
 mod planning;

@@ -10,6 +10,8 @@ mod context;
 mod contexts;
 mod datagrams;
 mod flush;
+#[cfg(feature = "fuzz")]
+pub mod fuzz;
 mod line;
 mod loss;
 mod notice;

@@ -55,7 +55,7 @@ struct Options<'a> {
 /// A string, number or boolean, any of which may be written as a string.
 type Scalar<'a> = Option<&'a RawValue>;
 
-pub(super) fn parse(body: &Bytes, defaults: &BulkDefaults) -> Result<Vec<WriteRequest>> {
+pub fn parse_bulk(body: &Bytes, defaults: &BulkDefaults) -> Result<Vec<WriteRequest>> {
     let mut start = 0;
     let mut lines = memchr::memchr_iter(b'\n', body)
         .zip(1..)

@@ -19,7 +19,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::Precondition;
 
 pub(crate) use arrival::Arrivals;
-pub use bulk::BulkDefaults;
+pub use bulk::{BulkDefaults, parse_bulk};
 pub use options::{Wait, WriteOptions};
 use queue::{Pending, ShardQueue};
 pub use request::{Applied, Change, Verb, VersionType, Versioning, WriteRequest, WriteResult};
@@ -57,7 +57,7 @@ impl Coordinator {
                     "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
                 Error::new(error.kind, reason)
             })?;
-            Ok((bulk::parse(&body, &defaults)?, reservation))
+            Ok((parse_bulk(&body, &defaults)?, reservation))
         };
         let (requests, _reservation) = offload(body.len(), move || parse(body)).await?;
         self.write(requests, options, rights).await
