@@ -6,8 +6,8 @@ mod backup;
 mod composite;
 mod console;
 mod control;
+mod crashes;
 mod demo;
-mod durability;
 mod exactness;
 mod faults;
 #[cfg(feature = "sql")]

@@ -17,6 +17,13 @@ pub fn require(program: &str) -> bool {
     is_found
 }
 
+/// Whether this user may read and write the device. If not, the test should return.
+#[must_use]
+pub fn require_device(path: &str) -> bool {
+    let opened = std::fs::File::options().read(true).write(true).open(path);
+    opened.inspect_err(|error| skip(&format!("{path} cannot be opened: {error}"))).is_ok()
+}
+
 /// Runs the calling test again as root of new network, mount and process namespaces, and calls `test` there. Whatever
 /// it mounts, connects or starts is invisible to the machine and ends with it.
 pub fn isolated(test: impl FnOnce()) {

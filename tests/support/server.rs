@@ -74,10 +74,15 @@ impl Deref for Server {
     }
 }
 
-fn serve(data: &Path, flags: &[String]) -> (Process, Client) {
+/// Starts a node on free ports, and does not wait for it.
+pub fn spawn_server(data: &Path, flags: &[String]) -> Process {
     let mut command = shardfold();
     command.arg("serve").arg("--data").arg(data).args(["--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0"]).args(flags);
-    let process = Process::spawn(&mut command);
+    Process::spawn(&mut command)
+}
+
+fn serve(data: &Path, flags: &[String]) -> (Process, Client) {
+    let process = spawn_server(data, flags);
     let client = Client::new(&process.address("http"));
     (process, client)
 }

@@ -1,6 +1,5 @@
 //! Where a repository is, and how this node reaches it.
 
-use std::fs;
 use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,7 +13,10 @@ use serde_json::{Value, json};
 use shardfold_cluster::Definition;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_shard::create_root_folder;
 use url::{Host, Url};
+
+use crate::repository::FOLDERS;
 
 const SECRET_SETTINGS: [&str; 3] = ["access_key", "secret_key", "session_token"];
 const DEFAULT_REGION: &str = "us-east-1";
@@ -112,7 +114,7 @@ impl Registration {
             Location::Folder(location) => {
                 let folder = permitted_folder(location, permits)?;
                 if !self.readonly {
-                    fs::create_dir_all(&folder)?;
+                    FOLDERS.iter().try_for_each(|name| create_root_folder(&folder.join(name)))?;
                 }
                 Ok(Arc::new(LocalFileSystem::new_with_prefix(folder).map_err(storage_error)?.with_fsync(true)))
             }

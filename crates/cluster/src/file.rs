@@ -8,6 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
+use backon::{BackoffBuilder, ExponentialBuilder};
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
@@ -23,6 +24,11 @@ pub(crate) const METADATA_FILE: &str = "metadata.json";
 /// The version of all that is kept as JSON: the metadata and its definitions, in a file or in etcd, a node's identity,
 /// and the documents of system indices, which no node reads without the metadata.
 pub const METADATA_FORMAT: u32 = 3;
+
+const SAVE_PAUSES: ExponentialBuilder = ExponentialBuilder::new()
+    .with_min_delay(Duration::from_millis(10))
+    .with_max_delay(Duration::from_secs(2))
+    .without_max_times();
 
 pub(crate) struct MetadataFile {
     path: PathBuf,
@@ -49,6 +55,22 @@ impl MetadataFile {
     pub fn new(path: PathBuf, metadata: Metadata, reserve: Arc<DiskReserve>) -> Self {
         Self { path, reserve, current: watch::Sender::new(Arc::new(metadata)) }
     }
+
+    /// After the outer error the file is as it was. After the inner one it is replaced, but perhaps not durably.
+    async fn save(&self, metadata: &Arc<Metadata>) -> Result<Result<()>> {
+        let (path, reserve, metadata) = (self.path.clone(), self.reserve.clone(), metadata.clone());
+        let saved = tokio::task::spawn_blocking(move || {
+            match put_in_place(&path, &*metadata) {
+                Err(error) if error.kind == ErrorKind::DiskFull => {
+                    reserve.give_up();
+                    put_in_place(&path, &*metadata)?;
+                }
+                placed => placed?,
+            }
+            Ok(sync_name(&path))
+        });
+        saved.await.map_err(|error| Error::internal(error.to_string()))?
+    }
 }
 
 #[async_trait]
@@ -66,16 +88,16 @@ impl Backend for MetadataFile {
     }
 
     async fn commit(&self, _: Arc<Metadata>, next: Option<Metadata>) -> Result<()> {
-        let Some(next) = next else { return Ok(()) };
-        let (path, reserve) = (self.path.clone(), self.reserve.clone());
-        let saved = tokio::task::spawn_blocking(move || match replace(&path, &next) {
-            Err(error) if error.kind == ErrorKind::DiskFull => {
-                reserve.give_up();
-                replace(&path, &next).map(|()| next)
-            }
-            outcome => outcome.map(|()| next),
-        });
-        self.current.send_replace(Arc::new(saved.await.map_err(|error| Error::internal(error.to_string()))??));
+        let Some(next) = next.map(Arc::new) else { return Ok(()) };
+        let (mut synced, mut pauses) = (self.save(&next).await?, SAVE_PAUSES.build());
+        // A restart may now find either version. Refusing the change would let the node go on as if it had not been
+        // made, and acknowledge writes to an index that the file says is deleted.
+        while let Err(error) = synced {
+            tracing::error!(%error, "cannot make the metadata durable; changes to it wait until the disk works");
+            tokio::time::sleep(pauses.next().unwrap_or_default()).await;
+            synced = self.save(&next).await.flatten();
+        }
+        self.current.send_replace(next);
         Ok(())
     }
 }
@@ -102,13 +124,20 @@ pub(crate) fn mend(path: &Path, content: &impl Serialize) -> Result<()> {
 }
 
 pub(crate) fn replace(path: &Path, content: &impl Serialize) -> Result<()> {
+    put_in_place(path, content).and_then(|()| sync_name(path))
+}
+
+fn put_in_place(path: &Path, content: &impl Serialize) -> Result<()> {
     let bytes = encode(content)?;
     let draft = path.with_added_extension("new");
     // Only for the owner, since the metadata has the hashes of passwords.
     let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
     file.write_all(&bytes)?;
     file.sync_all()?;
-    fs::rename(draft, path)?;
+    Ok(fs::rename(draft, path)?)
+}
+
+fn sync_name(path: &Path) -> Result<()> {
     Ok(File::open(path.with_file_name("."))?.sync_all()?)
 }
 

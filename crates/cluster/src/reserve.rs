@@ -78,6 +78,7 @@ impl DiskReserve {
                 let this = self.clone();
                 match tokio::task::spawn_blocking(move || this.make(wanted)).await.unwrap_or(Ok(false)) {
                     Ok(is_made) => made = is_made.then_some(wanted),
+                    Err(error) if error.kind() == io::ErrorKind::StorageFull => made = None,
                     Err(error) => {
                         tracing::warn!(%error, "cannot reserve disk space, so a full disk may block deletions");
                         made = Some(wanted);
@@ -96,6 +97,10 @@ impl DiskReserve {
         let held = fs::metadata(&path).map_or(0, |file| file.len());
         // More than `make_room` asks for must be left over, or the next essential write would give it up again.
         if disk.available_space() + held < *size * 5 / 2 {
+            // An earlier process may have given it up, and other writes must go on leaving that room alone.
+            if held == 0 && !self.is_given_up.swap(true, SeqCst) {
+                tracing::warn!("the disk has no room for the reserve: refusing writes until it has");
+            }
             return Ok(false);
         }
         if self.is_given_up.swap(false, SeqCst) {

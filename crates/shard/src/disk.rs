@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::fs::{self, File};
 use std::io::{self, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
@@ -77,12 +78,24 @@ pub(crate) fn sync_folder(folder: &Path) -> io::Result<()> {
     File::open(folder)?.sync_all()
 }
 
-/// Durably creates `folder` and the folders above it.
-pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
-    let Some(parent) = folder.parent().filter(|_| !folder.is_dir()) else { return Ok(()) };
-    create_folder(parent)?;
+/// Creates `folder` if it is missing, and makes its entries and the whole path to it durable. That a folder exists
+/// proves nothing: whoever made it may have been killed before the sync, or seen that fail.
+pub fn create_root_folder(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder)?;
-    sync_folder(parent)
+    let folder = folder.canonicalize()?;
+    let device = folder.metadata()?.dev();
+    let on_device = folder.ancestors().take_while(|path| path.metadata().is_ok_and(|found| found.dev() == device));
+    on_device.map(sync_folder).try_for_each(|synced| match synced {
+        // A folder that this user cannot read was set up by another.
+        Err(error) if error.kind() == io::ErrorKind::PermissionDenied => Ok(()),
+        synced => synced,
+    })
+}
+
+/// Likewise for the path to a shard's folder, of which all but the index's folder is durable already.
+pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    folder.ancestors().skip(1).take(2).try_for_each(sync_folder)
 }
 
 /// Removes `folder` with all that it holds, if it exists.

@@ -17,6 +17,6 @@ mod write;
 
 pub use check::{Findings, check_data};
 pub use cluster::{Cluster, OwnCluster};
-pub use disk::storage_error;
+pub use disk::{create_root_folder, storage_error};
 pub use node::{LocalNode, NodeOptions};
 pub use shard::PinnedCommit;

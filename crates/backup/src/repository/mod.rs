@@ -38,6 +38,8 @@ pub use garbage::Freed;
 const FORMAT_VERSION: u32 = 2;
 const _: () = assert!(shardfold_cluster::METADATA_FORMAT == 3, "snapshots hold metadata, so raise their version too");
 const SNAPSHOTS: &str = "snapshots";
+/// Those that a snapshot depends on.
+pub(crate) const FOLDERS: [&str; 3] = [catalog::FOLDER, SNAPSHOTS, files::FOLDER];
 
 pub(crate) struct Repository {
     pub registration: Registration,

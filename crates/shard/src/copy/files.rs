@@ -36,7 +36,12 @@ impl ShardCopy {
             return;
         }
         let (this, failing) = (self.clone(), hosted.clone());
-        hosted.start(chore, move |error| drop(this.blame(&failing, error.clone())));
+        hosted.start(chore, move |error| {
+            // A merge that finds no room has changed nothing, and can wait.
+            if (chore, error.kind) != (Chore::Merge, ErrorKind::DiskFull) {
+                this.blame(&failing, error.clone());
+            }
+        });
     }
 
     /// `None` if the copy is not assigned to this node.

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
 use shardfold_cluster::CopyEvent;
-use shardfold_model::Result;
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::Message;
 use tokio::sync::Notify;
-use tokio::time::timeout;
+use tokio::time::{sleep, timeout};
 
 use super::files::Held;
 use super::primary::Purpose;
@@ -22,6 +22,8 @@ pub(super) const PAUSES: ExponentialBuilder = ExponentialBuilder::new()
     .with_max_delay(Duration::from_secs(2))
     .without_max_times()
     .with_jitter();
+
+const REOPEN_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Tending {
@@ -78,7 +80,7 @@ impl ShardCopy {
     async fn is_usable(self: &Arc<Self>, place: &Place) -> Result<bool> {
         let failure = match &*self.held.read() {
             Held::Retired(_) => return Ok(false),
-            Held::Failed { assignment, error } => Some((*assignment, error.reason.clone())),
+            Held::Failed { assignment, error } => Some((*assignment, error.clone())),
             _ => None,
         };
         let Some(assignment) = place.assignment(self.node()) else {
@@ -88,10 +90,14 @@ impl ShardCopy {
             }
             return Ok(false);
         };
-        let Some((failed_assignment, reason)) = failure else { return Ok(true) };
+        let Some((failed_assignment, Error { kind, reason, .. })) = failure else { return Ok(true) };
         if failed_assignment == Some(assignment) {
             if place.metadata.is_clustered() {
                 self.record(self.node(), CopyEvent::Failed { assignment, reason }).await?;
+            } else if kind != ErrorKind::Corrupt {
+                // A single node has no controller to try again once its disk has room, or works.
+                sleep(REOPEN_PAUSE).await;
+                return Ok(true);
             }
             return Ok(false);
         }

@@ -11,7 +11,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::ShardKey;
 
 use crate::copy::{Hosted, ShardCopy};
-use crate::disk::{create_folder, remove_folder, storage_error};
+use crate::disk::{create_root_folder, remove_folder, storage_error, sync_folder};
 
 pub(crate) const INDICES_FOLDER: &str = "indices";
 pub(crate) const LOCK_FILE: &str = "node.lock";
@@ -36,7 +36,7 @@ impl Catalog {
     pub fn open(folder: &Path) -> Result<Self> {
         let indices = std::path::absolute(folder)?.join(INDICES_FOLDER);
         let unusable = |error| storage_error(format!("cannot use [{}] for data: {error}", folder.display()));
-        create_folder(&indices).map_err(unusable)?;
+        create_root_folder(&indices).map_err(unusable)?;
         let lock = File::create(folder.join(LOCK_FILE)).map_err(unusable)?;
         lock.try_lock().map_err(|error| match error {
             TryLockError::WouldBlock => unusable(io::Error::other("another process has it open; stop that one first")),
@@ -89,7 +89,9 @@ impl Catalog {
             entries.copies.remove(uuid).unwrap_or_default()
         };
         copies.values().filter_map(|copy| copy.retire(not_found(&copy.key))).for_each(|hosted| hosted.shard.stop());
-        Ok(remove_folder(&folder)?)
+        remove_folder(&folder)?;
+        // The tombstone goes next, and nothing would remove files that came back.
+        Ok(sync_folder(&self.indices)?)
     }
 
     /// Refuses later calls, and hands over the shards that are open. Blocks.

@@ -11,6 +11,7 @@ mod export;
 mod manifest;
 mod merge_policy;
 mod repeats;
+mod replay;
 mod retention;
 mod schedule;
 mod staging;
@@ -18,7 +19,6 @@ mod staging;
 pub(crate) mod tests;
 mod upkeep;
 
-use std::mem;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock};
@@ -30,9 +30,9 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Checksum, Figures, Meters, Progress, Run, StoredDocument};
 use tokio::sync::watch;
 
-use crate::segment::{self, Segment};
+use crate::segment::Segment;
 use crate::snapshot::Snapshot;
-use crate::write::{Accepted, Buffer, DefinitionCodec, Entry, Log, Tombstones};
+use crate::write::{Buffer, DefinitionCodec, Entry, Log, Tombstones};
 pub(crate) use decide::Answers;
 use epochs::Epochs;
 pub use export::PinnedCommit;
@@ -41,13 +41,11 @@ pub(crate) use retention::LogHold;
 pub(crate) use schedule::Chore;
 pub(crate) use staging::Staging;
 
-const REPLAY_BUFFER_BYTES: usize = 64 << 20;
-
 /// Locks are taken in the order of these fields.
 pub(crate) struct Shard {
     merging: Mutex<()>,
-    /// Held throughout a flush: the segments that a manifest on disk may list.
-    flushed: Mutex<Vec<Arc<Segment>>>,
+    /// Held throughout a flush.
+    flushed: Mutex<Flushed>,
     sealing: Mutex<()>,
     log: Mutex<Log>,
     state: Mutex<State>,
@@ -86,6 +84,13 @@ struct State {
     schedule: schedule::Schedule,
 }
 
+struct Flushed {
+    /// That of the last manifest which is known to be durable. The log has everything after it.
+    checkpoint: Checkpoint,
+    /// Those that a manifest on disk may list.
+    segments: Vec<Arc<Segment>>,
+}
+
 /// The segments that hold every operation before `next_seq_no`.
 #[derive(Clone)]
 struct Checkpoint {
@@ -109,29 +114,15 @@ impl Shard {
         }
         let Manifest { definition: mut newest, snapshot, next_seq_no, epochs, forgotten_arrival } =
             Manifest::read(&folder)?;
-        let flushed = snapshot.segments.iter().map(|view| view.segment.clone()).collect();
-        let mut state = State {
-            buffer: Buffer::default(),
-            next_seq_no,
-            epochs,
-            frozen: None,
-            sealed: Checkpoint { snapshot, next_seq_no },
-            tombstones: Tombstones::default(),
-            refusals: repeats::Refusals::default(),
-            schedule: schedule::Schedule::new(Instant::now(), next_seq_no),
-        };
+        let segments = snapshot.segments.iter().map(|view| view.segment.clone()).collect();
+        let flushed = Flushed { checkpoint: Checkpoint { snapshot, next_seq_no }, segments };
+        let mut state = State::new(flushed.checkpoint.clone(), epochs);
         adopt(&mut newest, &definition);
         let mut codec = DefinitionCodec::default();
         let log = Log::recover(&folder, next_seq_no, |run| {
             let definition = codec.decode(&run.definition)?;
             adopt(&mut newest, &definition);
-            state.apply(std::slice::from_ref(run), vec![Accepted::parse(run, definition)?]);
-            if state.buffer.heap_bytes() >= REPLAY_BUFFER_BYTES {
-                let buffer = mem::take(&mut state.buffer);
-                let segment = segment::build(&folder, &buffer, newest.time_field.as_deref())?;
-                state.publish_sealed(&buffer, segment, state.next_seq_no)?;
-            }
-            Ok(())
+            state.replay(run, definition, &folder, newest.time_field.as_deref())
         })?;
         let committed = state.epochs.position(state.next_seq_no);
         let progress = Progress { committed, logged: log.tail().last().map_or(committed, Run::end) };
@@ -242,6 +233,19 @@ impl Shard {
 }
 
 impl State {
+    fn new(sealed: Checkpoint, epochs: Epochs) -> Self {
+        Self {
+            buffer: Buffer::default(),
+            next_seq_no: sealed.next_seq_no,
+            epochs,
+            frozen: None,
+            tombstones: Tombstones::default(),
+            refusals: repeats::Refusals::default(),
+            schedule: schedule::Schedule::new(Instant::now(), sealed.next_seq_no),
+            sealed,
+        }
+    }
+
     /// Newest first.
     fn buffers(&self) -> impl Iterator<Item = &Buffer> {
         [&self.buffer].into_iter().chain(self.frozen.as_ref().map(|(buffer, _)| &**buffer))

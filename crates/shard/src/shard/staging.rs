@@ -66,7 +66,8 @@ impl Staging {
             if describe(&path)? != *file {
                 return Err(corrupt(&path, "it arrived with another size or checksum"));
             }
-            File::open(path)?.sync_all()?;
+            // After a failed sync the file still reads well and syncs again, so the next transfer must not keep it.
+            File::open(&path)?.sync_all().inspect_err(|_| drop(fs::remove_file(&path)))?;
         }
         Manifest::install(&self.folder, manifest, definition)
     }

@@ -8,7 +8,7 @@ use std::{fs, mem};
 use shardfold_model::Result;
 
 use super::manifest::Manifest;
-use super::{Checkpoint, Shard, State, merge_policy};
+use super::{Checkpoint, Flushed, Shard, State, merge_policy};
 use crate::segment::{self, Merged, Segment};
 use crate::snapshot::{SegmentView, Snapshot};
 use crate::write::{Buffer, Known};
@@ -91,9 +91,8 @@ impl Shard {
             |segment: &Arc<Segment>| snapshot.segments.iter().any(|view| Arc::ptr_eq(&view.segment, segment));
         let is_trimming = self.log.lock().closed_files().first().is_some_and(|file| file.next_seq_no() <= trim_point);
         if is_trimming || self.state.lock().schedule.is_unflushed(next_seq_no) {
-            // If this fails, either manifest may be the one on disk, so the files of both stay.
-            flushed.retain(|segment| !is_listed(segment));
-            flushed.extend(snapshot.segments.iter().map(|view| view.segment.clone()));
+            // If writing the manifest fails, either may be the one on disk, so the files of both stay.
+            self.persist_segments(&snapshot, &mut flushed)?;
             let (epochs, forgotten_arrival) = (self.state.lock().epochs.clone(), self.forgotten_arrival.load(SeqCst));
             Manifest {
                 definition: self.definition(),
@@ -103,7 +102,8 @@ impl Shard {
                 forgotten_arrival,
             }
             .write(&self.folder)?;
-            flushed.extract_if(.., |segment| !is_listed(segment)).for_each(|segment| segment.discard());
+            flushed.segments.extract_if(.., |segment| !is_listed(segment)).for_each(|segment| segment.discard());
+            flushed.checkpoint = Checkpoint { snapshot: snapshot.clone(), next_seq_no };
         }
         let trimmed = {
             let (mut log, mut state) = (self.log.lock(), self.state.lock());
@@ -115,6 +115,21 @@ impl Shard {
             trimmed
         };
         Ok(trimmed.into_iter().try_for_each(fs::remove_file)?)
+    }
+
+    /// A file whose sync has failed may never reach the disk, whatever a later sync says, so it is made again.
+    fn persist_segments(&self, snapshot: &Snapshot, flushed: &mut Flushed) -> Result<()> {
+        let mut fresh: Vec<_> = snapshot.segments.iter().map(|view| view.segment.clone()).collect();
+        fresh.retain(|segment| !flushed.segments.iter().any(|known| Arc::ptr_eq(known, segment)));
+        if let Err(error) = fresh.iter().try_for_each(|segment| segment.persist()) {
+            fresh.iter().for_each(|segment| segment.discard());
+            if let Err(error) = self.rebuild(&flushed.checkpoint) {
+                tracing::warn!(index = self.definition().name, %error, "cannot replace a segment that failed to sync yet");
+            }
+            return Err(error);
+        }
+        flushed.segments.extend(fresh);
+        Ok(())
     }
 
     fn merge_segments(&self, inputs: &[SegmentView]) -> Result<()> {

@@ -46,9 +46,11 @@ impl LogFile {
 
     /// Gives `visit` each frame with its offset, and cuts off a torn end, which only the last file may have.
     pub(super) fn recover(path: PathBuf, is_last: bool, visit: impl FnMut(Frame, u64) -> Result<()>) -> Result<Self> {
-        let (file, _) = Self::read(path, is_last, visit)?;
+        let (file, bytes) = Self::read(path, is_last, visit)?;
         // What was replayed may never have been synced, and must not vanish after it has been seen.
         if is_last {
+            let start = file.sections.last().map_or(file.len(), |section| section.bytes.start);
+            file.rewrite(start, &bytes[start as usize..file.len() as usize])?;
             file.sync_to(file.len())?;
         }
         Ok(file)
@@ -116,6 +118,15 @@ impl LogFile {
             (section.bytes.end, section.seq_nos.end) = (offset, seq_no);
         }
         Ok(())
+    }
+
+    /// If the sync of `bytes` has failed, Linux still reads them from its cache, but no later sync writes them.
+    fn rewrite(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {
+        match File::options().write(true).open(&self.path)?.write_all_at(bytes, offset) {
+            // Only a file system that copies on write needs room for this, and a full one must still open.
+            Err(error) if error.kind() == io::ErrorKind::StorageFull => Ok(()),
+            written => written,
+        }
     }
 
     /// Drops whatever follows `len`.

@@ -98,9 +98,13 @@ impl Log {
         };
         let (frame, offset) = (Frame { is_committed, runs }, open.durable.len());
         let bytes = frame.encode(offset, open.definition.clone())?;
-        open.append(&bytes).map_err(|error| Error {
-            reason: format!("could not write to [{}], so nothing was stored: {error}", open.durable.path.display()),
-            ..error
+        open.append(&bytes).map_err(|error| {
+            let outcome =
+                if open.is_torn { "and the writes may appear after a restart" } else { "so nothing was stored" };
+            Error {
+                reason: format!("could not write to [{}], {outcome}: {error}", open.durable.path.display()),
+                ..error
+            }
         })?;
         open.durable.note(&frame.runs, offset + bytes.len() as u64);
         (open.durable.written_at, open.definition, self.next_seq_no) = (SystemTime::now(), definition, next_seq_no);
