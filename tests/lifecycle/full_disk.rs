@@ -47,8 +47,7 @@ fn a_node_that_fills_its_own_disk_loses_nothing_and_can_be_emptied() {
         server.bulk("spare", [json!({"at": 1})]);
         let mut acknowledged = 0;
         let refused = loop {
-            let noise: Vec<u64> = (0..10_000).map(|_| rand::random()).collect();
-            let response = server.request("POST", "/noise/_doc", &json!({"text": format!("{noise:x?}")}).to_string());
+            let response = server.request("POST", "/noise/_doc", &json!({"text": noise()}).to_string());
             if !response.is_success() {
                 break response;
             }
@@ -63,6 +62,44 @@ fn a_node_that_fills_its_own_disk_loses_nothing_and_can_be_emptied() {
         wait_until("room for writes", || server.request("POST", "/noise/_doc?refresh=true", EVENT).is_success());
         assert_eq!(server.get("/noise/_count")["count"], acknowledged + 1);
     });
+}
+
+#[test]
+fn a_full_disk_refuses_writes_and_answers_searches_even_after_restarts() {
+    isolated(|| {
+        let mut server = start_on_small_disk();
+        let mappings = json!({"properties": {"text": {"type": "object", "enabled": false}}});
+        server
+            .put("/noise", &json!({"settings": {"number_of_shards": 1, "refresh_interval": -1}, "mappings": mappings}));
+        server.bulk("other", [json!({"at": 1})]);
+        // Only the log has these, and their segment is larger than the reserve.
+        let body: String = (0..16).map(|_| format!("{{\"index\":{{}}}}\n{}\n", json!({"text": noise()}))).collect();
+        assert!(server.request("POST", "/noise/_bulk", &body).is_success());
+        fill_disk(&server);
+        let refused = server.request("POST", "/other/_doc", &json!({"text": noise()}).to_string());
+        assert_eq!(refused.status, 429, "{refused:?}");
+        assert!(refused.body["error"]["reason"].as_str().unwrap().contains("delete indices or add space"));
+        assert_eq!(server.get("/other/_count")["count"], 1);
+
+        for _ in 0..2 {
+            server.restart();
+            assert_eq!(server.get("/noise,other/_count")["count"], 17);
+            // The first start gives the reserve up, and the second must not hand its room to writes.
+            wait_until("the node to miss its reserve", || server.log().contains("refusing writes"));
+            assert_eq!(server.request("POST", "/other/_doc", EVENT).status, 429);
+        }
+
+        resize_disk("200m");
+        wait_until("room for writes", || server.request("POST", "/noise/_doc", EVENT).is_success());
+        assert_eq!(server.post("/noise/_flush", &json!({}))["_shards"]["failed"], 0);
+        server.restart();
+        assert_eq!(server.get("/noise/_count")["count"], 17);
+    });
+}
+
+/// About 180 kB that do not compress well.
+fn noise() -> String {
+    format!("{:x?}", (0..10_000).map(|_| rand::random()).collect::<Vec<u64>>())
 }
 
 /// An isolated test has a `/run` of its own. Its present options name a user that the namespace does not know.

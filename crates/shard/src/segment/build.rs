@@ -9,6 +9,7 @@ use shardfold_model::Result;
 use super::Segment;
 use super::column::{Kind, to_bits};
 use super::draft::Draft;
+use super::file::Medium;
 use super::sources::{Cut, SourcesWriter};
 use super::writer::{NO_TIME, SegmentWriter, SortKey};
 use crate::schema;
@@ -26,14 +27,19 @@ struct Fields<'a> {
 }
 
 /// `None` if the buffer holds only deletes.
-pub(crate) fn build(folder: &Path, buffer: &Buffer, time_field: Option<&str>) -> Result<Option<Arc<Segment>>> {
+pub(crate) fn build(
+    folder: &Path,
+    medium: Medium,
+    buffer: &Buffer,
+    time_field: Option<&str>,
+) -> Result<Option<Arc<Segment>>> {
     let documents = sorted_documents(buffer, time_field);
     if documents.is_empty() {
         return Ok(None);
     }
     let operations = || documents.iter().map(|&(_, entry)| (entry, buffer.operation(entry)));
     let max_doc = operations().map(|(_, (batch, operation))| batch.objects(operation).len() as u32).sum();
-    let mut segment = SegmentWriter::create(folder, max_doc)?;
+    let mut segment = SegmentWriter::create(folder, medium, max_doc)?;
     let (mut sources, mut fields) = (SourcesWriter::new(&segment)?, Fields::new(buffer.batches()));
     let mut names = [schema::ID, schema::ROUTING, schema::NESTED_PATH].map(|name| Draft::new(name, Kind::Keywords));
     names[0].reserve_keywords(documents.len());

@@ -30,6 +30,14 @@ const FORMAT: Format = Format { magic: *b"SFSG", version: 3 };
 /// A part that outgrows this waits in a temporary file for its turn to be appended.
 const SPOOL_BYTES: usize = 16 << 20;
 
+/// Where the bytes of a new segment go.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Medium {
+    Disk,
+    /// Such a segment can be searched and merged, but not persisted or copied.
+    Memory,
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct SegmentFile(Arc<Shared>);
 
@@ -40,6 +48,8 @@ struct Shared {
     /// Whether the file outlives this value.
     is_kept: AtomicBool,
     state: Mutex<State>,
+    /// Stands in for the file.
+    memory: Option<Mutex<Vec<u8>>>,
 }
 
 #[derive(Debug, Default)]
@@ -74,15 +84,17 @@ pub(crate) fn id_of(path: &Path) -> Option<SegmentId> {
 
 impl SegmentFile {
     /// Removed when dropped, unless it is [kept](Self::set_kept).
-    pub fn create(folder: &Path) -> Result<Self> {
-        let file = Self::new(folder, SegmentId::generate_random(), false);
-        File::create_new(file.path())?;
+    pub fn create(folder: &Path, medium: Medium) -> Result<Self> {
+        let file = Self::new(folder, SegmentId::generate_random(), false, medium);
+        if medium == Medium::Disk {
+            File::create_new(file.path())?;
+        }
         Ok(file)
     }
 
     /// Also returns the summary that the file was finished with.
     pub fn open<T: serde::de::DeserializeOwned>(folder: &Path, id: SegmentId) -> Result<(Self, T)> {
-        let file = Self::new(folder, id, true);
+        let file = Self::new(folder, id, true, Medium::Disk);
         let (path, bytes) = (file.path(), file.map()?);
         let footer = bytes
             .split_last_chunk()
@@ -94,8 +106,13 @@ impl SegmentFile {
         Ok((file, summary))
     }
 
-    fn new(folder: &Path, id: SegmentId, is_kept: bool) -> Self {
-        Self(Arc::new(Shared { folder: folder.into(), id, is_kept: is_kept.into(), state: Mutex::default() }))
+    fn new(folder: &Path, id: SegmentId, is_kept: bool, medium: Medium) -> Self {
+        let memory = (medium == Medium::Memory).then(Mutex::default);
+        Self(Arc::new(Shared { folder: folder.into(), id, is_kept: is_kept.into(), state: Mutex::default(), memory }))
+    }
+
+    pub fn is_in_memory(&self) -> bool {
+        self.0.memory.is_some()
     }
 
     pub fn id(&self) -> SegmentId {
@@ -122,7 +139,7 @@ impl SegmentFile {
             FORMAT.seal(&Footer { parts: state.parts.clone(), checksums: state.checksums.clone(), summary })?;
         footer.extend((footer.len() as u32).to_le_bytes());
         state.pages = None;
-        Ok(self.open_to_append()?.write_all(&footer)?)
+        Ok(self.append(&footer)?)
     }
 
     pub fn pages(&self) -> Result<Arc<Pages>> {
@@ -141,14 +158,20 @@ impl SegmentFile {
     }
 
     fn map(&self) -> Result<OwnedBytes> {
+        if let Some(memory) = &self.0.memory {
+            return Ok(OwnedBytes::new(memory.lock().clone()));
+        }
         // tantivy's errors do not tell a missing file from others.
         fs::metadata(self.path()).map_err(|error| unreadable(&self.path(), error))?;
         let folder = MmapDirectory::open(&self.0.folder).map_err(storage_error)?;
         Ok(folder.open_read(Path::new(&file_name(self.id()))).map_err(storage_error)?.read_bytes()?)
     }
 
-    fn open_to_append(&self) -> io::Result<File> {
-        File::options().append(true).open(self.path())
+    fn append(&self, bytes: &[u8]) -> io::Result<()> {
+        match &self.0.memory {
+            Some(memory) => memory.lock().write_all(bytes),
+            None => File::options().append(true).open(self.path())?.write_all(bytes),
+        }
     }
 
     fn locate(&self, path: &Path) -> Option<Range<usize>> {
@@ -193,7 +216,7 @@ impl Directory for SegmentFile {
     }
 
     fn open_write(&self, path: &Path) -> Result<WritePtr, OpenWriteError> {
-        let spool = SpooledTempFile::new_in(SPOOL_BYTES, &self.0.folder);
+        let spool = SpooledTempFile::new_in(if self.is_in_memory() { usize::MAX } else { SPOOL_BYTES }, &self.0.folder);
         Ok(BufWriter::new(Box::new(PartWriter { file: self.clone(), extension: extension(path), spool })))
     }
 
@@ -231,11 +254,11 @@ impl Write for PartWriter {
 impl TerminatingWrite for PartWriter {
     fn terminate_ref(&mut self, _: AntiCallToken) -> io::Result<()> {
         let mut state = self.file.0.state.lock();
-        let (start, mut output) = (state.checksums.len(), self.file.open_to_append()?);
+        let start = state.checksums.len();
         self.spool.rewind()?;
         let mut input = BufReader::with_capacity(1 << 18, &mut self.spool);
         while let chunk @ [_, ..] = input.fill_buf()? {
-            output.write_all(chunk)?;
+            self.file.append(chunk)?;
             state.checksums.add(chunk);
             let len = chunk.len();
             input.consume(len);

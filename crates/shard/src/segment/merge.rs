@@ -13,6 +13,7 @@ use tantivy::{DocSet, TERMINATED};
 
 use super::Segment;
 use super::column::{Column, Rows};
+use super::file::Medium;
 use super::merge_column::{GONE, Input, gather, merge_column};
 use super::postings::write_token;
 use super::sources::{BLOCK_BYTES, SourcesWriter};
@@ -39,7 +40,7 @@ pub(crate) fn merge(
     }
     let new_docs = renumber(inputs, time_field)?;
     let max_doc = inputs.iter().map(SegmentView::live_docs).sum();
-    let mut segment = SegmentWriter::create(folder, max_doc)?;
+    let mut segment = SegmentWriter::create(folder, Medium::Disk, max_doc)?;
     let source_rows = merge_sources(&segment, inputs, &new_docs, max_doc)?;
     let mut columns: BTreeMap<_, Vec<Input>> = BTreeMap::new();
     for (input, new_docs) in inputs.iter().zip(&new_docs) {

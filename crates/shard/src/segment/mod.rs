@@ -37,7 +37,7 @@ pub(crate) use build::build;
 use column::Layout;
 pub use column::{Column, ColumnReader, Cursor, Floats, Keywords, Numbers};
 use file::SegmentFile;
-pub(crate) use file::{file_name, id_of};
+pub(crate) use file::{Medium, file_name, id_of};
 pub(crate) use id_filter::IdHash;
 pub(crate) use merge::{Merged, merge};
 pub use nesting::Nesting;
@@ -179,6 +179,10 @@ impl Segment {
     /// The top-level document that is or holds `doc`, preceded by all of its nested objects.
     pub(crate) fn block(&self, doc: u32) -> Result<Range<u32>> {
         Ok(self.nesting()?.map_or(doc..doc + 1, |nesting| nesting.block(doc)))
+    }
+
+    pub(crate) fn is_in_memory(&self) -> bool {
+        self.file.is_in_memory()
     }
 
     /// Makes the file durable, and has it outlive this value.

@@ -12,7 +12,7 @@ use tantivy::index::SegmentComponent;
 use tantivy::postings::{FieldSerializer, InvertedIndexSerializer};
 
 use super::column::{ColumnsWriter, Layout};
-use super::file::SegmentFile;
+use super::file::{Medium, SegmentFile};
 use super::{COLUMNS_PART, ID_FILTER_PART, Segment, Summary, id_filter};
 use crate::disk::storage_error;
 use crate::schema;
@@ -30,8 +30,8 @@ pub(super) struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    pub fn create(folder: &Path, max_doc: u32) -> Result<Self> {
-        let file = SegmentFile::create(folder)?;
+    pub fn create(folder: &Path, medium: Medium, max_doc: u32) -> Result<Self> {
+        let file = SegmentFile::create(folder, medium)?;
         Ok(Self { segment: file.as_segment(max_doc)?, file, columns: Vec::new() })
     }
 

@@ -43,6 +43,7 @@ impl Shard {
     /// Reads and checks each segment the first time.
     pub fn pin(&self, log: Option<&LogHold>) -> Result<PinnedCommit> {
         self.check_sound()?;
+        self.move_segments_to_disk()?;
         self.seal()?;
         let (Checkpoint { snapshot, next_seq_no }, epochs) = {
             let state = self.state.lock();

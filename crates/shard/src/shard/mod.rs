@@ -37,6 +37,7 @@ pub(crate) use decide::Answers;
 use epochs::Epochs;
 pub use export::PinnedCommit;
 pub(crate) use manifest::Manifest;
+use replay::Output;
 pub(crate) use retention::LogHold;
 pub(crate) use schedule::Chore;
 pub(crate) use staging::Staging;
@@ -122,8 +123,9 @@ impl Shard {
         let log = Log::recover(&folder, next_seq_no, |run| {
             let definition = codec.decode(&run.definition)?;
             adopt(&mut newest, &definition);
-            state.replay(run, definition, &folder, newest.time_field.as_deref())
+            state.replay(run, definition, &Output::anywhere(&folder, &newest))
         })?;
+        state.seal_buffer(&Output::anywhere(&folder, &newest))?;
         let committed = state.epochs.position(state.next_seq_no);
         let progress = Progress { committed, logged: log.tail().last().map_or(committed, Run::end) };
         state.schedule.note_kept_log(Instant::now(), log.bytes_from(0) > 0);

@@ -9,7 +9,7 @@ use shardfold_model::Result;
 
 use super::manifest::Manifest;
 use super::{Checkpoint, Flushed, Shard, State, merge_policy};
-use crate::segment::{self, Merged, Segment};
+use crate::segment::{self, Medium, Merged, Segment};
 use crate::snapshot::{SegmentView, Snapshot};
 use crate::write::{Buffer, Known};
 
@@ -74,11 +74,12 @@ impl Shard {
 
     fn seal_frozen(&self) -> Result<()> {
         let Some((buffer, next_seq_no)) = self.state.lock().frozen.clone() else { return Ok(()) };
-        let segment = segment::build(&self.folder, &buffer, self.definition().time_field.as_deref())?;
+        let segment = segment::build(&self.folder, Medium::Disk, &buffer, self.definition().time_field.as_deref())?;
         self.state.lock().publish_sealed(&buffer, segment, next_seq_no)
     }
 
     fn flush_unless(&self, refusal: impl Fn() -> Result<()>) -> Result<()> {
+        self.move_segments_to_disk()?;
         let mut flushed = self.flushed.lock();
         refusal()?;
         let _timed = self.meters.flushes.start();
