@@ -24,3 +24,4 @@ pub mod search;
 pub mod sketch;
 mod source;
 mod state;
+pub mod weight;

@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 
 use shardfold_model::{Error, ErrorKind, Result};
 
-/// The memory that all requests on a node share.
+/// Less is free for the bodies and answers of requests, so that a node whose memory is all taken can be administered.
+pub const SMALL_BYTES: usize = 64 << 10;
+
+/// The memory that all requests on a node share. The default has no limit.
 #[derive(Debug)]
 pub struct MemoryPool {
     capacity: usize,
@@ -44,9 +47,20 @@ pub struct Reservation {
 
 pub struct CancelOnDrop<'a>(Option<&'a Limits>);
 
+impl Default for MemoryPool {
+    fn default() -> Self {
+        Self { capacity: usize::MAX, used: AtomicUsize::new(0) }
+    }
+}
+
 impl MemoryPool {
     pub fn new(capacity: usize) -> Arc<Self> {
         Arc::new(Self { capacity, used: AtomicUsize::new(0) })
+    }
+
+    /// An empty share, for work without a deadline.
+    pub fn reservation(self: &Arc<Self>) -> Reservation {
+        Reservation { limits: Limits::new(self.clone(), None), bytes: 0 }
     }
 
     pub fn used(&self) -> usize {
@@ -62,7 +76,7 @@ impl MemoryPool {
         self.used.try_update(Relaxed, Relaxed, fits).map(drop).map_err(|used| {
             let reason = format!(
                 "the request needs {bytes} more bytes, but requests already hold {used} of their {} bytes; \
-                 ask for fewer buckets, narrow the query, or raise --memory",
+                 retry, ask for less, or raise --memory",
                 self.capacity
             );
             Error::new(ErrorKind::MemoryBudget, reason)
@@ -164,6 +178,11 @@ impl Drop for CancelOnDrop<'_> {
 }
 
 impl Reservation {
+    /// A share of a pool of its own, which has no limit.
+    pub fn unlimited() -> Self {
+        Arc::<MemoryPool>::default().reservation()
+    }
+
     pub fn limits(&self) -> &Limits {
         &self.limits
     }
@@ -174,12 +193,18 @@ impl Reservation {
 
     /// Call before allocating.
     pub fn add(&mut self, bytes: usize) -> Result<()> {
-        self.limits.0.pool.take(bytes)?;
-        for account in self.limits.accounts() {
-            account.peak.fetch_max(account.used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
-        }
-        self.bytes += bytes;
-        Ok(())
+        self.limits.0.pool.take(bytes).map(|()| self.count(bytes))
+    }
+
+    /// [`Self::add`], unless `bytes` are no more than [`SMALL_BYTES`].
+    pub fn add_if_large(&mut self, bytes: usize) -> Result<()> {
+        if bytes > SMALL_BYTES { self.add(bytes) } else { Ok(()) }
+    }
+
+    /// For memory that is taken already and cannot be refused. If the pool lacks it, others are refused instead.
+    pub fn overdraw(&mut self, bytes: usize) {
+        self.limits.0.pool.used.fetch_add(bytes, Relaxed);
+        self.count(bytes);
     }
 
     /// Makes the reservation exactly `bytes`.
@@ -219,6 +244,13 @@ impl Reservation {
         self.limits.accounts().for_each(|account| _ = account.used.fetch_sub(bytes, Relaxed));
         self.limits.0.pool.used.fetch_sub(bytes, Relaxed);
         self.bytes -= bytes;
+    }
+
+    fn count(&mut self, bytes: usize) {
+        for account in self.limits.accounts() {
+            account.peak.fetch_max(account.used.fetch_add(bytes, Relaxed) + bytes, Relaxed);
+        }
+        self.bytes += bytes;
     }
 }
 

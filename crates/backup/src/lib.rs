@@ -54,7 +54,8 @@ impl Backups {
     /// Call it inside a tokio runtime.
     pub fn start(coordinator: Arc<Coordinator>, node: NodeId, local: Arc<LocalMover>, peers: Arc<Peers>) -> Arc<Self> {
         let backups = Arc::new(Self { coordinator, local, peers, runner: Runner { node, process: new_uuid() } });
-        tokio::spawn(Self::keep_sweeping(Arc::downgrade(&backups)));
+        let weak = Arc::downgrade(&backups);
+        tokio::spawn(shardfold_cluster::keep_running(move || Self::keep_sweeping(weak.clone())));
         backups
     }
 

@@ -78,7 +78,7 @@ impl ControlPlane {
 
         let copy = SavedCopy { metadata: metadata.clone(), path: Arc::new(directory.metadata_path().into()) };
         let mut control = Self::start(directory, copy.path.clone(), profile, metadata, reserve, Some(standing)).await?;
-        control.etcd = Some((session, copy.clone(), AbortOnDropHandle::new(tokio::spawn(copy.keep_fresh()))));
+        control.etcd = Some((session, copy.clone(), background(move || copy.clone().keep_fresh())));
         Ok(control)
     }
 
@@ -118,8 +118,9 @@ impl ControlPlane {
             Ok(metadata.members[membership.id()].clone())
         };
         membership.own = metadata.update(admit).await?;
-        let controller = AbortOnDropHandle::new(tokio::spawn(controller::run(membership.clone())));
-        let _reserve_keeper = AbortOnDropHandle::new(tokio::spawn(reserve.keep(metadata.clone())));
+        let (member, store) = (membership.clone(), metadata.clone());
+        let controller = background(move || controller::run(member.clone()));
+        let _reserve_keeper = background(move || reserve.clone().keep(store.clone()));
         let _file_keeper = AbortOnDropHandle::new(tokio::spawn(directory.keep_sound(metadata.clone(), metadata_path)));
         Ok(Self {
             metadata,
@@ -178,4 +179,11 @@ async fn is_empty(session: &Session) -> Result<bool> {
             outcome => return outcome,
         }
     }
+}
+
+fn background<F>(start: impl FnMut() -> F + Send + 'static) -> AbortOnDropHandle<()>
+where
+    F: Future<Output = ()> + Send + 'static,
+{
+    AbortOnDropHandle::new(tokio::spawn(crate::keep_running(start)))
 }

@@ -17,7 +17,7 @@ use tokio_util::task::AbortOnDropHandle;
 use xxhash_rust::xxh3::xxh3_64;
 
 use crate::membership::RETIRED;
-use crate::{Definition, Membership, Metadata, NodeId, Presence};
+use crate::{Definition, Membership, Metadata, NodeId, Presence, keep_running};
 
 const ERROR_PAUSES: ExponentialBuilder =
     ExponentialBuilder::new().with_max_delay(Duration::from_mins(1)).without_max_times();
@@ -78,7 +78,7 @@ impl Scheduler {
 
     pub(crate) fn start(membership: Membership) -> Self {
         let (sources, changes) = watch::channel(Some(Vec::new()));
-        tokio::spawn(supervise(membership, changes));
+        tokio::spawn(keep_running(move || supervise(membership.clone(), changes.clone())));
         Self { sources }
     }
 
@@ -142,7 +142,7 @@ async fn repeat(key: String, source: Arc<dyn JobSource>, name: String, mut chang
         changes.mark_unchanged();
         let outcome = AssertUnwindSafe(source.run(&name)).catch_unwind().await;
         RUNS.inc();
-        let pause = match outcome.unwrap_or_else(|_| Err(Error::internal("it panicked"))) {
+        let pause = match outcome.unwrap_or_else(|_| Err(Error::panicked())) {
             Ok(pause) => {
                 error_pauses = ERROR_PAUSES.build();
                 pause

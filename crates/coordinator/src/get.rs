@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use futures::future::join_all;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use shardfold_cluster::{IndexMetadata, Metadata, Rights, check_system_access};
 use shardfold_model::Result;
 use shardfold_wire::StoredDocument;
@@ -49,8 +50,10 @@ impl Coordinator {
             let ids: Vec<_> = places.iter().map(|place| requests[*place].id.clone()).collect();
             (places, self.placement.get(&shard_id(index, shard), &ids, Errand::Read).await)
         });
-        for (places, documents) in join_all(calls.collect::<Vec<_>>()).await {
-            match documents {
+        let (mut calls, mut memory) = (calls.collect::<FuturesUnordered<_>>(), self.reservation());
+        while let Some((places, documents)) = calls.next().await {
+            let bytes = documents.iter().flatten().flatten().map(|document| document.source.len()).sum();
+            match memory.add_if_large(bytes).and(documents) {
                 Ok(documents) => places.into_iter().zip(documents).for_each(|(place, document)| {
                     if let Ok(fetched) = &mut answers[place] {
                         fetched.document = document;

@@ -18,7 +18,7 @@ use std::sync::{Arc, OnceLock};
 
 use parking_lot::RwLock;
 use shardfold_agg_core::limits::{Limits, MemoryPool};
-use shardfold_cluster::MetadataStore;
+use shardfold_cluster::{MetadataStore, keep_running};
 use shardfold_model::Result;
 
 pub use get::{Fetched, GetRequest};
@@ -66,13 +66,15 @@ impl Coordinator {
             coordinator.clear_tombstones().await;
             coordinator.open_shards().await;
         }
-        tokio::spawn(tombstones::sweep(Arc::downgrade(&coordinator)));
+        let [for_tombstones, for_scrolls] = [(); 2].map(|()| Arc::downgrade(&coordinator));
+        tokio::spawn(keep_running(move || tombstones::sweep(for_tombstones.clone())));
+        tokio::spawn(keep_running(move || Scrolls::sweep(for_scrolls.clone())));
         coordinator
     }
 
     /// An empty share of the memory that requests have.
     pub fn reservation(&self) -> Reservation {
-        self.limits().reservation()
+        self.memory.reservation()
     }
 
     /// For a request without a deadline.

@@ -7,6 +7,9 @@ use serde::Serialize;
 use shardfold_model::Error;
 
 pub(crate) const JSON: HeaderValue = HeaderValue::from_static("application/json; charset=UTF-8");
+const RETRY_SECONDS: HeaderValue = HeaderValue::from_static("1");
+/// A reason may quote what the client sent.
+const MAX_REASON_BYTES: usize = 8 << 10;
 
 /// What a handler returns. `?` works on the errors of every crate.
 pub(crate) type Answer = Result<Response, Failure>;
@@ -52,7 +55,8 @@ pub(crate) fn acknowledged() -> Answer {
 
 impl<'a> From<&'a Error> for Cause<'a> {
     fn from(error: &'a Error) -> Self {
-        Self { r#type: error.kind.type_name(), reason: &error.reason, index: error.index.as_deref() }
+        let reason = &error.reason[..error.reason.floor_char_boundary(MAX_REASON_BYTES)];
+        Self { r#type: error.kind.type_name(), reason, index: error.index.as_deref() }
     }
 }
 
@@ -85,6 +89,10 @@ impl IntoResponse for Failure {
         if status == StatusCode::INTERNAL_SERVER_ERROR {
             tracing::error!(error = %self.0, "a request failed");
         }
-        encoded(status, serde_json::to_vec(&self).unwrap_or_default())
+        let mut response = encoded(status, serde_json::to_vec(&self).unwrap_or_default());
+        if status == StatusCode::TOO_MANY_REQUESTS {
+            response.headers_mut().insert(header::RETRY_AFTER, RETRY_SECONDS);
+        }
+        response
     }
 }

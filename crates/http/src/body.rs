@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, Request};
-use axum::http::{HeaderValue, header};
+use axum::http::{HeaderValue, StatusCode, header};
 use axum::middleware::Next;
 use axum::response::Response;
 use bytes::Bytes;
@@ -14,14 +14,20 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value};
 use shardfold_coordinator::offload;
 use shardfold_model::{Error, ErrorKind, Result};
+use tokio::time::{Instant, timeout_at};
 
 use crate::answer::Failure;
+use crate::listener::Admission;
 use crate::memory::RequestMemory;
 use crate::strict_json;
 
 /// Holds for the body as sent and once it is decompressed.
 const MAX_BODY_BYTES: usize = 100 << 20;
 const MAX_DISCARD_TIME: Duration = Duration::from_secs(5);
+/// A slower body uses up its client's timeout, even if it never pauses.
+const MIN_BYTES_PER_SECOND: f64 = 4096.0;
+/// A client may declare a length that it never sends.
+const MAX_PREPARED_BYTES: usize = 8 << 20;
 
 pub(crate) struct Body {
     pub bytes: Bytes,
@@ -43,6 +49,11 @@ impl Body {
         parse: impl FnOnce(&Bytes) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         offload(self.bytes.len(), move || self.memory.charge_tree(&self.bytes).and_then(|()| parse(&self.bytes))).await
+    }
+
+    /// Holds more memory until the request has been answered.
+    pub(crate) fn reserve(&self, bytes: usize) -> Result<()> {
+        self.memory.charge(bytes)
     }
 
     pub(crate) fn required(self) -> Result<Self> {
@@ -76,7 +87,7 @@ pub(crate) async fn read_to_end(request: Request, next: Next) -> Response {
             len += chunk.len();
         }
     };
-    if !is_withheld {
+    if !is_withheld && response.status() != StatusCode::REQUEST_TIMEOUT {
         _ = tokio::time::timeout(MAX_DISCARD_TIME, discard).await;
     }
     if !arriving.lock().is_done() {
@@ -89,25 +100,38 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     type Rejection = Failure;
 
     async fn from_request(request: Request, _: &S) -> Result<Self, Failure> {
-        let memory: RequestMemory =
-            request.extensions().get().cloned().ok_or_else(|| Error::internal("a request has no memory"))?;
-        let mut arriving = request.into_body().into_data_stream();
-        // A body that finds no memory is read to its end however long that takes, so that its client hears to retry.
-        let (mut kept, mut len) = (Ok(Vec::new()), 0);
-        while let Some(chunk) = arriving.next().await {
+        let extensions = request.extensions();
+        let (Some(memory), Some(Admission { limits, .. })) =
+            (extensions.get::<RequestMemory>().cloned(), extensions.get().copied())
+        else {
+            return Err(Error::internal("a request was not admitted").into());
+        };
+        let declared = request.headers().get(header::CONTENT_LENGTH).and_then(|len| len.to_str().ok()?.parse().ok());
+        let prepared = check_length(declared.unwrap_or(0))?.min(MAX_PREPARED_BYTES);
+        let (mut arriving, mut deadline) = (request.into_body().into_data_stream(), Instant::now() + limits.timeout);
+        let too_slow = |_| Error::new(ErrorKind::SlowClient, "the body arrives too slowly for --client-timeout");
+        // A body that finds no memory is read to its end, so that its client hears to retry.
+        let (mut kept, mut len) = (Ok(Vec::with_capacity(prepared)), 0);
+        while let Some(chunk) = timeout_at(deadline, arriving.next()).await.map_err(too_slow)? {
             let chunk = chunk.map_err(|error| Error::illegal_argument(format!("cannot read the body: {error}")))?;
-            len += chunk.len();
-            if len > MAX_BODY_BYTES {
-                let reason = format!("the body is larger than {} MB; send it in parts", MAX_BODY_BYTES >> 20);
-                return Err(Error::new(ErrorKind::TooLarge, reason).into());
-            }
-            if let Ok(chunks) = &mut kept {
+            len = check_length(len + chunk.len())?;
+            let earned = Duration::from_secs_f64(chunk.len() as f64 / MIN_BYTES_PER_SECOND);
+            deadline = (deadline + earned).min(Instant::now() + limits.timeout);
+            if let Ok(bytes) = &mut kept {
                 match memory.hold_body(len) {
-                    Ok(()) => chunks.push(chunk),
+                    Ok(()) => bytes.extend_from_slice(&chunk),
                     Err(error) => kept = Err(error),
                 }
             }
         }
-        Ok(Self { bytes: kept?.concat().into(), memory })
+        Ok(Self { bytes: kept?.into(), memory })
     }
+}
+
+fn check_length(len: usize) -> Result<usize> {
+    if len > MAX_BODY_BYTES {
+        let reason = format!("the body is larger than {} MB; send it in parts", MAX_BODY_BYTES >> 20);
+        return Err(Error::new(ErrorKind::TooLarge, reason));
+    }
+    Ok(len)
 }

@@ -1,8 +1,10 @@
-//! The first thing that a request meets: it turns away other sites' pages, and finds out who is calling.
+//! The first thing that a request meets: it turns away surplus connections and other sites' pages, and finds out who
+//! is calling.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::{ConnectInfo, Request, State};
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, StatusCode, header};
@@ -13,6 +15,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_security::{Authenticator, is_loopback_host};
 
 use crate::answer::Failure;
+use crate::listener::Admission;
 
 const CHALLENGES: [&str; 2] = [r#"Basic realm="shardfold", charset="UTF-8""#, "ApiKey"];
 
@@ -26,9 +29,15 @@ pub(crate) struct Gate {
 pub(crate) async fn pass(
     State(gate): State<Gate>,
     ConnectInfo(client): ConnectInfo<SocketAddr>,
+    Extension(admission): Extension<Admission>,
     mut request: Request,
     next: Next,
 ) -> Response {
+    if admission.is_surplus {
+        let open = admission.limits.connections;
+        let reason = format!("{open} connections are open; retry, close some, or raise --max-connections");
+        return ([(header::CONNECTION, "close")], Failure(Error::new(ErrorKind::Rejected, reason))).into_response();
+    }
     // Taken out, so that nothing further in can log it.
     let authorization = request.headers_mut().remove(header::AUTHORIZATION);
     let mut response = match gate.identify(request.headers(), authorization, client).await {

@@ -55,6 +55,7 @@ use tower_http::normalize_path::NormalizePathLayer;
 
 pub use dialect::Dialect;
 use gate::Gate;
+pub use listener::ClientLimits;
 use routes::Routes;
 
 /// Smaller answers cost more to compress than to send.
@@ -101,10 +102,11 @@ pub async fn serve(
     services: Services,
     listener: TcpListener,
     tls: Option<Arc<ServerConfig>>,
+    limits: ClientLimits,
     shutdown: impl Future<Output = ()> + Send + 'static,
 ) -> io::Result<()> {
     let is_on_loopback = listener.local_addr()?.ip().to_canonical().is_loopback();
-    listener::run(listener, tls, layered(services, is_on_loopback), shutdown).await
+    listener::run(listener, tls, limits, layered(services, is_on_loopback), shutdown).await
 }
 
 /// The paths of all routes, as patterns such as `/{index}/_doc/{id}`.

@@ -6,13 +6,10 @@ use std::sync::Arc;
 use bytes::Bytes;
 use parking_lot::Mutex;
 use serde::Serialize;
+use shardfold_agg_core::limits::SMALL_BYTES;
+use shardfold_agg_core::weight;
 use shardfold_coordinator::Reservation;
 use shardfold_model::{Error, Result};
-
-/// About what a value of a JSON tree takes beyond its text, with its key and the spare room of its parent.
-const BYTES_PER_VALUE: usize = 128;
-/// Smaller bodies and trees are free, so that a node whose memory is all taken can still be administered.
-const FREE_BYTES: usize = 64 << 10;
 
 /// Memory that is held until the request has been answered.
 #[derive(Clone)]
@@ -24,6 +21,11 @@ pub(crate) struct AnswerBuffer {
     memory: Reservation,
 }
 
+struct Counted {
+    answer: Bytes,
+    _memory: Reservation,
+}
+
 impl RequestMemory {
     pub(crate) fn new(reservation: Reservation) -> Self {
         Self(Arc::new(Mutex::new(reservation)))
@@ -32,28 +34,38 @@ impl RequestMemory {
     /// Call as the body arrives, before anything else is charged. If it fails, nothing is held.
     pub(crate) fn hold_body(&self, bytes: usize) -> Result<()> {
         let mut held = self.0.lock();
-        held.set(bytes.saturating_sub(FREE_BYTES)).or_else(|error| {
+        held.set(bytes.saturating_sub(SMALL_BYTES)).or_else(|error| {
             held.set(0)?;
             let reason = "too little memory is free for this body; retry, send it in parts, or raise --memory";
             Err(Error::new(error.kind, reason))
         })
     }
 
-    /// Call before parsing `json` into a tree, which can be fifty times its size.
+    pub(crate) fn charge(&self, bytes: usize) -> Result<()> {
+        self.0.lock().add_if_large(bytes)
+    }
+
+    /// Call before parsing `json` into a tree.
     pub(crate) fn charge_tree(&self, json: &[u8]) -> Result<()> {
-        let values = memchr::memchr3_iter(b',', b'[', b'{', json).count();
-        let bytes = json.len() + values * BYTES_PER_VALUE;
-        if bytes <= FREE_BYTES {
-            return Ok(());
-        }
-        self.0.lock().add(bytes).map_err(|error| {
+        self.charge(weight::of_tree(json)).map_err(|error| {
             let reason = format!(
-                "too little memory is free to hold JSON of {} bytes and {values} values; \
-                 retry, use smaller requests, or raise --memory",
+                "too little memory is free to parse JSON of {} bytes; retry, use smaller requests, or raise --memory",
                 json.len()
             );
             Error::new(error.kind, reason)
         })
+    }
+}
+
+/// Counts an answer that can no longer be refused until it has been sent, however slowly its client reads.
+pub(crate) fn until_sent(answer: Bytes, mut memory: Reservation) -> Bytes {
+    memory.overdraw(answer.len());
+    Bytes::from_owner(Counted { answer, _memory: memory })
+}
+
+impl AsRef<[u8]> for Counted {
+    fn as_ref(&self) -> &[u8] {
+        &self.answer
     }
 }
 
@@ -71,13 +83,21 @@ impl AnswerBuffer {
     }
 
     pub(crate) fn push_json(&mut self, value: &impl Serialize) -> Result<()> {
-        let refusal = |error| io::Error::from(error).downcast().unwrap_or_else(|bug| Error::internal(bug.to_string()));
         serde_json::to_writer(self, value).map_err(refusal)
+    }
+
+    pub(crate) fn push_pretty(&mut self, value: &impl Serialize) -> Result<()> {
+        serde_json::to_writer_pretty(&mut *self, value).map_err(refusal)?;
+        self.push(b"\n")
     }
 
     pub(crate) fn into_bytes(self) -> Bytes {
         Bytes::from_owner(self)
     }
+}
+
+fn refusal(error: serde_json::Error) -> Error {
+    io::Error::from(error).downcast().unwrap_or_else(|bug| Error::internal(bug.to_string()))
 }
 
 impl AsRef<[u8]> for AnswerBuffer {

@@ -2,29 +2,31 @@
 
 use std::any::Any;
 
-use axum::body::to_bytes;
+use axum::body::{HttpBody, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::header;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
-use shardfold_coordinator::offload;
+use bytes::Bytes;
+use shardfold_agg_core::limits::SMALL_BYTES;
+use shardfold_coordinator::{Reservation, offload};
 use shardfold_model::verbatim::Verbatim;
 use shardfold_model::{Error, Result};
 
 use crate::Api;
 use crate::answer::{Answer, Failure, JSON};
 use crate::filter_path::FilterPath;
-use crate::memory::RequestMemory;
+use crate::memory::{AnswerBuffer, RequestMemory, until_sent};
 use crate::params::Params;
 
 /// A URL's values are defaults that every item of a body may copy.
 const MAX_URL_BYTES: usize = 8 << 10;
 
-/// Marks an answer that can still be refused for lack of memory, as the receipt of a write cannot.
+/// Marks an answer that holds its own memory, and can still be refused for lack of memory, as the receipt of a write cannot.
 #[derive(Clone)]
 pub(crate) struct ReadOnly;
 
-/// Limits the URL, and applies `filter_path` and `pretty` to the answer.
+/// Limits the URL, applies `filter_path` and `pretty` to the answer, and sees to it that a large one is charged.
 pub(crate) async fn guard_and_shape(State(coordinator): Api, request: Request, next: Next) -> Answer {
     if request.uri().path_and_query().is_some_and(|url| url.as_str().len() > MAX_URL_BYTES) {
         let reason =
@@ -40,35 +42,47 @@ pub(crate) async fn guard_and_shape(State(coordinator): Api, request: Request, n
     parts.extensions.insert(memory.clone());
     let response = next.run(Request::from_parts(parts, body)).await;
     let filter = filter.filter(|_| response.status().is_success());
-    if (!pretty && filter.is_none()) || response.headers().get(header::CONTENT_TYPE) != Some(&JSON) {
+    let is_shaped = (pretty || filter.is_some()) && response.headers().get(header::CONTENT_TYPE) == Some(&JSON);
+    let is_charged = response.extensions().get::<ReadOnly>().is_some();
+    let is_large = response.body().size_hint().exact().is_some_and(|bytes| bytes > SMALL_BYTES as u64);
+    if !is_shaped && (is_charged || !is_large) {
         return Ok(response);
     }
     let (mut parts, body) = response.into_parts();
-    let json = to_bytes(body, usize::MAX).await.map_err(|error| Error::internal(error.to_string()))?;
-    if parts.extensions.get::<ReadOnly>().is_some() {
-        memory.charge_tree(&json)?;
+    let mut answer = to_bytes(body, usize::MAX).await.map_err(|error| Error::internal(error.to_string()))?;
+    if is_shaped {
+        let mut shaped = AnswerBuffer::new(Reservation::unlimited());
+        if is_charged {
+            memory.charge_tree(&answer)?;
+            shaped = AnswerBuffer::new(coordinator.reservation());
+        }
+        parts.headers.remove(header::CONTENT_LENGTH);
+        answer = offload(answer.len(), move || shape(&answer, filter.as_ref(), pretty, shaped)).await?;
     }
-    parts.headers.remove(header::CONTENT_LENGTH);
-    let shaped = offload(json.len(), move || shape(&json, filter.as_ref(), pretty)).await?;
-    Ok(Response::from_parts(parts, shaped.into()))
+    if !is_charged && answer.len() > SMALL_BYTES {
+        answer = until_sent(answer, coordinator.reservation());
+    }
+    Ok(Response::from_parts(parts, answer.into()))
 }
 
-/// The panic itself has been logged by then.
+/// Whether the answer will be parsed again, for `filter_path` or `pretty`.
+pub(crate) fn is_shaped(params: &mut Params) -> Result<bool> {
+    Ok(params.flag("pretty")? || params.text("filter_path").is_some())
+}
+
 pub(crate) fn after_panic(_: Box<dyn Any + Send>) -> Response {
-    Failure(Error::internal("the request hit a bug in shardfold; the server's log has the details")).into_response()
+    Failure(Error::panicked()).into_response()
 }
 
-fn shape(json: &[u8], filter: Option<&FilterPath>, pretty: bool) -> Result<Vec<u8>> {
+fn shape(json: &[u8], filter: Option<&FilterPath>, pretty: bool, mut shaped: AnswerBuffer) -> Result<Bytes> {
     // The answer to HEAD has no body.
     if json.is_empty() {
-        return Ok(Vec::new());
+        return Ok(Bytes::new());
     }
     let mut answer = Verbatim::parse(json)?;
     if let Some(filter) = filter {
         filter.apply(&mut answer);
     }
-    match pretty {
-        true => Ok((serde_json::to_string_pretty(&answer)? + "\n").into_bytes()),
-        false => Ok(serde_json::to_vec(&answer)?),
-    }
+    if pretty { shaped.push_pretty(&answer) } else { shaped.push_json(&answer) }?;
+    Ok(shaped.into_bytes())
 }

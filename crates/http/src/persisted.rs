@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use axum::Extension;
 use axum::extract::State;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::{get, post, put};
 use futures::{StreamExt, TryStreamExt, future, stream};
@@ -16,6 +17,7 @@ use shardfold_wire::run_blocking;
 use crate::answer::{Answer, acknowledged, ok};
 use crate::body::Body;
 use crate::memory::AnswerBuffer;
+use crate::middleware::ReadOnly;
 use crate::params::Params;
 use crate::{Api, Routes, search};
 
@@ -99,7 +101,8 @@ async fn read(State(coordinator): Api, State(persisted): Service, mut params: Pa
     let written = run_blocking(write).await?;
     Ok(match format {
         Format::Csv => {
-            (StatusCode::OK, [(header::CONTENT_TYPE, "text/csv; charset=UTF-8")], written.into_bytes()).into_response()
+            let kind = [(header::CONTENT_TYPE, "text/csv; charset=UTF-8")];
+            (Extension(ReadOnly), kind, written.into_bytes()).into_response()
         }
         _ => search::found(written),
     })

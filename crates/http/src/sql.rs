@@ -19,6 +19,7 @@ use shardfold_wire::{RefreshPolicy, run_blocking};
 use crate::answer::{Answer, JSON, acknowledged, ok};
 use crate::body::Body;
 use crate::memory::AnswerBuffer;
+use crate::middleware::is_shaped;
 use crate::params::Params;
 use crate::{Api, Routes, Services, search};
 
@@ -61,7 +62,7 @@ fn description_routes(subject: Subject) -> Routes {
 
 async fn query(State(coordinator): Api, State(sql): Service, mut params: Params, body: Body) -> Answer {
     let format = params.choice("format", &[("json", Format::Json), ("csv", Format::Csv)])?.unwrap_or(Format::Json);
-    let (is_shaped, rights) = (params.flag("pretty")? || params.text("filter_path").is_some(), params.rights());
+    let (is_shaped, rights) = (is_shaped(&mut params)?, params.rights());
     params.finish()?;
     let answer = sql.answer(parse("sql", body, Query::parse).await?, format, rights).await?;
     let kind = [(header::CONTENT_TYPE, if format == Format::Csv { CSV } else { JSON })];

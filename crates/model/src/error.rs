@@ -70,6 +70,7 @@ error_kinds! {
     TemplateMissing => 404 "index_template_missing_exception",
     DocumentMissing => 404 "document_missing_exception",
     MethodNotAllowed => 405 "illegal_argument_exception",
+    SlowClient => 408 "timeout_exception",
     TooLarge => 413 "content_too_long_exception",
     IndexNotFound => 404 "index_not_found_exception",
     NotFound => 404 "resource_not_found_exception",
@@ -122,6 +123,11 @@ impl Error {
 
     pub fn internal(reason: impl Into<String>) -> Self {
         Self::new(ErrorKind::Internal, reason)
+    }
+
+    /// For a panic that was caught, and has been logged by then.
+    pub fn panicked() -> Self {
+        Self::internal("this hit a bug in shardfold; the node's log has the details")
     }
 
     pub fn in_index(self, index: impl Into<String>) -> Self {

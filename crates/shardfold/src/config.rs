@@ -1,7 +1,9 @@
 //! A node's configuration. Flags override `SHARDFOLD_*` variables, which override the file.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
@@ -10,7 +12,7 @@ use clap::builder::BoolishValueParser;
 use serde::Deserialize;
 use shardfold_backup::Permits;
 use shardfold_cluster::{EtcdOptions, Roles};
-use shardfold_http::Dialect;
+use shardfold_http::{ClientLimits, Dialect};
 use sysinfo::{Process, ProcessesToUpdate, System};
 
 use crate::security::{Security, SecurityArgs};
@@ -24,6 +26,9 @@ const DEFAULT_DATA: &str = "shardfold-data";
 const DEFAULT_HTTP_PORT: u16 = 9200;
 const DEFAULT_GRPC_PORT: u16 = 9300;
 const MIN_MEMORY: ByteSize = ByteSize::mb(16);
+const MIN_DEFAULT_CONNECTIONS: u64 = 1024;
+/// Longer than proxies and HTTP libraries keep an idle connection, so that they are the ones to close it.
+const DEFAULT_CLIENT_SECONDS: u32 = 120;
 
 #[derive(Debug, Clone)]
 pub struct Config {
@@ -32,6 +37,7 @@ pub struct Config {
     pub grpc: SocketAddr,
     pub dialect: Dialect,
     pub memory_bytes: usize,
+    pub clients: ClientLimits,
     pub member: MemberConfig,
     /// `None` for a single node.
     pub etcd: Option<EtcdOptions>,
@@ -60,6 +66,12 @@ pub struct ServeArgs {
     /// What caches, requests and indexing share, such as 4GiB [default: half of the machine's or container's]
     #[arg(long, env = "SHARDFOLD_MEMORY", value_name = "SIZE")]
     pub memory: Option<ByteSize>,
+    /// How many HTTP connections may be open [default: one for each MiB of --memory, and at least 1024]
+    #[arg(long, env = "SHARDFOLD_MAX_CONNECTIONS", value_name = "COUNT")]
+    pub max_connections: Option<NonZeroU32>,
+    /// How long an HTTP client may be idle, or pause in a request or an answer [default: 120]
+    #[arg(long, env = "SHARDFOLD_CLIENT_TIMEOUT", value_name = "SECONDS")]
+    pub client_timeout: Option<NonZeroU32>,
     /// Start even if others could connect without credentials, or overhear them
     #[arg(long, env = "SHARDFOLD_INSECURE", value_name = "BOOL", value_parser = BoolishValueParser::new())]
     #[arg(num_args = 0..=1, require_equals = true, default_missing_value = "true")]
@@ -141,7 +153,14 @@ impl ServeArgs {
         let name = name.unwrap_or_else(|| DEFAULT_NAME.to_owned());
         let dialect = self.dialect.or(file.dialect).map(|name| name.parse()).transpose().context("bad --dialect")?;
         let insecure = self.insecure.or(file.insecure).unwrap_or(false);
+        let connections = self.max_connections.or(file.max_connections).map(|count| count.get().into());
+        let seconds = self.client_timeout.or(file.client_timeout).map_or(DEFAULT_CLIENT_SECONDS, NonZeroU32::get);
+        let clients = ClientLimits {
+            connections: connections.unwrap_or((memory.as_u64() >> 20).max(MIN_DEFAULT_CONNECTIONS)) as usize,
+            timeout: Duration::from_secs(seconds.into()),
+        };
         Ok(Config {
+            clients,
             statsd: self.statsd_flags.resolve(self.statsd.or(file.statsd), memory, insecure)?,
             member: MemberConfig { name, roles, zone: self.zone.or(file.zone), advertise },
             etcd,

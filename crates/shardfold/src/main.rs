@@ -91,6 +91,8 @@ fn print_completions(shell: Shell) -> Result<ExitCode> {
 fn block_on(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
     // The default, a huge page, keeps three times the memory of a node with many small shards.
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, MIN_RETURNED_KIB);
+    // Without a handler, a panic on one of its threads would abort the process.
+    rayon::ThreadPoolBuilder::new().panic_handler(drop).build_global()?;
     let runtime = tokio::runtime::Runtime::new()?;
     runtime.spawn(return_freed_memory());
     let outcome = runtime.block_on(task);

@@ -50,8 +50,11 @@ impl Node {
         let (http, grpc) = (bind("--http", config.http)?, bind("--grpc", config.grpc)?);
         let (http_address, grpc_address) = (http.local_addr()?, grpc.local_addr()?);
         let statsd_sockets = config.statsd.as_ref().map(|statsd| Sockets::bind(&statsd.settings)).transpose()?;
-        if let Err(error) = rlimit::increase_nofile_limit(u64::MAX) {
-            tracing::warn!(%error, "cannot raise the limit on open files");
+        let mut clients = config.clients;
+        match rlimit::increase_nofile_limit(u64::MAX) {
+            // Clients must not take the descriptors that the shards need.
+            Ok(files) => clients.connections = clients.connections.min((files / 2) as usize),
+            Err(error) => tracing::warn!(%error, "cannot raise the limit on open files"),
         }
 
         let memory_bytes = config.memory_bytes - config.statsd.as_ref().map_or(0, |statsd| statsd.memory_bytes);
@@ -77,12 +80,12 @@ impl Node {
         let (authenticator, mutual_tls) = config.secure(control.metadata.clone()).await?;
         let (http, grpc) = (listen("--http", http)?, listen("--grpc", grpc)?);
         let https = config.security.http.as_ref().map(Certificate::https).transpose()?;
-        let peers = Arc::new(Peers::new(mutual_tls.as_ref().map(MutualTls::client)));
+        let peers = Arc::new(Peers::new(mutual_tls.as_ref().map(MutualTls::client)).within(request_memory.clone()));
         shards.join(Arc::new(OwnCluster { membership: control.membership.clone(), peers: peers.clone() }));
         let ops =
             Ops::new(control.membership.clone(), peers.clone(), shards.clone(), request_memory.clone(), &config.data)?;
         let placement = Placement::new(control.membership.clone(), shards.clone(), peers.clone());
-        let coordinator = Coordinator::start(placement, request_memory).await;
+        let coordinator = Coordinator::start(placement, request_memory.clone()).await;
 
         let persisted = Persisted::start(coordinator.clone(), &control.scheduler);
         let rules = Rules::start(coordinator.clone(), &control.scheduler, clock);
@@ -104,7 +107,7 @@ impl Node {
         let backups = Backups::start(coordinator.clone(), control.membership.id().clone(), mover.clone(), peers);
 
         let (mut servers, stop) = (JoinSet::new(), CancellationToken::new());
-        let grpc_services = GrpcServer::default()
+        let grpc_services = GrpcServer::new(request_memory)
             .with_shards(shards.clone())
             .with_replication(shards.clone())
             .with_coordinator(coordinator.clone())
@@ -122,7 +125,7 @@ impl Node {
             #[cfg(feature = "sql")]
             sql,
         };
-        let http = shardfold_http::serve(services, http, https, stop.clone().cancelled_owned());
+        let http = shardfold_http::serve(services, http, https, clients, stop.clone().cancelled_owned());
         let grpc =
             grpc_services.serve(grpc, mutual_tls.as_ref().map(MutualTls::server), stop.clone().cancelled_owned());
         servers.spawn(async { Ok(http.await?) });

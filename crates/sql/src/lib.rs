@@ -11,7 +11,10 @@ mod documents;
 mod error;
 #[cfg(feature = "fuzz")]
 pub mod fuzz;
+mod interrupt;
 mod jobs;
+mod memory;
+mod metered;
 mod output;
 mod planning;
 mod pushdown;

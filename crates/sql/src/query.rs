@@ -7,7 +7,7 @@ use datafusion::catalog::TableProvider;
 use datafusion::datasource::provider_as_source;
 use datafusion::execution::{SendableRecordBatchStream, SessionState};
 use datafusion::logical_expr::LogicalPlanBuilder;
-use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
+use datafusion::physical_plan::{ExecutionPlan, displayable};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 use shardfold_cluster::Rights;
@@ -15,12 +15,13 @@ use shardfold_model::Result;
 use shardfold_model::json::Object;
 
 use crate::clock::Clock;
-use crate::error::{Fallible, wrap};
+use crate::error::Fallible;
+use crate::memory::QueryMemory;
 use crate::runtime::Backend;
 use crate::session::{Sessions, with_clock};
 use crate::syntax::{Statement, check_terms};
 use crate::tables::{Catalog, SourceExec};
-use crate::{History, Sql, dialect};
+use crate::{History, Sql, dialect, interrupt, metered};
 
 #[derive(Debug, Clone)]
 pub struct Query {
@@ -36,6 +37,7 @@ pub struct Context {
     pub history: Arc<dyn History>,
     pub rights: Rights,
     pub clock: Clock,
+    pub memory: QueryMemory,
     pub pushes_down: bool,
     pub sessions: Arc<Sessions>,
     /// The brief one, with the query's clock.
@@ -58,17 +60,18 @@ impl Sql {
     /// Call, and read the rows, inside [`crate::runtime::compute`].
     pub(crate) async fn rows(&self, query: &Query, rights: Rights) -> Fallible<SendableRecordBatchStream> {
         let (plan, context) = self.plan(query, rights).await?;
-        execute_stream(plan, context.session.task_ctx())
+        metered::execute(plan, &context.session, &context.memory)
     }
 
     pub(crate) async fn plan(&self, query: &Query, rights: Rights) -> Fallible<(Arc<dyn ExecutionPlan>, Arc<Context>)> {
-        let mut statement = Statement::parse(&query.text, &query.params)?;
         let context = Arc::new(self.context(query, rights)?);
+        let mut statement = Statement::parse(&query.text, &query.params, &context.memory)?;
         let catalog = Catalog::load(&context, statement.needs()).await;
         let is_explained = statement.is_explained;
         let plan = catalog.plan(statement)?;
-        check_terms(&plan)?;
-        let plan = context.optimize(dialect::expand(plan, &context, &catalog.time_columns())?).await?;
+        check_terms(&plan, &context.memory)?;
+        let plan = dialect::expand(plan, &context, &catalog.time_columns())?;
+        let plan = interrupt::in_time(context.optimize(plan)).await?;
         Ok((if is_explained { explanation(&*plan)? } else { plan }, context))
     }
 
@@ -82,7 +85,8 @@ impl Sql {
         };
         let (backend, history, clock) = (self.backend.clone(), self.history.clone(), query.clock.clone());
         let session = with_clock(&sessions.brief, &clock)?;
-        Ok(Context { backend, history, rights, clock, pushes_down: query.pushes_down, sessions, session })
+        let memory = QueryMemory::new(backend.coordinator.reservation());
+        Ok(Context { backend, history, rights, clock, memory, pushes_down: query.pushes_down, sessions, session })
     }
 }
 
@@ -92,12 +96,6 @@ impl Context {
     pub fn scan(&self, kind: &str, table: impl TableProvider) -> Fallible<LogicalPlanBuilder> {
         let name = self.session.execution_props().alias_generator.next(kind);
         LogicalPlanBuilder::scan(name, provider_as_source(Arc::new(table)), None)
-    }
-
-    pub fn reserve(&self, bytes: usize) -> Fallible<shardfold_coordinator::Reservation> {
-        let mut memory = self.backend.coordinator.reservation();
-        memory.add(bytes).map_err(wrap)?;
-        Ok(memory)
     }
 }
 

@@ -10,6 +10,7 @@ use datafusion::execution::runtime_env::{RuntimeEnv, RuntimeEnvBuilder};
 use futures::{Stream, stream};
 use parking_lot::Mutex;
 use serde_json::Value;
+use shardfold_agg_core::limits::Limits;
 use shardfold_agg_core::search::Rendered;
 use shardfold_cluster::Target;
 use shardfold_coordinator::{Coordinator, Reservation, ScannedPage, ShardScan};
@@ -18,6 +19,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::error::Fallible;
+use crate::interrupt::on_behalf_of;
 
 /// Enough for the deepest expression that the limit on tokens allows. Only what is used takes memory.
 const STACK_BYTES: usize = 256 << 20;
@@ -29,9 +31,9 @@ pub struct Backend {
     runtime: Handle,
 }
 
-/// The memory that DataFusion has asked for, and the part of it that the node has granted.
+/// The memory that DataFusion has asked for.
 #[derive(Debug)]
-struct NodeMemory(Mutex<(usize, Reservation)>);
+struct NodeMemory(Mutex<Reservation>);
 
 impl Backend {
     pub fn new(coordinator: Arc<Coordinator>) -> Self {
@@ -73,7 +75,9 @@ pub async fn compute<T: Send + 'static>(work: impl Future<Output = Result<T>> + 
     let start = || Builder::new_multi_thread().thread_name("sql").thread_stack_size(STACK_BYTES).enable_all().build();
     let workers = WORKERS.get_or_init(start).as_ref();
     let workers = workers.map_err(|error| Error::internal(format!("cannot start the threads of SQL: {error}")))?;
-    run_on(workers.handle(), work).await
+    let caller = Limits::new(Arc::default(), None);
+    let _abandonment = caller.cancel_on_drop();
+    run_on(workers.handle(), on_behalf_of(caller.clone(), work)).await
 }
 
 async fn run_on<T: Send + 'static>(
@@ -81,12 +85,12 @@ async fn run_on<T: Send + 'static>(
     work: impl Future<Output = Result<T>> + Send + 'static,
 ) -> Result<T> {
     let outcome = AbortOnDropHandle::new(runtime.spawn(work)).await;
-    outcome.map_err(|_| Error::internal("the query hit a bug; the node's log has the details"))?
+    outcome.map_err(|_| Error::panicked())?
 }
 
 pub fn environment(memory: Reservation) -> Fallible<Arc<RuntimeEnv>> {
     RuntimeEnvBuilder::new()
-        .with_memory_pool(Arc::new(NodeMemory(Mutex::new((0, memory)))))
+        .with_memory_pool(Arc::new(NodeMemory(Mutex::new(memory))))
         .with_disk_manager_builder(DiskManagerBuilder::default().with_mode(DiskManagerMode::Disabled))
         .build_arc()
 }
@@ -96,28 +100,20 @@ impl MemoryPool for NodeMemory {
         "node"
     }
 
-    /// For memory that is taken already. If the node has too little, the next `try_grow` fails.
     fn grow(&self, _: &MemoryReservation, bytes: usize) {
-        let (wanted, granted) = &mut *self.0.lock();
-        *wanted += bytes;
-        _ = granted.set(*wanted);
+        self.0.lock().overdraw(bytes);
     }
 
     fn shrink(&self, _: &MemoryReservation, bytes: usize) {
-        let (wanted, granted) = &mut *self.0.lock();
-        *wanted -= bytes;
-        _ = granted.set(*wanted);
+        self.0.lock().give_back(bytes);
     }
 
     fn try_grow(&self, _: &MemoryReservation, bytes: usize) -> Fallible<()> {
-        let (wanted, granted) = &mut *self.0.lock();
-        granted.set(wanted.saturating_add(bytes)).map_err(|error| DataFusionError::ResourcesExhausted(error.reason))?;
-        *wanted += bytes;
-        Ok(())
+        self.0.lock().add(bytes).map_err(|error| DataFusionError::ResourcesExhausted(error.reason))
     }
 
     fn reserved(&self) -> usize {
-        self.0.lock().0
+        self.0.lock().bytes()
     }
 }
 

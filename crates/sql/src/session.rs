@@ -10,12 +10,14 @@ use datafusion::optimizer::push_down_filter::PushDownFilter;
 use datafusion::optimizer::push_down_limit::PushDownLimit;
 use datafusion::optimizer::replace_distinct_aggregate::ReplaceDistinctWithAggregate;
 use datafusion::optimizer::simplify_expressions::SimplifyExpressions;
+use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use datafusion::prelude::SessionConfig;
 use shardfold_coordinator::Reservation;
 
 use crate::clock::Clock;
 use crate::dialect::percentile;
 use crate::error::Fallible;
+use crate::interrupt::Checkpoint;
 use crate::runtime::environment;
 
 /// It would turn `COUNT(DISTINCT x)` into groups of `x`, which the shards count much faster themselves.
@@ -38,11 +40,14 @@ impl Sessions {
         let environment = environment(memory)?;
 
         let rules = Optimizer::new().rules.into_iter().filter(|rule| rule.name() != UNWANTED_RULE);
+        let rules = rules.flat_map(|rule| [rule, Arc::new(Checkpoint)]);
+        let physical_rules = PhysicalOptimizer::new().rules.into_iter().flat_map(|rule| [rule, Arc::new(Checkpoint)]);
         let aggregates = SessionStateDefaults::default_aggregate_functions().into_iter().chain([percentile()]);
         let full = SessionStateBuilder::new()
             .with_config(config.clone())
             .with_runtime_env(environment.clone())
             .with_optimizer_rules(rules.collect())
+            .with_physical_optimizer_rules(physical_rules.collect())
             .with_expr_planners(SessionStateDefaults::default_expr_planners())
             .with_scalar_functions(SessionStateDefaults::default_scalar_functions())
             .with_aggregate_functions(aggregates.collect())

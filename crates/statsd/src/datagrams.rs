@@ -6,7 +6,6 @@
 use std::io::{self, ErrorKind, Read};
 use std::time::Duration;
 
-use shardfold_model::date::now_millis;
 use socket2::Socket;
 use tokio_util::sync::CancellationToken;
 
@@ -51,7 +50,7 @@ impl Datagrams {
             let is_stopping = stop.is_cancelled();
             let batch = self.fill(&mut buffer, is_idle && !is_stopping, statsd);
             if batch.len > 0 {
-                statsd.aggregator.lock().receive(&buffer[..batch.len], now_millis());
+                statsd.receive(&buffer[..batch.len]);
             }
             is_idle = batch.len == 0;
             match (is_stopping, batch.is_full) {

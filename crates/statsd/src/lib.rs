@@ -24,13 +24,16 @@ mod streams;
 mod tests;
 mod values;
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytesize::ByteSize;
 use parking_lot::Mutex;
+use shardfold_cluster::keep_running;
 use shardfold_coordinator::Coordinator;
 use shardfold_model::Result;
+use shardfold_model::date::now_millis;
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, DropGuard};
 use tracing::field::display;
@@ -108,10 +111,22 @@ impl Statsd {
             let (statsd, stop) = (statsd.clone(), stop.clone());
             readers.spawn_blocking(move || socket.run(&statsd, &stop));
         }
-        flushes.spawn(statsd.clone().flush_windows());
-        flushes.spawn(statsd.clone().flush_backlog(|all| &mut all.points, points_to_samples, |own| &own.series));
-        flushes.spawn(statsd.clone().flush_backlog(|all| &mut all.notices, to_notices, |own| &own.notices));
+        let [windows, points, notices] = [(); 3].map(|()| statsd.clone());
+        flushes.spawn(keep_running(move || windows.clone().flush_windows()));
+        flushes.spawn(keep_running(move || {
+            points.clone().flush_backlog(|all| &mut all.points, points_to_samples, |own| &own.series)
+        }));
+        flushes.spawn(keep_running(move || {
+            notices.clone().flush_backlog(|all| &mut all.notices, to_notices, |own| &own.notices)
+        }));
         Ok(Running { statsd, readers, flushes, stop_reading: stop.drop_guard(), _file: sockets.file })
+    }
+
+    /// A panic loses these lines, but not the socket that they came from.
+    fn receive(&self, lines: &[u8]) {
+        if catch_unwind(AssertUnwindSafe(|| self.aggregator.lock().receive(lines, now_millis()))).is_err() {
+            tracing::error!(bytes = lines.len(), "a batch of StatsD's lines hit a bug, and may be lost");
+        }
     }
 }
 

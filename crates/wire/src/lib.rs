@@ -1,6 +1,7 @@
 //! The calls that a coordinator makes on shards, and their gRPC form.
 
 mod blocking;
+mod connection;
 mod grpc;
 mod replication;
 mod report;
@@ -15,6 +16,7 @@ use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
 pub use blocking::run_blocking;
+pub use connection::Connection;
 pub use grpc::{
     CoordinatorNode, GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteCoordinator, RemoteNode, from_status,
     proto, reply, to_status,

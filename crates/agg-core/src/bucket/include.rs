@@ -11,6 +11,7 @@ use shardfold_model::{Error, Result};
 use crate::engine::NO_BUCKET;
 use crate::key::Key;
 use crate::limits::{Limits, Reservation};
+use crate::request::Parser;
 use crate::source::{Codebook, ValueSource, ValueType};
 
 pub struct TermFilter {
@@ -33,9 +34,9 @@ pub struct CodeFilter {
 }
 
 impl TermFilter {
-    pub fn parse(options: &mut Object, source: &ValueSource, now: i64) -> Result<Option<Arc<Self>>> {
+    pub fn parse(options: &mut Object, source: &ValueSource, parser: &mut Parser) -> Result<Option<Arc<Self>>> {
         let mut selector = |option: &'static str| {
-            options.optional::<&Value>(option)?.map(|json| Selector::parse(option, json, source, now)).transpose()
+            options.optional::<&Value>(option)?.map(|json| Selector::parse(option, json, source, parser)).transpose()
         };
         let (include, exclude) = (selector("include")?, selector("exclude")?);
         Ok((include.is_some() || exclude.is_some()).then(|| Arc::new(Self { include, exclude })))
@@ -48,13 +49,15 @@ impl TermFilter {
 }
 
 impl Selector {
-    fn parse(option: &str, json: &Value, source: &ValueSource, now: i64) -> Result<Self> {
+    fn parse(option: &str, json: &Value, source: &ValueSource, parser: &mut Parser) -> Result<Self> {
         match json {
             Value::Array(values) => {
-                values.iter().map(|value| source.key_of(option, value, now)).collect::<Result<_>>().map(Self::Keys)
+                values.iter().map(|value| source.key_of(option, value, parser.now)).collect::<Result<_>>().map(Self::Keys)
             }
             Value::String(pattern) if source.value_type == ValueType::Keyword => {
-                TermPattern::regexp(pattern, false).map(Self::Pattern)
+                parser.memory.limits().check()?;
+                let pattern = TermPattern::regexp(pattern, false)?;
+                parser.memory.add(pattern.heap_bytes()).map(|()| Self::Pattern(pattern))
             }
             Value::Object(_) if option == "include" => {
                 let mut partition = Object::new(option, json)?;

@@ -36,7 +36,7 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
         let mut term = Object::new("multi_terms", json)?;
         let zone = term.optional::<String>("time_zone")?.map(|name| Zone::parse(&name)).transpose()?;
         let source = ValueSource::parse_in_zone(&mut term, parser, ValueType::TERMS, zone.unwrap_or_default())?;
-        let filter = TermFilter::parse(&mut term, &source, parser.now)?;
+        let filter = TermFilter::parse(&mut term, &source, parser)?;
         term.finish()?;
         Ok((source, filter))
     };

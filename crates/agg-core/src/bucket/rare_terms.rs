@@ -23,7 +23,7 @@ struct RareTerms {
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
     let source = ValueSource::parse(&mut options, parser, ValueType::TERMS)?;
-    let filter = TermFilter::parse(&mut options, &source, parser.now)?;
+    let filter = TermFilter::parse(&mut options, &source, parser)?;
     let max_doc_count = options.or("max_doc_count", 1u64)?;
     if max_doc_count == 0 {
         return Err(Error::illegal_argument("[max_doc_count] must be at least 1"));

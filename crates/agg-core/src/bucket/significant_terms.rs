@@ -44,7 +44,7 @@ struct BackgroundKeyer {
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
     let source = ValueSource::parse(&mut options, parser, ValueType::TERMS)?;
-    let filter = TermFilter::parse(&mut options, &source, parser.now)?;
+    let filter = TermFilter::parse(&mut options, &source, parser)?;
     let query = options.optional("background_filter")?.map_or(Ok(Query::MatchAll), Query::parse)?;
     let significance =
         Significance { heuristic: Heuristic::parse(&mut options)?, background: parser.backgrounds.len() };

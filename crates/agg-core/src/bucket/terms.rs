@@ -37,7 +37,7 @@ pub struct TermsKeyer {
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
     let source = ValueSource::parse(&mut options, parser, ValueType::TERMS)?;
-    let filter = TermFilter::parse(&mut options, &source, parser.now)?;
+    let filter = TermFilter::parse(&mut options, &source, parser)?;
     let top = TopBuckets::parse(&mut options, definition.children)?;
     options.choice("execution_hint", &[("map", ()), ("global_ordinals", ())])?;
     options.finish()?;

@@ -46,7 +46,7 @@ impl Grouping {
         set_limit: usize,
         seconds: f64,
     ) -> Result<Self> {
-        let mut parser = Parser::new(0, usize::MAX, Fields::new(&mappings));
+        let mut parser = Parser::new(0, usize::MAX, Fields::new(&mappings), crate::limits::Reservation::unlimited());
         let key = |field: &String| Values::new("group_by", field, ValueType::TERMS, &mut parser);
         let keys = group_by.iter().map(key).collect::<Result<_>>()?;
         let (mut readings, mut states) = (Vec::new(), 0);

@@ -11,6 +11,7 @@ use shardfold_model::{Error, Result};
 use super::registry::KINDS;
 use super::{Aggregation, Fields, Needs, Shape};
 use crate::engine::{Collector, Scope};
+use crate::limits::Reservation;
 use crate::pipeline::{self, PipelineDefinition, Pipelines};
 
 const MAX_DEPTH: usize = 50;
@@ -54,6 +55,8 @@ pub struct Parser {
     pub renders_with_scripts: bool,
     /// Whether [`crate::measure::KINDS`] may be asked for.
     pub has_measures: bool,
+    /// Pays for what is parsed.
+    pub memory: Reservation,
     aggregations: usize,
 }
 
@@ -93,7 +96,7 @@ impl Level {
 }
 
 impl Parser {
-    pub fn new(now: i64, max_buckets: usize, fields: Fields) -> Self {
+    pub fn new(now: i64, max_buckets: usize, fields: Fields, memory: Reservation) -> Self {
         Self {
             now,
             fields,
@@ -103,6 +106,7 @@ impl Parser {
             backgrounds: Vec::new(),
             renders_with_scripts: false,
             has_measures: false,
+            memory,
             aggregations: 0,
         }
     }

@@ -8,7 +8,8 @@ use shardfold_script::{Allowance, BlockOutput, BlockProgram, Context, Machine, R
 
 use super::columns::{ScriptColumns, SegmentBlock};
 use crate::data::{BLOCK_LEN, DocSet, Docs, ShardData};
-use crate::limits::Limits;
+use crate::limits::{Limits, Reservation};
+use crate::weight;
 
 /// A script that says whether a document matches, bound to one shard.
 pub struct ScriptFilter {
@@ -18,7 +19,8 @@ pub struct ScriptFilter {
 }
 
 impl ScriptFilter {
-    pub fn new(source: &ScriptSource, data: &dyn ShardData) -> Result<Self> {
+    pub fn new(source: &ScriptSource, data: &dyn ShardData, memory: &mut Reservation) -> Result<Self> {
+        memory.add(weight::of_code(&source.source) + source.params.values().map(weight::of_parsed).sum::<usize>())?;
         let script = super::compile(source, Context { has_doc: true, ..Context::default() })?;
         let spans: Vec<_> = data.segment_sizes().iter().map(|&size| 0..size).collect();
         let columns = ScriptColumns::load(&script, data, &spans)?;

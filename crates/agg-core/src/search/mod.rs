@@ -55,12 +55,14 @@ impl Refinement {
 }
 
 impl ShardAnswer {
+    pub const LARGE_BYTES: usize = 128 << 10;
+
     /// Whether merging it takes long enough to keep off the threads that serve connections.
     pub fn is_large(&self) -> bool {
-        self.heap_bytes() > 128 << 10
+        self.heap_bytes() > Self::LARGE_BYTES
     }
 
-    fn heap_bytes(&self) -> usize {
+    pub fn heap_bytes(&self) -> usize {
         let states: usize = self.aggregations.iter().chain([&self.hits]).map(State::heap_bytes).sum();
         states + self.page.as_deref().map_or(0, Page::heap_bytes)
     }

@@ -14,7 +14,9 @@ use shardfold_model::{Error, Result};
 use super::Tabular;
 use crate::data::DigestQuery;
 use crate::hits::{Cursor, HitsRequest};
+use crate::limits::Reservation;
 use crate::request::{Fields, Level, Node, Parser};
+use crate::weight;
 
 const DEFAULT_TOTAL_LIMIT: u64 = 10_000;
 
@@ -40,6 +42,7 @@ pub struct SearchRequest {
     /// What a remote shard needs to parse the same request.
     pub(crate) body: Value,
     pub(crate) fields: Fields,
+    memory: Reservation,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize)]
@@ -55,13 +58,23 @@ impl SearchOptions {
 }
 
 impl SearchRequest {
-    /// Parses a `_search` body against the mappings of all the indices that it names.
+    /// For the features' own searches, whose size no caller chooses.
     pub fn parse(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {
-        Self::parse_with(body, Fields::new(mappings), options, None, false)
+        Self::parse_within(body, mappings, options, Reservation::unlimited())
+    }
+
+    /// Parses a `_search` body against the mappings of all the indices that it names. `memory` pays for the result.
+    pub fn parse_within(
+        body: Value,
+        mappings: &[Arc<Mapping>],
+        options: SearchOptions,
+        memory: Reservation,
+    ) -> Result<Self> {
+        Self::parse_with(body, Fields::new(mappings), options, None, false, memory)
     }
 
     pub(crate) fn for_measures(body: Value, mappings: &[Arc<Mapping>], options: SearchOptions) -> Result<Self> {
-        Self::parse_with(body, Fields::new(mappings), options, None, true)
+        Self::parse_with(body, Fields::new(mappings), options, None, true, Reservation::unlimited())
     }
 
     /// Asks a shard for digests alone. One whose times miss the ranges may be skipped.
@@ -79,17 +92,24 @@ impl SearchRequest {
         self.fields.paths()
     }
 
+    /// Whether parsing it takes long enough to keep off the threads that serve connections.
+    pub fn is_large(&self) -> bool {
+        self.memory.bytes() > 0
+    }
+
     pub fn wants_hits(&self) -> bool {
         self.hits.window() > 0
     }
 
     /// The next page of a scroll: the same hits after `cursor`, without aggregations.
     pub fn continued_after(&self, cursor: Cursor) -> Result<Self> {
+        let mut memory = self.memory.limits().reservation();
+        memory.add_if_large(weight::of_parsed(&self.body))?;
         let mut body = self.body.clone();
         if let Some(members) = body.as_object_mut() {
             members.retain(|key, _| !matches!(key.as_str(), "aggs" | "aggregations" | "from" | "search_after"));
         }
-        Self::parse_with(body, self.fields.clone(), self.options, Some(cursor), false)
+        Self::parse_with(body, self.fields.clone(), self.options, Some(cursor), false, memory)
     }
 
     /// False if shards that cannot match the query still add to the answer, as with `global` or `min_doc_count: 0`.
@@ -97,23 +117,19 @@ impl SearchRequest {
         !self.aggregations.needs().every_shard
     }
 
+    /// The body stands by itself, since it may be nested as deep as JSON can be.
     pub fn encode(&self) -> Vec<u8> {
-        serde_json::json!([
-            self.body,
-            self.fields,
-            self.options,
-            self.hits.after,
-            self.digests,
-            self.has_measures,
-            self.tabular
-        ])
-        .to_string()
-        .into_bytes()
+        let rest =
+            serde_json::json!([self.fields, self.options, self.hits.after, self.digests, self.has_measures, self.tabular]);
+        format!("{}{rest}", self.body).into_bytes()
     }
 
-    pub fn decode(bytes: &[u8]) -> Result<Self> {
-        let (body, fields, options, after, digests, has_measures, tabular) = serde_json::from_slice(bytes)?;
-        Ok(Self { digests, tabular, ..Self::parse_with(body, fields, options, after, has_measures)? })
+    pub fn decode(bytes: &[u8], mut memory: Reservation) -> Result<Self> {
+        memory.add_if_large(weight::of_tree(bytes))?;
+        let mut json = serde_json::Deserializer::from_slice(bytes);
+        let body = Value::deserialize(&mut json)?;
+        let (fields, options, after, digests, has_measures, tabular) = Deserialize::deserialize(&mut json)?;
+        Ok(Self { digests, tabular, ..Self::parse_with(body, fields, options, after, has_measures, memory)? })
     }
 
     fn parse_with(
@@ -122,8 +138,10 @@ impl SearchRequest {
         options: SearchOptions,
         after: Option<Cursor>,
         has_measures: bool,
+        mut memory: Reservation,
     ) -> Result<Self> {
-        let mut parser = Parser::new(options.now, options.max_buckets, fields);
+        memory.add_if_large(weight::of_parsed(&body))?;
+        let mut parser = Parser::new(options.now, options.max_buckets, fields, memory);
         parser.has_measures = has_measures;
         let mut search = Object::new("search", &body)?;
         let query = search.optional("query")?.map_or(Ok(Query::MatchAll), Query::parse)?;
@@ -150,7 +168,7 @@ impl SearchRequest {
         let timeout = timeout.and_then(|millis| millis.try_into().ok()).map(Duration::from_millis);
         let is_profiled = search.or("profile", false)?;
         search.finish()?;
-        let Parser { now, fields, backgrounds, renders_with_scripts, .. } = parser;
+        let Parser { now, fields, backgrounds, renders_with_scripts, memory, .. } = parser;
         Ok(Self {
             query,
             now,
@@ -168,6 +186,7 @@ impl SearchRequest {
             tabular: None,
             body,
             fields,
+            memory,
         })
     }
 }

@@ -72,7 +72,7 @@ fn search(body: &Value, slices: usize, limits: &Limits) -> Result<Value> {
     let mapping = Arc::new(Mapping::parse(&json!({"properties": properties}))?);
     let options = SearchOptions { now: 0, max_buckets: 65_535, max_result_window: 10_000 };
     let request = SearchRequest::parse(body.clone(), std::slice::from_ref(&mapping), options)?;
-    let request = Arc::new(SearchRequest::decode(&request.encode())?);
+    let request = Arc::new(SearchRequest::decode(&request.encode(), crate::limits::Reservation::unlimited())?);
     let mut reduction = Reduction::new(request.clone(), limits.clone());
     let mut shards = Vec::new();
     for (number, sizes) in (0..).zip([vec![9_000, 10, 3_000], vec![7_000]]) {

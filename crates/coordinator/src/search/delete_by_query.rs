@@ -81,7 +81,7 @@ impl Coordinator {
                 if page.hits.is_empty() {
                     break;
                 }
-                pages.turn(page.reduction.last_hit())?;
+                pages.turn(page.reduction.last_hit()).await?;
                 pending = page.hits.into_iter();
             }
             let wanted = usize::try_from(max_docs - report.deleted).unwrap_or(usize::MAX);

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use shardfold_agg_core::search::{SearchOptions, SearchRequest};
+use shardfold_agg_core::weight;
 use shardfold_cluster::{Rights, Target};
 use shardfold_model::date::now_millis;
 use shardfold_model::mapping::Mapping;
@@ -15,7 +16,7 @@ use shardfold_wire::Visible;
 
 use super::session::{Session, ShardTarget};
 use super::{Scope, Search};
-use crate::{Coordinator, GetRequest, offload, shard_id, shard_number};
+use crate::{Coordinator, GetRequest, Reservation, offload, shard_id, shard_number};
 
 /// How long a shard waits for the next round before it takes its coordinator for dead.
 pub(super) const CONTEXT_KEEP_ALIVE: Duration = Duration::from_mins(10);
@@ -26,7 +27,8 @@ const MAX_LOOKUPS: usize = 64;
 impl Coordinator {
     pub(super) async fn prepare(&self, indices: Vec<Target>, search: Search) -> Result<(Session, Arc<SearchRequest>)> {
         let mut body = Value::Object(search.body);
-        self.fill_lookups(&mut body, &search.scope.options.rights).await?;
+        let mut looked_up = self.reservation();
+        self.fill_lookups(&mut body, &search.scope.options.rights, &mut looked_up).await?;
         let request = self.parse(body, &indices).await?;
         let mut targets = Vec::new();
         for target in &indices {
@@ -46,8 +48,21 @@ impl Coordinator {
 
     /// Parses a body that no shard will be sent.
     pub async fn parse_search(&self, body: Value, mappings: Vec<Arc<Mapping>>) -> Result<SearchRequest> {
-        let options = self.search_options();
-        offload(rough_bytes(&body), move || SearchRequest::parse(body, &mappings, options)).await
+        self.parse_within_limits(body, mappings, self.search_options()).await
+    }
+
+    async fn parse_within_limits(
+        &self,
+        body: Value,
+        mappings: Vec<Arc<Mapping>>,
+        options: SearchOptions,
+    ) -> Result<SearchRequest> {
+        let limits = self.limits();
+        let (memory, abandonment) = (limits.reservation(), limits.cancel_on_drop());
+        let bytes = weight::of_parsed(&body);
+        let request = offload(bytes, move || SearchRequest::parse_within(body, &mappings, options, memory)).await;
+        abandonment.disarm();
+        request
     }
 
     async fn parse(&self, mut body: Value, indices: &[Target]) -> Result<SearchRequest> {
@@ -55,18 +70,14 @@ impl Coordinator {
         let max_result_window = settings().map(|settings| settings.max_result_window()).min().unwrap_or(usize::MAX);
         let options = SearchOptions { max_result_window, ..self.search_options() };
         let mappings: Vec<_> = indices.iter().map(|target| Arc::clone(&target.index.definition.mapping)).collect();
-        let bytes = rough_bytes(&body);
-        let parse = move || {
-            if mappings.is_empty() {
-                // With no index an answer has no aggregations, but mistakes in them are still refused.
-                SearchRequest::parse(body.clone(), &[], options)?;
-                if let Some(members) = body.as_object_mut() {
-                    members.retain(|key, _| key != "aggs" && key != "aggregations");
-                }
+        if mappings.is_empty() {
+            // With no index an answer has no aggregations, but mistakes in them are still refused.
+            self.parse_within_limits(body.clone(), Vec::new(), options).await?;
+            if let Some(members) = body.as_object_mut() {
+                members.retain(|key, _| key != "aggs" && key != "aggregations");
             }
-            SearchRequest::parse(body, &mappings, options)
-        };
-        let request = offload(bytes, parse).await?;
+        }
+        let request = self.parse_within_limits(body, mappings, options).await?;
 
         let terms = request.query.longest_terms_list();
         match settings().map(|settings| settings.max_terms_count()).min() {
@@ -78,7 +89,7 @@ impl Coordinator {
     }
 
     /// Puts the values that `terms` queries take from other documents in place of their look-ups.
-    async fn fill_lookups(&self, body: &mut Value, rights: &Rights) -> Result<()> {
+    async fn fill_lookups(&self, body: &mut Value, rights: &Rights, memory: &mut Reservation) -> Result<()> {
         let lookups = find_lookups(body)?;
         if lookups.len() > MAX_LOOKUPS {
             return Err(Error::illegal_argument(format!("a search may have at most {MAX_LOOKUPS} terms look-ups")));
@@ -91,6 +102,7 @@ impl Coordinator {
                 system: false,
             };
             let source = self.get(get, rights).await?.document.map(|document| document.source);
+            memory.add_if_large(source.as_ref().map_or(0, |source| weight::of_tree(source.as_bytes())))?;
             let values = move |source: Option<String>| {
                 Ok(lookup.values(source.as_deref().map(serde_json::from_str).transpose()?.as_ref()))
             };
@@ -116,15 +128,4 @@ fn shard_numbers(target: &Target, routing: &[String]) -> BTreeSet<u32> {
         Some(allowed) if routing.is_empty() => allowed.iter().map(number).collect(),
         Some(allowed) => routing.iter().filter(|value| allowed.contains(*value)).map(number).collect(),
     }
-}
-
-fn rough_bytes(value: &Value) -> usize {
-    const PER_VALUE: usize = 8;
-    PER_VALUE
-        + match value {
-            Value::Array(items) => items.iter().map(rough_bytes).sum(),
-            Value::Object(members) => members.values().map(rough_bytes).sum(),
-            Value::String(text) => text.len(),
-            _ => 0,
-        }
 }

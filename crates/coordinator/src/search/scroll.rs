@@ -2,10 +2,11 @@
 //! The coordinator that opened a scroll keeps its place, and the others pass its requests on.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
+use futures::FutureExt;
 use futures::future::join_all;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -23,8 +24,9 @@ use crate::{Coordinator, offload};
 /// Shards keep a view this much longer than its scroll, so that it outlasts the slowest shard's part of a page.
 const KEEP_ALIVE_MARGIN: Duration = Duration::from_mins(1);
 
-/// The scrolls that this coordinator opened. Shards expire their contexts themselves, so lapsed scrolls hold nothing
-/// of weight here, and are swept out when another opens.
+const SWEEP_INTERVAL: Duration = Duration::from_secs(1);
+
+/// The scrolls that this coordinator opened.
 #[derive(Default)]
 pub(crate) struct Scrolls(Mutex<HashMap<Uuid, Open>>);
 
@@ -163,7 +165,7 @@ impl Coordinator {
     ) -> Result<SearchResponse> {
         pages.session.keep_alive = keep_alive.saturating_add(KEEP_ALIVE_MARGIN);
         let (response, last_hit) = self.answer(&mut pages.session, Arc::clone(&pages.request), render, start).await?;
-        pages.turn(last_hit)?;
+        pages.turn(last_hit).await?;
         Ok(SearchResponse {
             scroll_id: Some(format!("{}{}", id.simple(), self.placement.membership().id())),
             ..response
@@ -183,16 +185,25 @@ impl Coordinator {
 
 impl Pages {
     /// Call once a page has succeeded, so that one which failed can be asked for again.
-    pub fn turn(&mut self, last_hit: Option<Cursor>) -> Result<()> {
+    pub async fn turn(&mut self, last_hit: Option<Cursor>) -> Result<()> {
         self.session.pinned = true;
         if let Some(cursor) = last_hit {
-            self.request = Arc::new(self.request.continued_after(cursor)?);
+            let (request, weight) = (self.request.clone(), if self.request.is_large() { usize::MAX } else { 0 });
+            self.request = Arc::new(offload(weight, move || request.continued_after(cursor)).await?);
         }
         Ok(())
     }
 }
 
 impl Scrolls {
+    /// Frees the requests of lapsed scrolls, until the coordinator is dropped.
+    pub(crate) async fn sweep(coordinator: Weak<Coordinator>) {
+        while let Some(coordinator) = tokio::time::sleep(SWEEP_INTERVAL).map(|()| coordinator.upgrade()).await {
+            let lapsed: Vec<_> = coordinator.scrolls.0.lock().extract_if(|_, open| !open.is_alive()).collect();
+            drop(lapsed);
+        }
+    }
+
     fn make_room(&self, limit: usize) -> Result<parking_lot::MutexGuard<'_, HashMap<Uuid, Open>>> {
         let mut scrolls = self.0.lock();
         scrolls.retain(|_, open| open.is_alive());

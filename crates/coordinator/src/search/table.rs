@@ -70,7 +70,7 @@ impl Coordinator {
         body["size"] = 0.into();
         let mappings: Vec<_> = targets.iter().map(|target| target.index.definition.mapping.clone()).collect();
         let options = SearchOptions { max_buckets: usize::MAX, ..self.search_options() };
-        Ok(SearchRequest::parse(body, &mappings, options)?.for_table(tabular).into())
+        Ok(SearchRequest::parse_within(body, &mappings, options, self.reservation())?.for_table(tabular).into())
     }
 }
 

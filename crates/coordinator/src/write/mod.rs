@@ -51,7 +51,9 @@ impl Coordinator {
         let mut reservation = self.reservation();
         let parse = move |body: Bytes| {
             let writes = memchr::memchr_iter(b'\n', &body).count() / 2;
-            let bytes_each = BYTES_PER_WRITE + 2 * defaults.routing.as_ref().map_or(0, String::len);
+            // The refusal of an item repeats the name of its index several times.
+            let (index, routing) = (defaults.index.as_deref().unwrap_or(""), defaults.routing.as_deref().unwrap_or(""));
+            let bytes_each = BYTES_PER_WRITE + 6 * index.len() + 2 * routing.len();
             reservation.add(writes * bytes_each).map_err(|error| {
                 let reason =
                     "too little memory is free for this bulk request; retry, send it in parts, or raise --memory";
@@ -169,7 +171,7 @@ impl Coordinator {
                 Ok((index, routing)) => {
                     let shard = shard_number(index, routing.as_deref().unwrap_or(&id));
                     let number = *queue_numbers.entry((index.name(), shard)).or_insert_with(|| {
-                        plan.queues.push(ShardQueue::new(index.clone(), shard));
+                        plan.queues.push(ShardQueue::new(index.clone(), shard, self.reservation()));
                         plan.queues.len() - 1
                     });
                     plan.queues[number].push(Pending { place, id, routing, arrival, precondition, change });

@@ -12,9 +12,12 @@ use shardfold_wire::{
 };
 
 use super::update::Resolution;
-use super::{Applied, Change, WriteOptions, WriteResult};
+use super::{Applied, Change, Update, WriteOptions, WriteResult};
 use crate::placement::{Attempt, Errand};
-use crate::{ActiveShards, CopyCount, Placement, offload, shard_id};
+use crate::{ActiveShards, CopyCount, Placement, Reservation, offload, shard_id};
+
+/// A shard parses a batch all at once, so a larger request goes to it in several.
+const BATCH_BYTES: usize = 8 << 20;
 
 #[derive(Clone)]
 pub(super) struct Pending {
@@ -36,6 +39,8 @@ pub(super) struct ShardQueue {
     waiting: VecDeque<Pending>,
     has_updates: bool,
     results: Vec<(usize, WriteResult)>,
+    /// Pays for the sources that `results` show.
+    memory: Reservation,
 }
 
 /// What a pending write comes to.
@@ -45,9 +50,9 @@ enum Step {
 }
 
 impl ShardQueue {
-    pub fn new(index: Arc<IndexMetadata>, shard: u32) -> Self {
+    pub fn new(index: Arc<IndexMetadata>, shard: u32, memory: Reservation) -> Self {
         let (name, waiting) = (index.name().into(), VecDeque::new());
-        Self { index, unmapped: Vec::new(), name, shard, waiting, has_updates: false, results: Vec::new() }
+        Self { index, unmapped: Vec::new(), name, shard, waiting, has_updates: false, results: Vec::new(), memory }
     }
 
     pub fn push(&mut self, pending: Pending) {
@@ -100,7 +105,8 @@ impl ShardQueue {
 
     /// If this fails, the batch is still waiting.
     async fn write_batch(&mut self, placement: &Placement, options: WriteOptions) -> Result<()> {
-        let steps = self.next_steps(placement, options.wait.timeout).await?;
+        let mut memory = self.memory.limits().reservation();
+        let steps = self.next_steps(placement, options.wait.timeout, &mut memory).await?;
         let answer = match steps.iter().any(|step| matches!(step, Step::Send(..))) {
             true => self.send(placement, &steps, options).await?,
             false => WriteAnswer { results: Vec::new(), copies: 0 },
@@ -139,9 +145,15 @@ impl ShardQueue {
     }
 
     /// The steps of as many waiting writes as can go in one batch.
-    async fn next_steps(&self, placement: &Placement, timeout: Duration) -> Result<Vec<Step>> {
+    async fn next_steps(&mut self, placement: &Placement, timeout: Duration, memory: &mut Reservation) -> Result<Vec<Step>> {
+        let mut bytes = 0;
+        let fitting = self.waiting.iter().take_while(move |pending| {
+            let has_room = bytes < BATCH_BYTES;
+            bytes += pending.bytes();
+            has_room
+        });
         if !self.has_updates {
-            return Ok(self.waiting.iter().map(|pending| pending.step(None)).collect());
+            return Ok(fitting.map(|pending| pending.step(None)).collect());
         }
         // An update must read the earlier writes to its id, and be settled before the later ones.
         let mut updates_by_id = HashMap::new();
@@ -149,13 +161,23 @@ impl ShardQueue {
             let earlier = updates_by_id.insert(pending.id.clone(), pending.is_update());
             earlier.is_none_or(|was_update| !was_update && !pending.is_update())
         };
-        let batch: Vec<Pending> = self.waiting.iter().take_while(is_independent).cloned().collect();
+        let batch: Vec<Pending> = fitting.take_while(is_independent).cloned().collect();
         let ids: Vec<_> =
             batch.iter().filter(|pending| pending.is_update()).map(|pending| pending.id.clone()).collect();
         let documents =
             placement.get(&shard_id(&self.index, self.shard), &ids, Errand::ReadForWrite { timeout }).await?;
-        let bytes = documents.iter().flatten().map(|document| document.source.len()).sum::<usize>()
-            + batch.iter().map(Pending::update_bytes).sum::<usize>();
+        let (mut bytes, mut merging, mut shown) = (0, 0, 0);
+        for (update, current) in batch.iter().filter_map(Pending::update).zip(&documents) {
+            let current = current.as_ref().map_or("", |document| &document.source);
+            let merged = current.len() + update.bytes();
+            bytes += merged;
+            merging = update.merging_bytes(current).max(merging);
+            shown += if update.shows_source() { merged } else { 0 };
+        }
+        memory.add_if_large(2 * bytes + merging)?;
+        if shown > 0 {
+            self.memory.add(shown)?;
+        }
         let mut documents = documents.into_iter();
         let step =
             move |pending: Pending| pending.step(if pending.is_update() { documents.next().flatten() } else { None });
@@ -203,11 +225,19 @@ impl ShardQueue {
 
 impl Pending {
     fn is_update(&self) -> bool {
-        matches!(self.change, Change::Update(_))
+        self.update().is_some()
     }
 
-    fn update_bytes(&self) -> usize {
-        if let Change::Update(update) = &self.change { update.bytes() } else { 0 }
+    fn update(&self) -> Option<&Update> {
+        if let Change::Update(update) = &self.change { Some(update) } else { None }
+    }
+
+    fn bytes(&self) -> usize {
+        match &self.change {
+            Change::Index(source) | Change::Create(source) => source.len(),
+            Change::Update(update) => update.bytes(),
+            Change::Delete => 0,
+        }
     }
 
     /// `current` is the document that an update applies to.

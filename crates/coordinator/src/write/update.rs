@@ -7,6 +7,7 @@ use bytes::Bytes;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
+use shardfold_agg_core::weight;
 use shardfold_model::json::FromJson;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::verbatim::Verbatim;
@@ -79,6 +80,15 @@ impl Update {
 
     pub(super) fn bytes(&self) -> usize {
         self.doc.len()
+    }
+
+    /// The memory that [`Self::resolve`] takes while it runs.
+    pub(super) fn merging_bytes(&self, current: &str) -> usize {
+        weight::of_tree(current.as_bytes()) + weight::of_tree(&self.doc)
+    }
+
+    pub(super) fn shows_source(&self) -> bool {
+        self.source.is_some()
     }
 
     pub(super) fn resolve(&self, id: &str, current: Option<StoredDocument>, asked: Precondition) -> Result<Resolution> {

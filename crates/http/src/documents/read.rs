@@ -9,18 +9,22 @@ use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use shardfold_cluster::Rights;
-use shardfold_coordinator::{Coordinator, Fetched, GetRequest, VersionType, offload};
+use shardfold_coordinator::{Coordinator, Fetched, GetRequest, Reservation, VersionType, offload};
 use shardfold_model::json::Object;
 use shardfold_model::source_filter::SourceFilter;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Maintenance, StoredDocument};
 
 use crate::Api;
-use crate::answer::{Answer, ErrorBody, encoded, with_status};
+use crate::answer::{Answer, ErrorBody, with_status};
 use crate::body::Body;
+use crate::memory::AnswerBuffer;
 use crate::params::Params;
+use crate::search::found;
 
 const MAX_DOCS: usize = 65_536;
+/// Besides its source, and its copies of what the URL says.
+const BYTES_PER_DOC: usize = 512;
 
 /// A document that a request wants, and how.
 #[derive(Clone)]
@@ -59,31 +63,43 @@ enum Item<'a> {
 
 pub(super) async fn document(State(coordinator): Api, params: Params) -> Answer {
     let shown = read_one(&coordinator, params).await?;
-    with_status(if shown.found { StatusCode::OK } else { StatusCode::NOT_FOUND }, &shown)
+    match shown.found {
+        true => charged(&coordinator, &shown),
+        false => with_status(StatusCode::NOT_FOUND, &shown),
+    }
 }
 
 pub(super) async fn source(State(coordinator): Api, params: Params) -> Answer {
-    let Shown { _index: index, _id: id, _source: source, found, .. } = read_one(&coordinator, params).await?;
-    let what = if found { "the source of document" } else { "document" };
+    let Shown { _index: index, _id: id, _source: source, found: exists, .. } = read_one(&coordinator, params).await?;
+    let what = if exists { "the source of document" } else { "document" };
     let missing = || Error::new(ErrorKind::NotFound, format!("{what} [{index}]/[{id}] not found"));
-    with_status(StatusCode::OK, &source.ok_or_else(missing)?)
+    charged(&coordinator, &source.ok_or_else(missing)?)
 }
 
 pub(super) async fn many(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
     let (defaults, refresh, rights) = (Wanted::read(&mut params)?, params.flag("refresh")?, params.rights());
     params.finish()?;
-    let wanted = Wanted::list(&body.json().await?, &defaults)?;
+    let mut memory = coordinator.reservation();
+    let wanted = Wanted::list(&body.json().await?, &defaults, &mut memory)?;
     let fetched = fetch(&coordinator, &wanted, refresh, &rights).await?;
     let bytes = fetched.iter().flatten().filter_map(|found| Some(found.document.as_ref()?.source.len())).sum();
+    let mut json = AnswerBuffer::new(coordinator.reservation());
+    memory.add_if_large(bytes)?;
     let render = move || {
         let shown: Vec<_> = wanted.iter().zip(fetched).map(|(wanted, fetched)| wanted.show(fetched?)).collect();
         let items = shown.iter().zip(&wanted).map(|(shown, Wanted { request, .. })| match shown {
             Ok(shown) => Item::Shown(shown),
             Err(error) => Item::Failed { _index: &request.index, _id: &request.id, error: error.into() },
         });
-        Ok(serde_json::to_vec(&BTreeMap::from([("docs", items.collect::<Vec<_>>())]))?)
+        json.push_json(&BTreeMap::from([("docs", items.collect::<Vec<_>>())])).map(|()| json)
     };
-    Ok(encoded(StatusCode::OK, offload(bytes, render).await?))
+    Ok(found(offload(bytes, render).await?))
+}
+
+fn charged(coordinator: &Coordinator, answer: &impl Serialize) -> Answer {
+    let mut json = AnswerBuffer::new(coordinator.reservation());
+    json.push_json(answer)?;
+    Ok(found(json))
 }
 
 async fn read_one(coordinator: &Coordinator, mut params: Params) -> Result<Shown> {
@@ -124,7 +140,7 @@ impl Wanted {
     }
 
     /// Reads the body of `_mget`.
-    fn list(body: &Value, defaults: &Self) -> Result<Vec<Self>> {
+    fn list(body: &Value, defaults: &Self, memory: &mut Reservation) -> Result<Vec<Self>> {
         let mut body = Object::new("mget", body)?;
         let (docs, ids) = (body.or::<Vec<&Value>>("docs", Vec::new())?, body.or::<Vec<String>>("ids", Vec::new())?);
         body.finish()?;
@@ -134,6 +150,9 @@ impl Wanted {
             1..=MAX_DOCS => {}
             _ => return invalid(&format!("one request may get at most {MAX_DOCS} documents")),
         }
+        let GetRequest { index, routing, .. } = &defaults.request;
+        let bytes_each = BYTES_PER_DOC + 4 * (index.len() + routing.as_ref().map_or(0, String::len));
+        memory.add_if_large((docs.len() + ids.len()) * bytes_each)?;
         let mut wanted: Vec<Self> = docs.into_iter().map(|doc| defaults.overridden(doc)).collect::<Result<_>>()?;
         let with_id = |id| Self { request: GetRequest { id, ..defaults.request.clone() }, ..defaults.clone() };
         wanted.extend(ids.into_iter().map(with_id));

@@ -14,8 +14,12 @@ use super::receipt;
 use crate::Api;
 use crate::answer::{Answer, encoded};
 use crate::body::Body;
+use crate::middleware::is_shaped;
 use crate::params::Params;
 use crate::unsupported::PIPELINES;
+
+/// The tree of an item of the receipt, and its new text.
+const SHAPING_BYTES_PER_WRITE: usize = 1536;
 
 pub(super) async fn bulk(State(coordinator): Api, mut params: Params, body: Body) -> Answer {
     let started = Instant::now();
@@ -25,6 +29,10 @@ pub(super) async fn bulk(State(coordinator): Api, mut params: Params, body: Body
         require_alias: params.flag("require_alias")?,
         source: params.source_filter().map(Arc::new),
     };
+    if is_shaped(&mut params)? {
+        // Once the writes are made, it is too late to refuse.
+        body.reserve(memchr::memchr_iter(b'\n', &body.bytes).count() / 2 * SHAPING_BYTES_PER_WRITE)?;
+    }
     let (rights, options) = (params.rights(), finish(params)?);
     let results = coordinator.bulk(body.bytes, defaults, options, &rights).await?;
     let bytes = results.len() * receipt::USUAL_BYTES;

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use futures::future::{Either, select, try_join_all};
+use shardfold_agg_core::limits::Reservation;
 use shardfold_cluster::NodeId;
 use shardfold_model::Result;
 use shardfold_wire::{Message, StoredDocument};
@@ -26,11 +27,20 @@ impl ShardCopy {
         self.prove_current().await
     }
 
-    /// Sees every write that was acknowledged before this call.
-    pub async fn get(self: &Arc<Self>, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
+    /// Sees every write that was acknowledged before this call. `memory` pays while the documents are read.
+    pub async fn get(self: &Arc<Self>, ids: Vec<String>, mut memory: Reservation) -> Result<Vec<Option<StoredDocument>>> {
         let hosted = self.realtime().await?;
         let _timed = hosted.shard.meters.gets.start();
-        let found = hosted.on_disk(move |shard| ids.iter().map(|id| shard.get(id)).collect()).await;
+        let read_all = move |shard: &crate::shard::Shard| {
+            let mut bytes = 0;
+            let read = |id: &String| {
+                let found = shard.get(id)?;
+                bytes += found.as_ref().map_or(0, |document| document.source.len());
+                memory.add_if_large(bytes - memory.bytes()).map(|()| found)
+            };
+            ids.iter().map(read).collect()
+        };
+        let found = hosted.on_disk(read_all).await;
         found.map_err(|error| self.blame(&hosted, error))
     }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBuilder};
-use shardfold_cluster::CopyEvent;
+use shardfold_cluster::{CopyEvent, keep_running};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::Message;
 use tokio::sync::Notify;
@@ -36,7 +36,10 @@ pub(super) struct Tending {
 impl ShardCopy {
     pub fn wake(self: &Arc<Self>) {
         match self.tending.wakes.fetch_add(1, SeqCst) {
-            0 => drop(tokio::spawn(self.clone().tend())),
+            0 => {
+ let this = self.clone();
+ tokio::spawn(keep_running(move || this.clone().tend()));
+}
             _ => self.tending.woken.notify_one(),
         }
     }

@@ -17,7 +17,7 @@ use std::sync::{Arc, OnceLock};
 use async_trait::async_trait;
 use shardfold_agg_core::limits::MemoryPool;
 use shardfold_agg_core::search::{Refinement, ShardAnswer};
-use shardfold_cluster::{Metadata, ScrubSchedule};
+use shardfold_cluster::{Metadata, ScrubSchedule, keep_running};
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{
     Checksum, ContextId, Envelope, Maintenance, Message, Receipt, Replication, ReportsShards, SearchStarted, ShardId,
@@ -44,6 +44,7 @@ pub struct LocalNode {
     catalog: Arc<Catalog>,
     workers: Arc<Workers>,
     searches: Searches,
+    request_memory: Arc<MemoryPool>,
     cluster: OnceLock<Arc<dyn Cluster>>,
 }
 
@@ -55,10 +56,12 @@ impl LocalNode {
         let node = Arc::new(Self {
             catalog: Arc::new(Catalog::open(dir)?),
             workers: Arc::new(Workers::new(indexing_bytes)),
-            searches: Searches::new(options.memory_bytes, options.request_memory),
+            searches: Searches::new(options.memory_bytes, options.request_memory.clone()),
+            request_memory: options.request_memory,
             cluster: OnceLock::new(),
         });
-        runtime.spawn(timer::run(Arc::downgrade(&node), node.workers.clone()));
+        let (weak, workers) = (Arc::downgrade(&node), node.workers.clone());
+        runtime.spawn(keep_running(move || timer::run(weak.clone(), workers.clone())));
         Ok(node)
     }
 
@@ -67,8 +70,12 @@ impl LocalNode {
         let (cluster, stored) = (self.cluster.get_or_init(|| cluster).clone(), self.catalog.stored_shards());
         let metadata = cluster.metadata();
         self.reconcile(&Metadata::default(), &metadata, &stored);
-        tokio::spawn(scrub::run(Arc::downgrade(self), ScrubSchedule::new(cluster.watch())));
-        tokio::spawn(reconcile::run(Arc::downgrade(self), cluster, metadata, stored));
+        let (node, versions) = (Arc::downgrade(self), cluster.watch());
+        tokio::spawn(keep_running(move || scrub::run(node.clone(), ScrubSchedule::new(versions.clone()))));
+        let node = Arc::downgrade(self);
+        tokio::spawn(keep_running(move || {
+            reconcile::run(node.clone(), cluster.clone(), metadata.clone(), stored.clone())
+        }));
     }
 
     /// Flushes every shard and refuses later calls.
@@ -147,7 +154,7 @@ impl ShardNode for LocalNode {
     }
 
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
-        self.copy(&shard).await?.get(ids).await
+        self.copy(&shard).await?.get(ids, self.request_memory.reservation()).await
     }
 
     async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {

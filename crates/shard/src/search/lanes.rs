@@ -1,6 +1,7 @@
 //! The threads that searches run on, arranged so that a quick search never queues behind a slow one.
 
 use std::num::NonZero;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -48,7 +49,7 @@ impl Lane {
         if work <= MAX_BRIEF_WORK { Self::Brief } else { Self::Long }
     }
 
-    /// `job` must not panic.
+    /// `None` if `job` panics.
     pub async fn run<T: Send + 'static>(
         self,
         search: u128,
@@ -57,7 +58,7 @@ impl Lane {
     ) -> Option<T> {
         let (sender, mut receiver) = oneshot::channel();
         // Nobody listens once the caller has gone away.
-        let job = move || drop(sender.send(job()));
+        let job = move || drop(catch_unwind(AssertUnwindSafe(job)).map(|outcome| sender.send(outcome)));
         if self == Self::Brief {
             BRIEF.spawn(job);
             return receiver.await.ok();
@@ -123,6 +124,17 @@ mod tests {
     use shardfold_agg_core::limits::MemoryPool;
 
     use super::*;
+
+    #[tokio::test]
+    async fn a_panic_fails_one_job_and_keeps_its_thread() {
+        let limits = Limits::new(MemoryPool::new(0), None);
+        for lane in [Lane::Brief, Lane::Long] {
+            for _ in 0..=BRIEF_THREADS_PER_CORE * *CORES {
+                assert_eq!(lane.run::<()>(3, &limits, || panic!("a bug")).await, None);
+            }
+            assert_eq!(lane.run(3, &limits, || "done").await, Some("done"));
+        }
+    }
 
     #[tokio::test]
     async fn a_search_goes_around_one_that_holds_every_core() {

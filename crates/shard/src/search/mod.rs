@@ -9,7 +9,6 @@ mod run;
 mod tests;
 mod view;
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -211,14 +210,14 @@ impl Context {
     ) -> Result<T> {
         let context = self.clone();
         let job = move || {
-            let outcome = catch_unwind(AssertUnwindSafe(|| context.limits.check().and_then(|()| work(&context))));
+            let outcome = context.limits.check().and_then(|()| work(&context));
             *context.last_used.lock() = Instant::now();
-            Some(outcome.ok()?.map_err(|error| context.snapshot.explain(error)))
+            outcome.map_err(|error| context.snapshot.explain(error))
         };
         let guard = self.limits.cancel_on_drop();
         let outcome = lane.run(self.search_id, &self.limits, job).await;
         guard.disarm();
-        outcome.flatten().ok_or_else(|| Error::internal("the search hit a bug; the node's log has the details"))?
+        outcome.ok_or_else(Error::panicked)?
     }
 
     fn close(self: Arc<Self>) {

@@ -8,27 +8,31 @@ use datafusion::arrow::compute::cast;
 use datafusion::arrow::compute::kernels::length::length;
 use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
-use shardfold_agg_core::limits::Limits;
 
-use crate::error::{Fallible, wrap};
+use crate::error::Fallible;
+use crate::memory::{Largest, QueryMemory};
+
+/// The result for constants becomes part of the plan, which the optimisers copy.
+const COPIES_OF_A_CONSTANT: f64 = 16.0;
 
 #[derive(Debug)]
 struct Charged {
     function: Arc<ScalarUDF>,
     /// The most bytes of a result, from the size of each argument: a text's length, or a number itself.
     most_bytes: fn(&[f64]) -> f64,
-    limits: Limits,
+    results: Largest,
 }
 
-pub fn charged(function: Arc<ScalarUDF>, limits: impl FnOnce() -> Limits) -> Arc<ScalarUDF> {
+pub fn charged(function: Arc<ScalarUDF>, memory: &QueryMemory) -> Arc<ScalarUDF> {
     let most_bytes: fn(&[f64]) -> f64 = match function.name() {
         "repeat" => |sizes| sizes.iter().product(),
+        "concat_ws" => |sizes| sizes.iter().map(|size| size + sizes[0]).sum(),
         "lpad" | "rpad" => |sizes| sizes[1],
         "replace" => |sizes| sizes[0] + (sizes[0] + 1.0) / sizes[1].max(1.0) * sizes[2],
         "regexp_replace" => |sizes| (sizes[0] + 1.0) * (sizes[2] + 1.0),
         _ => return function,
     };
-    Arc::new(Charged { function, most_bytes, limits: limits() }.into())
+    Arc::new(Charged { function, most_bytes, results: Largest::new(memory.clone()) }.into())
 }
 
 fn sizes(argument: &ColumnarValue) -> Fallible<ArrayRef> {
@@ -60,8 +64,11 @@ impl ScalarUDFImpl for Charged {
             sizes.splice(.., columns.iter().map(size));
             bytes += (self.most_bytes)(&sizes);
         }
-        let mut memory = self.limits.reservation();
-        memory.add(bytes as usize).map_err(wrap)?;
+        if call.number_rows == 1 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
+            self.results.memory.keep((bytes * COPIES_OF_A_CONSTANT) as usize)?;
+        }
+        // What is kept pays for the result while the batch's other columns are made, but other partitions call too.
+        let _memory = self.results.memory.borrow(bytes as usize - self.results.fit(bytes as usize)?)?;
         self.function.invoke_with_args(call)
     }
 }

@@ -21,6 +21,7 @@ use super::options::{Anchor, Edges, Method, Options};
 use super::points::{Point, Points};
 use super::range::{Ranges, TimeRange};
 use crate::error::{Fallible, wrap};
+use crate::metered::with_meters;
 use crate::query::Context;
 use crate::tables::{BATCH_ROWS, Batches, INTERPOLATION_COLUMN, SourceExec};
 
@@ -96,7 +97,7 @@ pub fn regularize(plan: LogicalPlan, time: Expr, recipe: Recipe, ranges: &Ranges
 impl Regular {
     /// A sort has held all the rows already. The new ones, which may be far more, are made as they are read.
     async fn run(self: Arc<Self>, mut input: SendableRecordBatchStream, places: Vec<usize>) -> Fallible<Batches> {
-        let (mut batches, mut memory) = (Vec::new(), self.context.reserve(0)?);
+        let (mut batches, mut memory) = (Vec::new(), self.context.memory.borrow(0)?);
         while let Some(batch) = input.try_next().await? {
             let bytes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<
                 usize,
@@ -214,6 +215,7 @@ impl TableProvider for Regular {
         let places = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let (spacing, inner) = (&self.recipe.options.spacing, displayable(&*input).indent(false).to_string());
         let description = format!("Regularize: every {spacing}\n    | {}", inner.lines().join("\n    | "));
+        let input = with_meters(input, &self.context.memory)?;
         let (schema, this) = (self.schema.project(&places)?.into(), Arc::new(self.clone()));
         Ok(SourceExec::plan(description, schema, 1, move |_, task| {
             Ok(stream::once(this.clone().run(execute_stream(input.clone(), task)?, places.clone()))

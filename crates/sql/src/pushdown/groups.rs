@@ -32,7 +32,7 @@ impl Groups {
             (_, true) => self.ask(Attempt::Thorough).await?.0,
         };
         let batch = batch.project(&places)?;
-        let memory = self.0.table.context.reserve(batch.get_array_memory_size())?;
+        let memory = self.0.table.context.memory.borrow(batch.get_array_memory_size())?;
         Ok(in_slices(batch, memory.into()))
     }
 

@@ -5,6 +5,7 @@ mod grouping;
 mod names;
 mod needs;
 mod size;
+mod terms;
 mod tokens;
 
 use std::ops::ControlFlow;
@@ -18,9 +19,10 @@ use serde_json::Value;
 pub use calendar::replace_keywords;
 pub use names::resolve_names;
 pub use needs::{Mentions, Needs, TableName};
-pub use size::check_terms;
+pub use terms::check_terms;
 
 use crate::error::{Fallible, refusal};
+use crate::memory::QueryMemory;
 
 pub struct Statement {
     pub query: Box<ast::Query>,
@@ -29,8 +31,8 @@ pub struct Statement {
 
 impl Statement {
     /// Refuses everything but one `SELECT`, or the `EXPLAIN` of one.
-    pub fn parse(text: &str, params: &Value) -> Fallible<Self> {
-        let (tokens, interpolations) = tokens::read(text, params)?;
+    pub fn parse(text: &str, params: &Value, memory: &QueryMemory) -> Fallible<Self> {
+        let (tokens, interpolations) = tokens::read(text, params, memory)?;
         let statements = Parser::new(&GenericDialect).with_tokens_with_locations(tokens).parse_statements()?;
         let Ok([statement]) = <[_; 1]>::try_from(statements) else {
             return Err(refusal("[query] must be one statement"));

@@ -3,20 +3,22 @@
 use std::collections::HashMap;
 use std::ops::ControlFlow;
 
-use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::error::DataFusionError;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::sql::sqlparser::ast::{Expr, ObjectName, Query, Visit, Visitor};
+use datafusion::sql::sqlparser::ast::{Expr, ObjectName, Query, Select, Visit, Visitor};
 use itertools::Itertools;
 
 use super::needs::parts_of;
-use super::{normalized, outcome};
+use super::{is_call_of, normalized, outcome};
 use crate::error::{Fallible, refusal};
 
 const MAX_STEPS: usize = 1000;
 /// Planning takes the square of this.
 const MAX_DEPTH: usize = 500;
-const MAX_TERMS: usize = 20_000;
+const MAX_COLUMNS: usize = 2000;
+/// Each doubles the number of groupings.
+const MAX_CUBE_KEYS: usize = 12;
+/// Over a window, each row would get a copy of all the others.
+const COLLECTING: [&str; 2] = ["string_agg", "array_agg"];
 
 #[derive(Default)]
 struct Steps {
@@ -33,30 +35,6 @@ pub fn check_steps(query: &Query) -> Fallible<()> {
     outcome(query.visit(&mut Steps::default()))
 }
 
-/// Likewise for expressions, with each computed column replaced by its own. Returns the terms of each column of `plan`.
-pub fn check_terms(plan: &LogicalPlan) -> Fallible<HashMap<String, usize>> {
-    plan.apply_subqueries(|subquery| check_terms(subquery).map(|_| TreeNodeRecursion::Continue))?;
-    let inputs = plan.inputs().into_iter().map(check_terms).flatten_ok().collect::<Fallible<Vec<_>>>()?;
-    let inputs = inputs.into_iter().into_grouping_map().max();
-    let LogicalPlan::Projection(projection) = plan else { return Ok(inputs) };
-    let mut columns = HashMap::new();
-    for (expr, field) in projection.expr.iter().zip(projection.schema.fields()) {
-        let mut terms = 0;
-        expr.apply(|term| {
-            terms += term.try_as_col().map_or(0, |column| inputs.get(&column.name).copied().unwrap_or(1));
-            Ok(TreeNodeRecursion::Continue)
-        })?;
-        if terms > MAX_TERMS {
-            return Err(refusal(format!(
-                "[{}] has over {MAX_TERMS} terms once its columns are expanded",
-                field.name()
-            )));
-        }
-        columns.insert(field.name().clone(), terms.max(1));
-    }
-    Ok(columns)
-}
-
 impl Visitor for Steps {
     type Break = DataFusionError;
 
@@ -67,14 +45,23 @@ impl Visitor for Steps {
         ControlFlow::Continue(())
     }
 
-    fn pre_visit_expr(&mut self, _: &Expr) -> ControlFlow<DataFusionError> {
-        self.depth += 1;
-        if self.depth > MAX_DEPTH {
-            return ControlFlow::Break(refusal(format!(
-                "an expression may chain {MAX_DEPTH} operators; use IN for a list"
-            )));
+    fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<DataFusionError> {
+        if select.projection.len() > MAX_COLUMNS {
+            return ControlFlow::Break(refusal(format!("a SELECT may list {MAX_COLUMNS} columns")));
         }
         ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expr: &Expr) -> ControlFlow<DataFusionError> {
+        self.depth += 1;
+        ControlFlow::Break(refusal(match expr {
+            _ if self.depth > MAX_DEPTH => format!("an expression may chain {MAX_DEPTH} operators; use IN for a list"),
+            Expr::Cube(keys) if keys.len() > MAX_CUBE_KEYS => format!("a CUBE may have {MAX_CUBE_KEYS} keys"),
+            Expr::Function(call) if call.over.is_some() && COLLECTING.iter().any(|name| is_call_of(expr, name)) => {
+                format!("[{}] is not supported over a window; use GROUP BY", call.name)
+            }
+            _ => return ControlFlow::Continue(()),
+        }))
     }
 
     fn post_visit_expr(&mut self, _: &Expr) -> ControlFlow<DataFusionError> {

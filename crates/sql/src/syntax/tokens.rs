@@ -17,18 +17,21 @@ use shardfold_model::json::excerpt;
 use super::{call, outcome, read_only};
 use crate::dialect::{INTERPOLATE, PERIOD};
 use crate::error::{Fallible, refusal};
+use crate::memory::QueryMemory;
 
 const MAX_QUERY_BYTES: usize = 1 << 20;
 /// Values and commas do not count, so lists may be long. This bounds the depth of expressions.
 const MAX_WORDS: usize = 5000;
+const PARSED_BYTES_PER_TOKEN: usize = 256;
 
 /// The options of each `WITH INTERPOLATE`, by where its `SELECT` starts.
 pub struct Interpolations(HashMap<Location, String>);
 
-pub fn read(text: &str, params: &Value) -> Fallible<(Vec<TokenWithSpan>, Interpolations)> {
+pub fn read(text: &str, params: &Value, memory: &QueryMemory) -> Fallible<(Vec<TokenWithSpan>, Interpolations)> {
     if text.len() > MAX_QUERY_BYTES {
         return Err(refusal(format!("a query may have {MAX_QUERY_BYTES} bytes, but this has {}", text.len())));
     }
+    let _tokens = memory.borrow(text.len() * size_of::<TokenWithSpan>())?;
     let mut tokens = Tokenizer::new(&GenericDialect, text).tokenize_with_location().map_err(ParserError::from)?;
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let is_value = |token: &Token| {
@@ -37,6 +40,7 @@ pub fn read(text: &str, params: &Value) -> Fallible<(Vec<TokenWithSpan>, Interpo
     if tokens.iter().filter(|token| !is_value(&token.token)).count() > MAX_WORDS {
         return Err(refusal(format!("a query may have {MAX_WORDS} words and signs, besides its values")));
     }
+    memory.keep(tokens.len() * PARSED_BYTES_PER_TOKEN)?;
     // It would be the caller's name, but is far more often that of a field.
     for token in tokens.iter_mut().filter(|token| is_word(token, "user")) {
         token.token = Token::Word(Word { value: token.to_string(), quote_style: None, keyword: Keyword::NoKeyword });

@@ -136,7 +136,7 @@ impl ContextProvider for Catalog {
             let function = self.context.sessions.full.scalar_functions().get(name)?;
             let function =
                 function.inner().with_updated_config(self.options()).map_or_else(|| function.clone(), Arc::new);
-            Some(dialect::charged(function, || self.context.backend.coordinator.limits()))
+            Some(dialect::charged(function, &self.context.memory))
         })
     }
 

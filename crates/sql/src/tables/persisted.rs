@@ -50,7 +50,7 @@ pub async fn read(catalog: &Catalog, arguments: Vec<FunctionArg>, mentions: &Men
     add_names(&rows.aggs, &mut aggregations);
 
     let count = rows.columns.first().map_or(0, |(_, values)| values.len());
-    let memory = context.reserve(count * rows.columns.len() * BYTES_PER_VALUE)?;
+    let memory = context.memory.borrow(count * rows.columns.len() * BYTES_PER_VALUE)?;
     let times = rows.columns.iter().filter(|(name, _)| name == TIME).flat_map(|(_, values)| values);
     let times: ArrayRef = Arc::new(times.map(Value::as_i64).collect::<Int64Array>());
     let mut columns = Vec::new();

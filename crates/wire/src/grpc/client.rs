@@ -5,8 +5,10 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{Stream, TryStreamExt, future};
 use parking_lot::Mutex;
+use prost::Message;
+use shardfold_agg_core::limits::MemoryPool;
 use shardfold_agg_core::search::{Refinement, ShardAnswer};
 use shardfold_model::Result;
 use tokio::runtime::Handle;
@@ -29,16 +31,19 @@ pub struct RemoteNode {
     /// The contexts that it has yet to be told to free.
     pub(super) released: Arc<Mutex<HashSet<ContextId>>>,
     pub(super) runtime: Handle,
+    /// Pays for answers while they arrive.
+    pub(super) memory: Arc<MemoryPool>,
 }
 
 impl RemoteNode {
-    pub(super) fn new(channel: PeerChannel) -> Self {
+    pub(super) fn new(channel: PeerChannel, memory: Arc<MemoryPool>) -> Self {
         Self {
             channel,
             definitions: Definitions::new(),
             delivered: Arc::new(Definitions::new()),
             released: Arc::default(),
             runtime: Handle::current(),
+            memory,
         }
     }
 
@@ -48,6 +53,15 @@ impl RemoteNode {
 
     fn message<T>(&self, response: Result<Response<T>, Status>) -> Result<T> {
         self.channel.message(response)
+    }
+
+    /// Charges the messages until the stream is dropped.
+    fn charged<T: Message>(&self, messages: impl Stream<Item = Result<T>>) -> impl Stream<Item = Result<T>> {
+        let (mut memory, mut bytes) = (self.memory.reservation(), 0);
+        messages.and_then(move |message| {
+            bytes += message.encoded_len();
+            future::ready(memory.add_if_large(bytes - memory.bytes()).map(|()| message))
+        })
     }
 }
 
@@ -77,7 +91,7 @@ impl ShardNode for RemoteNode {
     async fn get(&self, shard: ShardId, ids: Vec<String>) -> Result<Vec<Option<StoredDocument>>> {
         let request = proto::GetRequest { shard: Some(self.definitions.encode(shard)?), ids };
         let found = self.channel.stream(self.client().get(request).await)?;
-        found.map_ok(|found| found.document.map(Into::into)).try_collect().await
+        self.charged(found).map_ok(|found| found.document.map(Into::into)).try_collect().await
     }
 
     async fn maintain(&self, shard: ShardId, task: Maintenance) -> Result<u32> {
@@ -105,7 +119,7 @@ impl ShardNode for RemoteNode {
         let docs = docs.into_iter().map(|(segment, doc)| proto::fetch_request::Address { segment, doc }).collect();
         let request = proto::FetchRequest { context: Some(context.into()), docs };
         let documents = self.channel.stream(self.client().fetch(request).await)?;
-        documents.map_ok(StoredDocument::from).try_collect().await
+        self.charged(documents).map_ok(StoredDocument::from).try_collect().await
     }
 
     fn release(&self, contexts: Vec<ContextId>) {

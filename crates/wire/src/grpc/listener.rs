@@ -4,8 +4,11 @@ use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::{TryStreamExt, future};
+use shardfold_agg_core::limits::MemoryPool;
 use shardfold_model::{Error, ErrorKind, Result};
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tonic::body::Body;
 use tonic::codegen::{Service, http};
 use tonic::server::NamedService;
@@ -16,29 +19,40 @@ use tonic::transport::{Server, ServerTlsConfig};
 use tonic::{Request, Status};
 
 use super::{CONNECTION_WINDOW_BYTES, PROTOCOL_HEADER, PROTOCOL_VERSION, STREAM_WINDOW_BYTES, server, to_status};
-use crate::ShardNode;
+use crate::{Connection, ShardNode};
 
 /// Pings find a caller that vanished without closing its connection, and so cancel its calls.
 const PING_INTERVAL: Duration = Duration::from_secs(5);
 const PING_TIMEOUT: Duration = Duration::from_secs(10);
+/// Pings begin after the handshakes, so this ends a connection that never gets that far.
+const LONGEST_SILENCE: Duration = PING_INTERVAL.saturating_add(PING_TIMEOUT);
+/// Four for each node of the largest cluster. Further ones are closed.
+const MAX_CONNECTIONS: usize = 4096;
 
 #[derive(Default)]
 pub struct GrpcServer {
     routes: Routes,
+    memory: Arc<MemoryPool>,
 }
 
 impl GrpcServer {
+    /// `memory` pays for what other nodes ask of the shards.
+    pub fn new(memory: Arc<MemoryPool>) -> Self {
+        Self { routes: Routes::default(), memory }
+    }
+
     /// Adds a generated server.
     pub fn with<S>(self, service: S) -> Self
     where
         S: Service<http::Request<Body>, Response = http::Response<Body>, Error = Infallible, Future: Send + 'static>,
         S: NamedService + Clone + Send + Sync + 'static,
     {
-        Self { routes: self.routes.add_service(InterceptedService::new(service, check_protocol)) }
+        Self { routes: self.routes.add_service(InterceptedService::new(service, check_protocol)), ..self }
     }
 
     pub fn with_shards(self, node: Arc<dyn ShardNode>) -> Self {
-        self.with(server::new(node))
+        let service = server::new(node, self.memory.clone());
+        self.with(service)
     }
 
     /// Serves until `shutdown` completes and the calls in progress have ended.
@@ -57,9 +71,13 @@ impl GrpcServer {
             // A coordinator cancels calls by the hundred when it gives up on a search.
             .http2_max_pending_accept_reset_streams(Some(4096));
         if let Some(tls) = tls {
-            server = server.tls_config(tls).map_err(failed)?;
+            server = server.tls_config(tls.timeout(LONGEST_SILENCE)).map_err(failed)?;
         }
-        let connections = TcpIncoming::from(listener).with_nodelay(Some(true));
+        let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+        let connections = TcpIncoming::from(listener).try_filter_map(|stream| {
+            let open = |seat| Connection::new(stream, seat, LONGEST_SILENCE, Some(LONGEST_SILENCE)).ok();
+            future::ok(seats.clone().try_acquire_owned().ok().and_then(open))
+        });
         server.add_routes(self.routes).serve_with_incoming_shutdown(connections, shutdown).await.map_err(failed)
     }
 }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::{StreamExt, TryFutureExt, TryStreamExt, stream};
+use shardfold_agg_core::limits::MemoryPool;
 use shardfold_agg_core::search::{Refinement, SearchRequest, ShardAnswer};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, Result};
@@ -13,7 +15,7 @@ use tokio::time::sleep;
 use super::convert::required;
 use super::definitions::Definitions;
 use super::{RemoteNode, chunks, proto};
-use crate::{Answers, ContextId, SearchStarted, ShardId, ShardNode, StartSearch, Visible};
+use crate::{Answers, ContextId, SearchStarted, ShardId, ShardNode, StartSearch, Visible, run_blocking};
 
 /// How long released contexts wait for another search to take them along.
 const RELEASE_DELAY: Duration = Duration::from_millis(50);
@@ -43,7 +45,7 @@ impl RemoteNode {
             (Some(index), Err(_)) => delivered.forget(&index.uuid),
             (None, _) => {}
         };
-        chunks::join(call.try_flatten_stream()).inspect_ok(note).boxed()
+        chunks::join(call.try_flatten_stream(), self.memory.clone()).inspect_ok(note).boxed()
     }
 
     pub(super) fn later_round(&self, contexts: Vec<ContextId>, refinement: &Refinement) -> Answers<ShardAnswer> {
@@ -52,7 +54,7 @@ impl RemoteNode {
         let call = async move {
             channel.stream(client.refine(proto::RefineRequest { contexts, refinement: refinement? }).await)
         };
-        chunks::join(call.try_flatten_stream())
+        chunks::join(call.try_flatten_stream(), self.memory.clone())
     }
 
     pub(super) fn release_soon(&self, contexts: Vec<ContextId>) {
@@ -80,6 +82,7 @@ impl RemoteNode {
             if previous.replace(search.request.clone()).is_none_or(|previous| !Arc::ptr_eq(&previous, &search.request))
             {
                 message.requests.push(search.request.encode().into());
+                message.is_large |= search.request.is_large();
             }
             // A pinned search has no second try.
             let is_known = !search.resume && self.delivered.has(&shard.index);
@@ -103,14 +106,18 @@ impl RemoteNode {
 }
 
 /// The shards' side of the first round.
-pub(super) fn search(
+pub(super) async fn search(
     node: Arc<dyn ShardNode>,
     definitions: &Definitions<Arc<IndexDefinition>>,
     message: proto::SearchRequest,
+    memory: Arc<MemoryPool>,
 ) -> Result<Answers<SearchStarted>> {
     node.release(message.released.into_iter().map(Into::into).collect());
-    let requests = message.requests.iter().map(|request| SearchRequest::decode(request).map(Arc::new));
-    let requests = requests.collect::<Result<Vec<_>>>()?;
+    let decode = move || -> Result<Vec<_>> {
+        let decode = |request: &Bytes| SearchRequest::decode(request, memory.reservation()).map(Arc::new);
+        message.requests.iter().map(decode).collect()
+    };
+    let requests = if message.is_large { run_blocking(decode).await? } else { decode()? };
     let (mut searches, mut refusals) = (Vec::new(), Vec::new());
     for search in message.searches {
         let visible = search.visible.map(|json| Visible::parse(serde_json::from_str(&json)?)).transpose()?;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
+use prost::Message;
+use shardfold_agg_core::limits::MemoryPool;
 use shardfold_agg_core::search::ShardAnswer;
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
@@ -16,14 +18,15 @@ use super::proto::{self, AnswerChunk, Empty, shard_node_server};
 use super::{MAX_MESSAGE_BYTES, chunks, reply, rounds};
 use crate::{Operation, SearchStarted, ShardNode, WriteAnswer, WriteBatch};
 
-pub fn new(node: Arc<dyn ShardNode>) -> shard_node_server::ShardNodeServer<Service> {
-    shard_node_server::ShardNodeServer::new(Service { node, definitions: Definitions::new() })
+pub fn new(node: Arc<dyn ShardNode>, memory: Arc<MemoryPool>) -> shard_node_server::ShardNodeServer<Service> {
+    shard_node_server::ShardNodeServer::new(Service { node, definitions: Definitions::new(), memory })
         .max_decoding_message_size(MAX_MESSAGE_BYTES)
 }
 
 pub struct Service {
     node: Arc<dyn ShardNode>,
     definitions: Definitions<Arc<IndexDefinition>>,
+    memory: Arc<MemoryPool>,
 }
 
 type Reply<T> = Result<Response<T>, Status>;
@@ -31,6 +34,15 @@ type Messages<T> = BoxStream<'static, Result<T, Status>>;
 
 async fn acknowledge(call: impl Future<Output = Result<()>>) -> Reply<Empty> {
     Ok(reply(call).await?.map(|()| Empty {}))
+}
+
+impl Service {
+    /// Holds the memory of `messages` until the last has been taken.
+    fn send<T: Message + 'static>(&self, messages: Vec<T>) -> Result<Messages<T>> {
+        let mut memory = self.memory.reservation();
+        memory.add_if_large(messages.iter().map(Message::encoded_len).sum())?;
+        Ok(stream::iter(messages).map(Ok).inspect(move |_| _ = memory.bytes()).boxed())
+    }
 }
 
 #[async_trait]
@@ -53,7 +65,9 @@ impl shard_node_server::ShardNode for Service {
     async fn write(&self, request: Request<proto::WriteRequest>) -> Reply<proto::WriteResponse> {
         reply(async {
             let request = request.into_inner();
-            let refresh = request.refresh().into();
+            let (refresh, mut memory) = (request.refresh().into(), self.memory.reservation());
+            // Its coordinator has charged it too, but there may be many coordinators.
+            memory.add_if_large(request.encoded_len())?;
             let operations = request.operations.into_iter().map(Operation::try_from).collect::<Result<_>>()?;
             let shard = self.definitions.decode(request.shard)?;
             let batch = WriteBatch { operations, refresh, epoch: request.epoch, retried: request.retried };
@@ -67,7 +81,7 @@ impl shard_node_server::ShardNode for Service {
         reply(async {
             let request = request.into_inner();
             let found = self.node.get(self.definitions.decode(request.shard)?, request.ids).await?;
-            Ok(stream::iter(found).map(|found| Ok(proto::GetResponse { document: found.map(Into::into) })).boxed())
+            self.send(found.into_iter().map(|found| proto::GetResponse { document: found.map(Into::into) }).collect())
         })
         .await
     }
@@ -83,12 +97,13 @@ impl shard_node_server::ShardNode for Service {
 
     async fn search(&self, request: Request<proto::SearchRequest>) -> Reply<Self::SearchStream> {
         reply(async {
-            let answers = rounds::search(self.node.clone(), &self.definitions, request.into_inner())?;
-            Ok(chunks::split(
-                answers,
-                |started| matches!(started, SearchStarted::Answered(answer) if answer.is_large()),
-            )
-            .await)
+            let (node, memory) = (self.node.clone(), self.memory.clone());
+            let answers = rounds::search(node, &self.definitions, request.into_inner(), memory).await?;
+            let heap_bytes = |started: &SearchStarted| match started {
+                SearchStarted::Answered(answer) => answer.heap_bytes(),
+                SearchStarted::Skipped => 0,
+            };
+            Ok(chunks::split(answers, heap_bytes).await)
         })
         .await
     }
@@ -98,7 +113,7 @@ impl shard_node_server::ShardNode for Service {
             let request = request.into_inner();
             let contexts = request.contexts.into_iter().map(Into::into).collect();
             let answers = self.node.clone().refine_all(contexts, chunks::decode(&request.refinement)?);
-            Ok(chunks::split(answers, ShardAnswer::is_large).await)
+            Ok(chunks::split(answers, ShardAnswer::heap_bytes).await)
         })
         .await
     }
@@ -108,7 +123,7 @@ impl shard_node_server::ShardNode for Service {
             let request = request.into_inner();
             let docs = request.docs.iter().map(|address| (address.segment, address.doc)).collect();
             let documents = self.node.fetch(required(request.context, "context")?.into(), docs).await?;
-            Ok(stream::iter(documents).map(|document| Ok(document.into())).boxed())
+            self.send(documents.into_iter().map(Into::into).collect())
         })
         .await
     }

@@ -1,5 +1,8 @@
 //! Our errors as gRPC statuses, and back.
 
+use std::panic::AssertUnwindSafe;
+
+use futures::FutureExt;
 use prost::Message;
 use serde_json::Value;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -10,9 +13,10 @@ use super::proto;
 /// A status travels in a header, and HTTP/2 peers refuse more than 16 KB of those.
 const MAX_REASON_BYTES: usize = 8 << 10;
 
-/// The outcome of `call`, as a service's method returns it.
+/// The outcome of `call`, as a service's method returns it. A panic would otherwise look like the loss of the node.
 pub async fn reply<T>(call: impl Future<Output = Result<T>>) -> Result<Response<T>, Status> {
-    call.await.map(Response::new).map_err(to_status)
+    let outcome = AssertUnwindSafe(call).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(Error::panicked())).map(Response::new).map_err(to_status)
 }
 
 pub fn to_status(mut error: Error) -> Status {
@@ -58,6 +62,12 @@ mod tests {
     fn an_error_crosses_intact() {
         let error = Error::new(ErrorKind::VersionConflict, "[é] has changed").in_index("shop");
         assert_eq!(from_status(&to_status(error.clone()), "node"), error);
+    }
+
+    #[tokio::test]
+    async fn a_panic_fails_its_call_without_a_retry() {
+        let status = reply::<()>(async { panic!("a bug") }).await.unwrap_err();
+        assert_eq!(from_status(&status, "node"), Error::panicked());
     }
 
     #[test]

@@ -81,7 +81,7 @@ impl<'a> Binder<'a> {
             }
             Query::ConstantScore(query) => self.required(query)?.constant(),
             Query::Boost { query, boost } => return Ok(self.query(query)?.map(|plan| plan.boosted(*boost))),
-            Query::Script(source) => Plan::Script(ScriptFilter::new(source, self.view)?),
+            Query::Script(source) => Plan::Script(ScriptFilter::new(source, self.view, self.memory)?),
             Query::Related(related) => match &related.relation {
                 Relation::Nested { path } => self.nested(path, related)?,
                 Relation::Children { child_type, count } => self.has_child(child_type, count, related)?,
