@@ -15,6 +15,7 @@ mod formats;
 mod import;
 mod integrity;
 mod lifecycle;
+mod limits;
 mod loadtest;
 mod local_cluster;
 mod memory;

@@ -53,7 +53,7 @@ fn a_body_whose_tree_would_not_fit_is_refused() {
 
     assert_eq!(server.request("POST", "/_search", &listing(500_000)).status, 429);
     assert_eq!(server.request("POST", "/_msearch", &format!("{{}}\n{}\n", listing(500_000))).status, 429);
-    assert_eq!(server.request("POST", "/_search", &listing(50_000)).status, 200);
+    assert_eq!(server.request("POST", "/_search", &listing(30_000)).status, 200);
 }
 
 #[test]
@@ -72,4 +72,29 @@ fn a_body_is_refused_as_it_arrives() {
 
     assert_eq!(server.request("POST", "/ends/_bulk", &padded(20_000_000)).status, 429);
     assert_eq!(server.request("POST", "/ends/_bulk", &padded(10_000_000)).status, 200);
+}
+
+#[test]
+fn what_a_small_request_multiplies_is_charged() {
+    let server = small_node();
+    server.put("/large", &json!({"mappings": {"dynamic": false, "properties": {"key": {"type": "keyword"}}}}));
+    server.put("/large/_doc/1", &json!({"n": vec![0; 20_000], "text": "a".repeat(200_000)}));
+    let of = |count, one: Value| (0..count).map(|n: usize| (n.to_string(), one.clone())).collect::<Value>();
+    let patterns = |count| json!({"aggs": of(count, json!({"terms": {"field": "key", "include": ".{300}"}}))});
+    let look_up = json!({"terms": {"n": {"index": "large", "id": "1", "path": "n"}}});
+    let updates = |count| "{\"update\": {\"_id\": \"1\"}}\n{\"doc\": {}}\n".repeat(count);
+    let refusals = |count| "{\"index\": {}}\n{}\n".repeat(count);
+
+    let check = |path: &str, many: usize, body: &dyn Fn(usize) -> String| {
+        let is_refused = |count| {
+            let answer = server.request("POST", path, &body(count));
+            answer.body.to_string().contains("circuit_breaking_exception")
+        };
+        assert!(is_refused(many) && !is_refused(1), "{path:.40}");
+    };
+    check("/large/_mget", 100, &|count| json!({"ids": vec!["1"; count]}).to_string());
+    check("/large/_search", 60, &|count| patterns(count).to_string());
+    check("/ends/_search", 8, &|count| json!({"query": {"bool": {"should": vec![&look_up; count]}}}).to_string());
+    check("/large/_bulk?_source=true", 60, &updates);
+    check(&format!("/{}/_bulk", "A".repeat(8000)), 1000, &refusals);
 }

@@ -4,6 +4,7 @@ use std::net::TcpStream;
 use serde_json::json;
 
 use super::{assert_bad_query, assert_refused, check, rows};
+use crate::limits::wait_until_idle;
 use crate::support::{Client, Server, assert_matches, wait_for, wait_until};
 
 const DOCUMENTS: u64 = 70_000;
@@ -12,14 +13,6 @@ const ENDLESS: &str = "SELECT count(*) FROM many a, many b, many c WHERE a.n + b
 fn load(client: &Client, count: u64) {
     client.put("/many", &json!({"settings": {"number_of_shards": 2}}));
     client.bulk("many", (0..count).map(|n| json!({"n": n})));
-}
-
-fn wait_until_idle(client: &Client) {
-    wait_until("the query lets go of memory and shards", || {
-        let stats = client.get("/_nodes/stats/indices,breaker");
-        let node = stats["nodes"].as_object().unwrap().values().next().unwrap();
-        node["indices"]["search"]["open_contexts"] == 0 && node["breakers"]["request"]["estimated_size_in_bytes"] == 0
-    });
 }
 
 fn cancel_the_query(client: &Client) {

@@ -3,9 +3,9 @@
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use shardfold_model::Result;
 use shardfold_model::mapping::FieldType;
-use shardfold_model::value::load_unsigned;
+use shardfold_model::value::{StoredKind, load_unsigned};
+use shardfold_model::{Error, ErrorKind, Result};
 
 use super::align::{Aligner, GAP, Rows};
 use super::{ValueSource, ValueType, find_field};
@@ -48,6 +48,12 @@ impl Reader {
             return Ok(Self { script, ..Self::of_columns(FieldColumns::default(), false, scope) });
         }
         let mut reader = Self::of_field(&source.field, scope)?;
+        // The field was unknown when the search was parsed, and its guessed type would misread this shard's columns.
+        let stored = find_field(scope.shard.data.mapping(), &source.field).map(|field| field.field_type.stored_kind());
+        if stored.is_some_and(|stored| (stored == StoredKind::Text) != source.value_type.is_text()) {
+            let reason = format!("[{}] was mapped only after the search had begun; search again", source.field);
+            return Err(Error::new(ErrorKind::QueryShard, reason));
+        }
         reader.missing = source.missing.as_ref().map(|key| match key {
             Key::Text(term) => {
                 Missing { int: reader.terms.ordinal(term).unwrap_or(reader.terms.len()).into(), float: 0.0 }

@@ -14,6 +14,8 @@ use crate::error::{Fallible, refusal};
 const MAX_STEPS: usize = 1000;
 /// Planning takes the square of this.
 const MAX_DEPTH: usize = 500;
+/// Planning takes the square of this too.
+const MAX_SELECTS: usize = 500;
 const MAX_COLUMNS: usize = 2000;
 /// Each doubles the number of groupings.
 const MAX_CUBE_KEYS: usize = 12;
@@ -28,6 +30,7 @@ struct Steps {
     names: HashMap<usize, String>,
     named: HashMap<String, usize>,
     depth: usize,
+    selects: usize,
 }
 
 /// Counts queries and tables, with each name of a `WITH` replaced by its query.
@@ -46,6 +49,10 @@ impl Visitor for Steps {
     }
 
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<DataFusionError> {
+        self.selects += 1;
+        if self.selects > MAX_SELECTS {
+            return ControlFlow::Break(refusal(format!("a query may have {MAX_SELECTS} SELECTs; use VALUES for a list")));
+        }
         if select.projection.len() > MAX_COLUMNS {
             return ControlFlow::Break(refusal(format!("a SELECT may list {MAX_COLUMNS} columns")));
         }

@@ -1,0 +1,35 @@
+//! The limits of `docs/limits.md`, and overload. `OVERLOAD_SECONDS=N` makes the overload longer and its data larger.
+
+mod call;
+mod clients;
+mod expensive;
+mod overload;
+mod table;
+mod watch;
+
+use serde_json::Value;
+
+use crate::support::{Client, wait_for};
+
+/// An object with `count` members, named `prefix0` and so on.
+fn numbered(prefix: &str, count: usize, value: impl Fn(usize) -> Value) -> Value {
+    (0..count).map(|number| (format!("{prefix}{number}"), value(number))).collect()
+}
+
+fn joined(count: usize, separator: &str, item: impl Fn(usize) -> String) -> String {
+    (0..count).map(item).collect::<Vec<_>>().join(separator)
+}
+
+/// Waits until no node holds memory for a request, or a view of a shard.
+#[track_caller]
+pub fn wait_until_idle(client: &Client) {
+    wait_for("requests to let go of memory and shards", || {
+        let stats = client.try_get("/_nodes/stats/indices,breaker")?;
+        let held = |node: &Value| {
+            [&node["indices"]["search"]["open_contexts"], &node["breakers"]["request"]["estimated_size_in_bytes"]]
+                .map(|figure| figure.as_u64().unwrap())
+        };
+        let held: Vec<_> = stats["nodes"].as_object().unwrap().values().map(held).collect();
+        held.iter().all(|held| *held == [0, 0]).then_some(()).ok_or(format!("contexts and bytes: {held:?}"))
+    });
+}
