@@ -102,5 +102,7 @@ fn slow_clients_are_dropped() {
     assert!(last_words(unread).len() < 32 << 20);
 
     handshakes.into_iter().chain([silent_peer]).for_each(|connection| _ = last_words(connection));
-    wait_until("a quiet sender makes way", || Client::new(address).get("/_statsd/contexts").to_string().contains("late"));
+    wait_until("a quiet sender makes way", || {
+        Client::new(address).get("/_statsd/contexts").to_string().contains("late")
+    });
 }

@@ -37,7 +37,8 @@ fn a_coordinator_and_its_shard_nodes_survive() {
 
 fn overload(client: &Client, processes: &[u32]) {
     let seconds = std::env::var("OVERLOAD_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
-    let (documents, patience) = if seconds == 0 { (2000, Duration::from_secs(1)) } else { (200_000, Duration::from_secs(20)) };
+    let (documents, patience) =
+        if seconds == 0 { (2000, Duration::from_secs(1)) } else { (200_000, Duration::from_secs(20)) };
     expensive::load(client, documents);
     let (mut requests, only) = (expensive::requests(), std::env::var("OVERLOAD_ONLY").unwrap_or_default());
     requests.retain(|(name, _)| name.contains(&only));
@@ -46,7 +47,9 @@ fn overload(client: &Client, processes: &[u32]) {
     let (tally, faults) = (Mutex::new(BTreeMap::<_, BTreeMap<_, usize>>::new()), Mutex::new(BTreeMap::new()));
     let keep_sending = || {
         // However slow the machine is, each request is sent once.
-        while let Some(turn) = Some(sent.fetch_add(1, Relaxed)).filter(|turn| *turn < requests.len() || Instant::now() < end) {
+        while let Some(turn) =
+            Some(sent.fetch_add(1, Relaxed)).filter(|turn| *turn < requests.len() || Instant::now() < end)
+        {
             let (name, call) = &requests[turn % requests.len()];
             let outcome = call.send(client, patience);
             let label = match &outcome {

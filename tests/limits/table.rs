@@ -19,8 +19,20 @@ const HTTP: &[Limit] = &[
     ("body", 100 << 20, padded, 413, "100 MB"),
     ("body after gunzip", 100 << 20, |bytes| padded(bytes).gzipped(), 413, "100 MB"),
     ("URL", 8 << 10, |bytes| Call::new(format!("GET /{}*", "a".repeat(bytes - 2)), ""), 400, "URL"),
-    ("JSON depth", 127, |depth| aggregate(json!({"max": {"field": "n"}, "meta": nest(depth - 4, json!({}), inside)})), 400, "recursion"),
-    ("filter_path", 256, |keys| Call::new(format!("GET /?filter_path={}", joined(keys, ".", |_| "a".into())), ""), 400, "256"),
+    (
+        "JSON depth",
+        127,
+        |depth| aggregate(json!({"max": {"field": "n"}, "meta": nest(depth - 4, json!({}), inside)})),
+        400,
+        "recursion",
+    ),
+    (
+        "filter_path",
+        256,
+        |keys| Call::new(format!("GET /?filter_path={}", joined(keys, ".", |_| "a".into())), ""),
+        400,
+        "256",
+    ),
     ("_msearch items", 10_000, |items| Call::new("POST /absent/_msearch", "{}\n{}\n".repeat(items)), 400, "10000"),
     ("_mget items", 65_536, |items| Call::new("POST /absent/_mget", json!({"ids": vec!["1"; items]})), 400, "65536"),
 ];
@@ -54,15 +66,33 @@ const STORAGE: &[Limit] = &[
     ("keyword", 32_766, |bytes| Call::new("POST /b/_doc", json!({"key": "k".repeat(bytes)})), 400, "32766"),
     ("fields", 1000, |count| Call::new("POST /fields/_doc", numbered("f", count, |_| json!(1))), 400, "1000"),
     ("object depth", 20, |depth| Call::new("POST /b/_doc", nest(depth, json!(1), inside)), 400, "20"),
-    ("array depth", 32, |depth| Call::new("POST /b/_doc", json!({"n": nest(depth, json!(1), |it| json!([it]))})), 400, "32"),
-    ("nested objects", 10_000, |count| Call::new("POST /b/_doc", json!({"parts": vec![json!({}); count]})), 400, "10000"),
+    (
+        "array depth",
+        32,
+        |depth| Call::new("POST /b/_doc", json!({"n": nest(depth, json!(1), |it| json!([it]))})),
+        400,
+        "32",
+    ),
+    (
+        "nested objects",
+        10_000,
+        |count| Call::new("POST /b/_doc", json!({"parts": vec![json!({}); count]})),
+        400,
+        "10000",
+    ),
     ("shards", 1024, shards_in_template, 400, "1024"),
 ];
 
 #[cfg(feature = "sql")]
 const SQL: &[Limit] = &[
     ("SQL text", 1 << 20, |bytes| Call::sql(format!("SELECT '{}' AS a", "a".repeat(bytes - 14))), 400, "1048576"),
-    ("SQL depth", 46, |depth| Call::sql(format!("SELECT {}1{}", "(".repeat(depth), ")".repeat(depth))), 400, "recursion"),
+    (
+        "SQL depth",
+        46,
+        |depth| Call::sql(format!("SELECT {}1{}", "(".repeat(depth), ")".repeat(depth))),
+        400,
+        "recursion",
+    ),
     ("SQL chain", 500, |count| Call::sql(format!("SELECT {} AS a", joined(count, "+", |_| "1".into()))), 400, "chain"),
     ("SQL unions", 500, |count| Call::sql(joined(count, " UNION ALL ", |_| "SELECT 1".into())), 400, "500"),
     ("SQL columns", 2000, |count| Call::sql(format!("SELECT {}", joined(count, ",", |n| n.to_string()))), 400, "2000"),
@@ -106,7 +136,8 @@ fn each_limit_admits_its_figure_and_refuses_more() {
 fn input_far_past_a_depth_is_refused() {
     let server = Server::start_with(&["--memory", "1g"]);
     server.put("/a/_doc/1?refresh", &json!({"n": 1, "key": "a"}));
-    let (arrays, objects) = ("[".repeat(30_000) + &"]".repeat(30_000), r#"{"a":"#.repeat(30_000) + "1" + &"}".repeat(30_000));
+    let (arrays, objects) =
+        ("[".repeat(30_000) + &"]".repeat(30_000), r#"{"a":"#.repeat(30_000) + "1" + &"}".repeat(30_000));
     let mut calls = vec![
         Call::new("POST /_search", &objects),
         Call::new("POST /a/_doc", &objects),
@@ -114,11 +145,16 @@ fn input_far_past_a_depth_is_refused() {
         Call::new("POST /a/_doc", json!({"a.".repeat(30_000) + "a": 1})),
         Call::new("POST /a/_update/1", format!(r#"{{"doc": {objects}}}"#)),
         Call::new("PUT /a/_mapping", json!({"properties": {"a.".repeat(30_000) + "a": {"type": "long"}}})),
-        Call::new("PUT /_rules/r", json!({"index": "a", "time_field": "t", "window": "1m", "condition": "(".repeat(30_000)})),
+        Call::new(
+            "PUT /_rules/r",
+            json!({"index": "a", "time_field": "t", "window": "1m", "condition": "(".repeat(30_000)}),
+        ),
         regexp(format!("a{}", "?".repeat(9000))),
     ];
     calls.extend(["(", "a:(", "-("].map(|open| words(open.repeat(10_000))));
-    calls.extend(["(", "[", "{", "-", "!", "(int)", "1?1:", "a=", "if(a)"].map(|open| script(open.repeat(10_000) + "1")));
+    calls.extend(
+        ["(", "[", "{", "-", "!", "(int)", "1?1:", "a=", "if(a)"].map(|open| script(open.repeat(10_000) + "1")),
+    );
     calls.extend(["+1", ".a", "[0]", "?:1", "&&true"].map(|link| script("params".to_owned() + &link.repeat(10_000))));
     #[cfg(feature = "sql")]
     {

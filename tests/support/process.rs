@@ -92,6 +92,10 @@ impl Process {
         address.unwrap_or_else(|| panic!("no {protocol} address in `{line}`")).to_owned()
     }
 
+    pub fn id(&self) -> u32 {
+        self.child.lock().unwrap().id()
+    }
+
     /// `None` while it runs.
     pub fn exit_status(&self) -> Option<ExitStatus> {
         self.child.lock().unwrap().try_wait().unwrap()

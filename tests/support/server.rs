@@ -45,6 +45,10 @@ impl Server {
         self.process.address_in("taking StatsD", protocol)
     }
 
+    pub fn id(&self) -> u32 {
+        self.process.id()
+    }
+
     pub fn log(&self) -> String {
         self.process.log()
     }

@@ -75,7 +75,8 @@ pub fn execute(plan: Plan, session: &SessionState, memory: &QueryMemory) -> Fall
 
 pub fn with_meters(plan: Plan, memory: &QueryMemory) -> Fallible<Plan> {
     let add_meters = |step: Plan| {
-        let meter = |(place, input): (usize, &Plan)| Ok(Meter::under(input.clone(), Appetite::of(&step, place)?, memory));
+        let meter =
+            |(place, input): (usize, &Plan)| Ok(Meter::under(input.clone(), Appetite::of(&step, place)?, memory));
         let inputs = step.children().into_iter().enumerate().map(meter).collect::<Fallible<Vec<_>>>()?;
         if inputs.is_empty() {
             return Ok(Transformed::no(step));

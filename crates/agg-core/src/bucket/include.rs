@@ -51,9 +51,11 @@ impl TermFilter {
 impl Selector {
     fn parse(option: &str, json: &Value, source: &ValueSource, parser: &mut Parser) -> Result<Self> {
         match json {
-            Value::Array(values) => {
-                values.iter().map(|value| source.key_of(option, value, parser.now)).collect::<Result<_>>().map(Self::Keys)
-            }
+            Value::Array(values) => values
+                .iter()
+                .map(|value| source.key_of(option, value, parser.now))
+                .collect::<Result<_>>()
+                .map(Self::Keys),
             Value::String(pattern) if source.value_type == ValueType::Keyword => {
                 parser.memory.limits().check()?;
                 let pattern = TermPattern::regexp(pattern, false)?;

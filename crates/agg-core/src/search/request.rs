@@ -119,8 +119,14 @@ impl SearchRequest {
 
     /// The body stands by itself, since it may be nested as deep as JSON can be.
     pub fn encode(&self) -> Vec<u8> {
-        let rest =
-            serde_json::json!([self.fields, self.options, self.hits.after, self.digests, self.has_measures, self.tabular]);
+        let rest = serde_json::json!([
+            self.fields,
+            self.options,
+            self.hits.after,
+            self.digests,
+            self.has_measures,
+            self.tabular
+        ]);
         format!("{}{rest}", self.body).into_bytes()
     }
 

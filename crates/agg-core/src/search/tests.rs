@@ -122,6 +122,21 @@ fn slices_do_not_change_an_answer() {
 }
 
 #[test]
+fn a_field_that_was_unknown_when_the_search_was_parsed_is_not_misread() {
+    let mapping = Arc::new(Mapping::parse(&json!({"properties": {"level": {"type": "long"}}})).unwrap());
+    for body in [json!({"sort": "level"}), json!({"aggs": {"t": {"terms": {"field": "level"}}}})] {
+        let request = Arc::new(SearchRequest::parse(body, &[], SearchOptions::UNLIMITED).unwrap());
+        let data = Arc::new(Numbers { mapping: mapping.clone(), sizes: vec![10], seed: 0 });
+        let matches = data.matches(&request.query, None).unwrap();
+        let context = ShardContext::new(request, data, 0, Limits::new(Arc::default(), None));
+        assert_eq!(
+            ShardSearch::collect(context, &matches, 1).err().map(|error| error.kind),
+            Some(ErrorKind::QueryShard)
+        );
+    }
+}
+
+#[test]
 fn a_search_stops_at_its_limits_and_gives_its_memory_back() {
     let body = json!({"size": 0, "aggs": nested_terms(&json!({"_count": "desc"}), 1)});
     let failure = |limits: &Limits| search(&body, 2, limits).err().map(|error| error.kind);

@@ -145,7 +145,12 @@ impl ShardQueue {
     }
 
     /// The steps of as many waiting writes as can go in one batch.
-    async fn next_steps(&mut self, placement: &Placement, timeout: Duration, memory: &mut Reservation) -> Result<Vec<Step>> {
+    async fn next_steps(
+        &mut self,
+        placement: &Placement,
+        timeout: Duration,
+        memory: &mut Reservation,
+    ) -> Result<Vec<Step>> {
         let mut bytes = 0;
         let fitting = self.waiting.iter().take_while(move |pending| {
             let has_room = bytes < BATCH_BYTES;

@@ -152,14 +152,19 @@ impl ShardCopy {
         if !is_damage(&error) || !is_replaceable {
             return error;
         }
-        let (this, hosted, damage) = (self.clone(), hosted.clone(), error.clone());
+        self.give_up(hosted, error.clone());
+        self.unavailable(format_args!("has failed: {error}"))
+    }
+
+    /// Fails the copy, unless `hosted` has been replaced already.
+    pub fn give_up(self: &Arc<Self>, hosted: &Arc<Hosted>, damage: Error) {
+        let (this, hosted) = (self.clone(), hosted.clone());
         tokio::task::spawn_blocking(move || {
             let _folder = this.folder_lock.lock();
             if this.hosted().is_some_and(|open| Arc::ptr_eq(&open, &hosted)) {
                 this.fail(&damage);
             }
         });
-        self.unavailable(format_args!("has failed: {error}"))
     }
 
     /// Blocks.

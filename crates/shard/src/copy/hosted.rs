@@ -1,6 +1,8 @@
 //! An open shard as asynchronous callers see it: its work runs on the shared lanes.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -19,11 +21,17 @@ pub(crate) struct Hosted {
     pub shard: Shard,
     workers: Arc<Workers>,
     running: Mutex<Vec<Chore>>,
+    is_torn: AtomicBool,
 }
 
 impl Hosted {
     pub(super) fn new(shard: Shard, workers: Arc<Workers>) -> Arc<Self> {
-        Arc::new(Self { shard, workers, running: Mutex::default() })
+        Arc::new(Self { shard, workers, running: Mutex::default(), is_torn: false.into() })
+    }
+
+    /// True once after a panic has left the log ahead of the memory. The shard has stopped, and must be opened again.
+    pub fn take_tear(&self) -> bool {
+        self.is_torn.swap(false, SeqCst)
     }
 
     /// Runs a job that someone is waiting for.
@@ -95,6 +103,15 @@ impl Hosted {
         job: impl FnOnce(&Shard) -> Result<T> + Send + 'static,
     ) -> Result<T> {
         let this = self.clone();
-        lane.run(move || job(&this.shard)).await
+        let guarded = move || {
+            catch_unwind(AssertUnwindSafe(|| job(&this.shard))).unwrap_or_else(|_| {
+                if this.shard.progress().has_uncommitted() {
+                    this.shard.stop();
+                    this.is_torn.store(true, SeqCst);
+                }
+                Err(Error::panicked())
+            })
+        };
+        lane.run(guarded).await
     }
 }

@@ -28,7 +28,11 @@ impl ShardCopy {
     }
 
     /// Sees every write that was acknowledged before this call. `memory` pays while the documents are read.
-    pub async fn get(self: &Arc<Self>, ids: Vec<String>, mut memory: Reservation) -> Result<Vec<Option<StoredDocument>>> {
+    pub async fn get(
+        self: &Arc<Self>,
+        ids: Vec<String>,
+        mut memory: Reservation,
+    ) -> Result<Vec<Option<StoredDocument>>> {
         let hosted = self.realtime().await?;
         let _timed = hosted.shard.meters.gets.start();
         let read_all = move |shard: &crate::shard::Shard| {

@@ -37,9 +37,9 @@ impl ShardCopy {
     pub fn wake(self: &Arc<Self>) {
         match self.tending.wakes.fetch_add(1, SeqCst) {
             0 => {
- let this = self.clone();
- tokio::spawn(keep_running(move || this.clone().tend()));
-}
+                let this = self.clone();
+                tokio::spawn(keep_running(move || this.clone().tend()));
+            }
             _ => self.tending.woken.notify_one(),
         }
     }

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
+use shardfold_model::Error;
 use shardfold_wire::Usage;
 
 use super::LocalNode;
@@ -56,6 +57,9 @@ fn start_chores(node: &LocalNode) {
     let now = Instant::now();
     let mut buffers = Vec::new();
     for (copy, hosted) in node.catalog.collect(|copy| Some((copy.clone(), copy.hosted()?))) {
+        if hosted.take_tear() {
+            copy.give_up(&hosted, Error::panicked());
+        }
         let (chores, buffered_bytes) = hosted.shard.due_chores(now);
         chores.into_iter().for_each(|chore| copy.start_chore(&hosted, chore));
         if buffered_bytes > 0 {

@@ -51,7 +51,9 @@ impl Visitor for Steps {
     fn pre_visit_select(&mut self, select: &Select) -> ControlFlow<DataFusionError> {
         self.selects += 1;
         if self.selects > MAX_SELECTS {
-            return ControlFlow::Break(refusal(format!("a query may have {MAX_SELECTS} SELECTs; use VALUES for a list")));
+            return ControlFlow::Break(refusal(format!(
+                "a query may have {MAX_SELECTS} SELECTs; use VALUES for a list"
+            )));
         }
         if select.projection.len() > MAX_COLUMNS {
             return ControlFlow::Break(refusal(format!("a SELECT may list {MAX_COLUMNS} columns")));

@@ -59,7 +59,8 @@ fn expanded(expr: &Expr, columns: &HashMap<String, Size>) -> Fallible<Size> {
         let Size { terms, bytes } = expanded(operand, columns)?;
         // Constants are worked out first.
         let copies = if terms == 0 { 1 } else { copies(expr, place) };
-        size = Size { terms: size.terms + copies * terms, bytes: size.bytes.saturating_add(bytes.saturating_mul(copies)) };
+        size =
+            Size { terms: size.terms + copies * terms, bytes: size.bytes.saturating_add(bytes.saturating_mul(copies)) };
         place += 1;
         Ok(TreeNodeRecursion::Continue)
     })?;
@@ -77,7 +78,9 @@ fn copies(expr: &Expr, place: usize) -> usize {
         Expr::InList(list) if place == 0 && list.list.len() <= MAX_EXPANDED_LIST => list.list.len().max(1),
         Expr::BinaryExpr(binary) if matches!(binary.op, RegexMatch | RegexIMatch | RegexNotMatch | RegexNotIMatch) => 4,
         Expr::ScalarFunction(call) if matches!(call.name(), "coalesce" | "nvl") && place + 1 < call.args.len() => 2,
-        Expr::Case(case) if case.expr.is_none() && place.is_multiple_of(2) && place < 2 * case.when_then_expr.len() => 2,
+        Expr::Case(case) if case.expr.is_none() && place.is_multiple_of(2) && place < 2 * case.when_then_expr.len() => {
+            2
+        }
         _ => 1,
     }
 }

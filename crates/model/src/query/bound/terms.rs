@@ -24,6 +24,12 @@ pub enum TermSet {
 }
 
 impl TermSet {
+    /// A copy, if it has a pattern. That gathers megabytes of states as it matches, which go when the copy does.
+    pub fn for_one_scan(&self) -> Option<Self> {
+        let Self::Fitting { prefix, pattern: pattern @ Some(_) } = self else { return None };
+        Some(Self::Fitting { prefix: prefix.clone(), pattern: pattern.clone() })
+    }
+
     pub fn contains(&self, term: &str) -> bool {
         match self {
             Self::Listed(terms) => terms.binary_search_by(|listed| listed.as_str().cmp(term)).is_ok(),

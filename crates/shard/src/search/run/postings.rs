@@ -81,6 +81,8 @@ impl SegmentRun<'_> {
                 .map(|bound| if let Bound::Included(term) | Bound::Excluded(term) = bound { term.as_str() } else { "" })
                 .into(),
         };
+        let copy = terms.for_one_scan();
+        let terms = copy.as_ref().unwrap_or(terms);
         let (span, cached) = (sets::span(&within), self.cached_column(field));
         // Once the index has cost as much as the column would, the column takes over.
         let mut patience = within.len() / DOCS_PER_TERM;
