@@ -1,4 +1,5 @@
-//! Small requests that ask for as much memory or time as they can, and the data that they need.
+//! Small requests that ask for as much memory or time as they can, and the data that they need. Those that are
+//! called endless may fit in memory, and run until their client gives up.
 
 use serde_json::{Value, json};
 
@@ -68,7 +69,7 @@ fn aggregations() -> Vec<(&'static str, Call)> {
         ("percentiles", many(1, terms("key", many(500, json!({"percentiles": {"field": "n"}}))))),
         ("filters in filters", json!({"a": {"filters": filters["filters"], "aggs": {"b": filters}}})),
         ("include patterns", many(3000, json!({"terms": {"field": "key", "include": "(.{40}){40}"}}))),
-        ("script loops", many(1, json!({"max": {"script": "int a = 0; while (a < 2000000) { a++ } return a"}}))),
+        ("endless script", many(1, json!({"max": {"script": "int a = 0; while (a < 2000000) { a++ } return a"}}))),
         ("script doubles a string", many(1, json!({"max": {"script": doubling}}))),
         ("script hoards", many(1, metric("for (int i = 0; i < 9999; i++) { state.a.add([i]) }"))),
         ("script sources", many(100, json!({"max": {"script": long_script}}))),
@@ -79,14 +80,14 @@ fn aggregations() -> Vec<(&'static str, Call)> {
 
 fn searches() -> Vec<(&'static str, Call)> {
     let any = |count, one: Value| json!({"query": {"bool": {"should": vec![one; count]}}});
-    let highlight = json!({"fields": {"text": {}}, "number_of_fragments": 0, "pre_tags": ["x".repeat(100_000)]});
+    let highlight = json!({"fields": {"text": {}}, "number_of_fragments": 0, "post_tags": ["x".repeat(100_000)]});
     let look_up = json!({"terms": {"n": {"index": "large", "id": "values", "path": "values"}}});
     let lists = any(8, json!({"terms": {"n": vec![0; 60_000]}}));
     let times = json!({"start": START_MILLIS, "end": START_MILLIS + 10_000_000_000_usize});
     let hit = json!({"top_hits": {"size": 2}});
     vec![
         ("regexes", Call::search("events", any(4000, json!({"regexp": {"key": "(.{40}){40}"}})))),
-        ("regex states", Call::search("events", any(4000, json!({"regexp": {"key": ".*1.{30}0"}})))),
+        ("endless regexes", Call::search("events", any(4000, json!({"regexp": {"key": ".*1.{30}0"}})))),
         ("query strings", Call::search("events", any(200, json!({"query_string": {"query": "a ".repeat(4000)}})))),
         ("look-ups", Call::search("events", any(64, look_up))),
         ("highlights", Call::search("large", json!({"query": {"match": {"text": "a"}}, "highlight": highlight}))),
@@ -127,15 +128,21 @@ fn queries() -> Vec<(&'static str, Call)> {
     [
         ("SQL sorted cross join", "SELECT a.key, b.key FROM events a, events b ORDER BY a.n + b.n".to_owned()),
         ("SQL endless join", "SELECT count(*) FROM events a, events b, events c WHERE a.n + b.n + c.n < 0".into()),
-        ("SQL wide join", "SELECT a.text, b.n FROM large a, events b".into()),
-        ("SQL literal", format!("SELECT {literal} AS a, n FROM events")),
-        ("SQL subquery", "SELECT (SELECT max(text) FROM large), n FROM events".into()),
-        ("SQL repeats", format!("SELECT {repeats} FROM events")),
-        ("SQL concatenation", format!("SELECT concat({}) AS a FROM events", joined(2000, ", ", |_| "key".into()))),
+        ("SQL endless wide join", "SELECT a.text, b.n FROM large a, events b".into()),
+        ("SQL endless literals", format!("SELECT {literal} AS a, n FROM events")),
+        ("SQL endless subquery", "SELECT (SELECT max(text) FROM large), n FROM events".into()),
+        ("SQL endless repeats", format!("SELECT {repeats} FROM events")),
+        (
+            "SQL endless concatenation",
+            format!("SELECT concat({}) AS a FROM events", joined(2000, ", ", |_| "key".into())),
+        ),
         ("SQL window", "SELECT a.key, count(*) OVER () FROM events a, events b".into()),
         ("SQL distinct", "SELECT count(DISTINCT a.key || b.key), median(a.n + b.n) FROM events a, events b".into()),
-        ("SQL gaps", "SELECT datetime, sum(n) FROM events GROUP BY PERIOD(1 MILLISECOND, LINEAR) ORDER BY 2".into()),
-        ("SQL planning", format!("WITH t0 AS (SELECT n FROM events){steps} SELECT * FROM t400 WHERE n > 0")),
+        (
+            "SQL endless gaps",
+            "SELECT datetime, sum(n) FROM events GROUP BY PERIOD(1 MILLISECOND, LINEAR) ORDER BY 2".into(),
+        ),
+        ("SQL endless planning", format!("WITH t0 AS (SELECT n FROM events){steps} SELECT * FROM t400 WHERE n > 0")),
         ("SQL list", format!("SELECT n FROM events WHERE n + 1 IN ({})", joined(140_000, ",", |n| n.to_string()))),
     ]
     .map(|(name, query)| (name, Call::sql(query)))

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 
 use serde_json::json;
 
+use super::call::Call;
 use super::watch::with_cap;
 use super::{expensive, wait_until_idle};
 use crate::support::{Client, Cluster, Server};
@@ -16,6 +17,10 @@ const CLIENTS: usize = 32;
 const MEMORY: [&str; 2] = ["--memory", "1g"];
 /// The allocator keeps what is freed for a moment.
 const CAP_MB: u64 = 1300;
+/// Of the limits other than memory that these requests meet.
+const REFUSALS: [&str; 4] = ["too_many_buckets", "too_many_clauses", "script_exception", "to plan"];
+const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE_WITH_THE_ENDLESS: Duration = Duration::from_secs(2);
 
 #[test]
 fn one_node_survives() {
@@ -37,48 +42,51 @@ fn a_coordinator_and_its_shard_nodes_survive() {
 
 fn overload(client: &Client, processes: &[u32]) {
     let seconds = std::env::var("OVERLOAD_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
-    let (documents, patience) =
-        if seconds == 0 { (2000, Duration::from_secs(1)) } else { (200_000, Duration::from_secs(20)) };
+    let documents = (2000 + 1000 * seconds as usize).min(200_000);
     expensive::load(client, documents);
     let (mut requests, only) = (expensive::requests(), std::env::var("OVERLOAD_ONLY").unwrap_or_default());
     requests.retain(|(name, _)| name.contains(&only));
 
+    // In a crowd, a request may be refused before it reaches what it was made for.
+    for (name, call) in requests.iter().filter(|_| seconds > 0) {
+        let (start, mut outcome) = (Instant::now(), String::new());
+        let peaks = with_cap(processes, CAP_MB, || {
+            outcome = send(client, name, call);
+            wait_until_idle(client);
+        });
+        println!("alone, {name}: {outcome} in {:.1?}, with {peaks:?} MB", start.elapsed());
+    }
+
     let (sent, end) = (AtomicUsize::new(0), Instant::now() + Duration::from_secs(seconds));
-    let (tally, faults) = (Mutex::new(BTreeMap::<_, BTreeMap<_, usize>>::new()), Mutex::new(BTreeMap::new()));
+    let tally = Mutex::new(BTreeMap::<_, usize>::new());
+    // However slow the machine is, each request is sent once.
+    let next = || Some(sent.fetch_add(1, Relaxed)).filter(|turn| *turn < requests.len() || Instant::now() < end);
     let keep_sending = || {
-        // However slow the machine is, each request is sent once.
-        while let Some(turn) =
-            Some(sent.fetch_add(1, Relaxed)).filter(|turn| *turn < requests.len() || Instant::now() < end)
-        {
-            let (name, call) = &requests[turn % requests.len()];
-            let outcome = call.send(client, patience);
-            let label = match &outcome {
-                Ok(answer) => answer.status.to_string(),
-                Err(ureq::Error::Timeout(_)) => "given up".to_owned(),
-                Err(_) => "cut off".to_owned(),
-            };
-            let is_sound = match &outcome {
-                Ok(answer) if answer.status == 429 => answer.has_retry_after,
-                Ok(answer) => [200, 400, 503].contains(&answer.status),
-                // An SQL answer that has begun can only be broken off.
-                Err(_) => label == "given up" || name.starts_with("SQL"),
-            };
-            if !is_sound {
-                faults.lock().unwrap().insert(*name, format!("{outcome:?}"));
-            }
-            *tally.lock().unwrap().entry(*name).or_default().entry(label).or_default() += 1;
+        while let Some((name, call)) = next().map(|turn| &requests[turn % requests.len()]) {
+            let outcome = send(client, name, call);
+            *tally.lock().unwrap().entry(outcome).or_default() += 1;
         }
     };
     let peaks = with_cap(processes, CAP_MB, || {
         thread::scope(|scope| (0..CLIENTS).for_each(|_| _ = scope.spawn(keep_sending)));
-        tally.lock().unwrap().iter().for_each(|(name, outcomes)| println!("{name}: {outcomes:?}"));
-        client.delete("/_search/scroll/_all");
         wait_until_idle(client);
     });
-    println!("peak memory in MB: {peaks:?}");
+    println!("together: {:?}, with {peaks:?} MB", tally.into_inner().unwrap());
 
-    assert_eq!(faults.into_inner().unwrap(), BTreeMap::new());
     let answer = client.post("/events/_search", &json!({"size": 0, "aggs": {"sum": {"sum": {"field": "n"}}}}));
     assert_eq!(answer["aggregations"]["sum"]["value"], (documents * (documents - 1) / 2) as f64);
     client.bulk("written", [json!({"n": 1})]);
+}
+
+/// Says how the request ended, and panics unless that is a way in which it may.
+fn send(client: &Client, name: &str, call: &Call) -> String {
+    match call.send(client, if name.contains("endless") { PATIENCE_WITH_THE_ENDLESS } else { PATIENCE }) {
+        Ok(answer) if answer.status == 429 && answer.has_retry_after => "429".to_owned(),
+        Ok(answer) if answer.status == 200 => "200".to_owned(),
+        Ok(answer) if REFUSALS.iter().any(|words| answer.start.contains(words)) => answer.status.to_string(),
+        Err(ureq::Error::Timeout(_)) => "given up".to_owned(),
+        // An answer that has begun can only be broken off.
+        Err(_) if name.starts_with("SQL") => "broken off".to_owned(),
+        outcome => panic!("{name}: {outcome:?}"),
+    }
 }

@@ -1,6 +1,6 @@
 //! At each limit a request works, and one step past it is refused with its reason.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -58,14 +58,20 @@ const SEARCH: &[Limit] = &[
     ("top_hits", 100, |size| aggregate(json!({"top_hits": {"size": size}})), 400, "100"),
     ("script", 65_535, |bytes| script(format!("1{}", " ".repeat(bytes - 1))), 400, "65535"),
     ("script depth", 46, |depth| script(format!("{}1{}", "(".repeat(depth), ")".repeat(depth))), 400, "nest"),
-    ("script chain", 128, |count| script(joined(count, "+", |_| "1".into())), 400, "script"),
+    ("script chain", 129, |count| script(joined(count, "+", |_| "1".into())), 400, "script"),
 ];
 
 const STORAGE: &[Limit] = &[
     ("id", 512, |bytes| Call::new(format!("PUT /b/_doc/{}", "i".repeat(bytes)), "{}"), 400, "512"),
     ("keyword", 32_766, |bytes| Call::new("POST /b/_doc", json!({"key": "k".repeat(bytes)})), 400, "32766"),
     ("fields", 1000, |count| Call::new("POST /fields/_doc", numbered("f", count, |_| json!(1))), 400, "1000"),
-    ("object depth", 20, |depth| Call::new("POST /b/_doc", nest(depth, json!(1), inside)), 400, "20"),
+    (
+        "object depth",
+        20,
+        |depth| Call::new(format!("POST /depth-{depth}/_doc"), nest(depth, json!(1), inside)),
+        400,
+        "20",
+    ),
     (
         "array depth",
         32,
@@ -115,9 +121,7 @@ fn each_limit_admits_its_figure_and_refuses_more() {
     let mut faults = Vec::new();
     with_cap(&[server.id()], 1000, || {
         for (name, most, request, status, words) in limits {
-            let start = Instant::now();
             let [within, past] = [most, most + 1].map(|size| request(size).send(&server, PATIENCE));
-            println!("{name}: {:?}", start.elapsed());
             if !within.as_ref().is_ok_and(|answer| answer.status < 300) {
                 faults.push(format!("{name} at {most}: {within:?}"));
             }

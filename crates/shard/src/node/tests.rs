@@ -6,7 +6,7 @@ use shardfold_agg_core::limits::MemoryPool;
 use shardfold_cluster::{ControlPlane, IndexSpec, MetadataStore, Profile, ShardCopies};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::json::Object;
-use shardfold_model::{ErrorKind, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Checksum, Maintenance, Operation, RefreshPolicy, ReportsShards, ShardId, ShardNode, WriteBatch};
 use tempfile::TempDir;
 use tokio::task::JoinSet;
@@ -15,6 +15,7 @@ use super::{LocalNode, NodeOptions};
 use crate::OwnCluster;
 use crate::disk::files_in;
 use crate::shard::tests::{delete, index};
+use crate::write::Batch;
 
 async fn open(folder: &TempDir) -> Result<(Arc<LocalNode>, MetadataStore)> {
     let options = NodeOptions { memory_bytes: 256 << 10, request_memory: MemoryPool::new(1 << 20) };
@@ -57,6 +58,28 @@ async fn one_node_at_a_time_has_the_folder_and_closing_flushes() {
 
     let (node, _) = open(&folder).await.unwrap();
     assert_eq!(searchable_docs(&node, &id).await.unwrap(), 1);
+}
+
+#[tokio::test]
+async fn a_shard_is_opened_again_after_a_panic_in_the_middle_of_a_write() {
+    let folder = TempDir::new().unwrap();
+    let (node, metadata) = open(&folder).await.unwrap();
+    let id = create(&metadata, "a", "-1").await;
+    let write = |name| node.write(id.clone(), batch(vec![index(name, json!({}))], RefreshPolicy::Immediate));
+    write("before").await.unwrap();
+
+    let torn = node.serving(&id).await.unwrap();
+    let half_a_write = torn.on_disk::<()>(|shard| {
+        let batch = Batch::parse(shard.definition(), &[index("torn", json!({}))]);
+        shard.hold(shard.decide(shard.progress().logged.epoch, vec![batch])?.runs)?;
+        panic!("a bug")
+    });
+    assert_eq!(half_a_write.await, Err(Error::panicked()));
+    while node.serving(&id).await.ok().is_none_or(|hosted| Arc::ptr_eq(&hosted, &torn)) {
+        tokio::time::sleep(std::time::Duration::from_millis(10)).await;
+    }
+    write("after").await.unwrap();
+    assert_eq!(searchable_docs(&node, &id).await.unwrap(), 3);
 }
 
 #[tokio::test]
