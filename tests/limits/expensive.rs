@@ -67,7 +67,7 @@ fn aggregations() -> Vec<(&'static str, Call)> {
         ("top hits", many(1, terms("tag", many(200, json!({"top_hits": {"size": 100}}))))),
         ("distinct counts", many(1, terms("tag", many(2000, exact)))),
         ("percentiles", many(1, terms("key", many(500, json!({"percentiles": {"field": "n"}}))))),
-        ("filters in filters", json!({"a": {"filters": filters["filters"], "aggs": {"b": filters}}})),
+        ("endless filters", json!({"a": {"filters": filters["filters"], "aggs": {"b": filters}}})),
         ("include patterns", many(3000, json!({"terms": {"field": "key", "include": "(.{40}){40}"}}))),
         ("endless script", many(1, json!({"max": {"script": "int a = 0; while (a < 2000000) { a++ } return a"}}))),
         ("script doubles a string", many(1, json!({"max": {"script": doubling}}))),
@@ -94,7 +94,7 @@ fn searches() -> Vec<(&'static str, Call)> {
         ("large hits", Call::search("large", json!({"aggs": numbered("a", 5000, |_| hit.clone())}))),
         ("many fields", Call::search("events", json!({"size": 10_000, "docvalue_fields": vec!["*"; 1024]}))),
         ("scrolls", Call::new("POST /events/_search?scroll=1s&size=10000", lists)),
-        ("_msearch", Call::new("POST /events/_msearch?pretty", "{}\n{\"size\": 10000}\n".repeat(10_000))),
+        ("endless _msearch", Call::new("POST /events/_msearch?pretty", "{}\n{\"size\": 10000}\n".repeat(10_000))),
         ("persisted read", Call::new("POST /_persisted/v/t/_read?format=rows", json!({"start": 0, "span": "1h"}))),
         ("rule backtest", Call::new("POST /_rules/r/_test", times)),
     ]

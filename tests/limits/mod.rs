@@ -23,13 +23,19 @@ fn joined(count: usize, separator: &str, item: impl Fn(usize) -> String) -> Stri
 /// Waits until no node holds memory for a request, or a view of a shard.
 #[track_caller]
 pub fn wait_until_idle(client: &Client) {
+    wait_until_holding(client, 0);
+}
+
+/// Likewise, but for `most_bytes` in all. Returns how many they are.
+#[track_caller]
+fn wait_until_holding(client: &Client, most_bytes: u64) -> u64 {
     wait_for("requests to let go of memory and shards", || {
         let stats = client.try_get("/_nodes/stats/indices,breaker")?;
-        let held = |node: &Value| {
-            [&node["indices"]["search"]["open_contexts"], &node["breakers"]["request"]["estimated_size_in_bytes"]]
-                .map(|figure| figure.as_u64().unwrap())
-        };
-        let held: Vec<_> = stats["nodes"].as_object().unwrap().values().map(held).collect();
-        held.iter().all(|held| *held == [0, 0]).then_some(()).ok_or(format!("contexts and bytes: {held:?}"))
-    });
+        let nodes = stats["nodes"].as_object().unwrap();
+        let sum = |path| nodes.values().map(|node| node.pointer(path).unwrap().as_u64().unwrap()).sum::<u64>();
+        match (sum("/indices/search/open_contexts"), sum("/breakers/request/estimated_size_in_bytes")) {
+            (0, bytes) if bytes <= most_bytes => Ok(bytes),
+            (contexts, bytes) => Err(format!("{contexts} contexts and {bytes} bytes")),
+        }
+    })
 }

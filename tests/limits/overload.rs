@@ -10,7 +10,7 @@ use serde_json::json;
 
 use super::call::Call;
 use super::watch::with_cap;
-use super::{expensive, wait_until_idle};
+use super::{expensive, wait_until_holding};
 use crate::support::{Client, Cluster, Server};
 
 const CLIENTS: usize = 32;
@@ -19,8 +19,8 @@ const MEMORY: [&str; 2] = ["--memory", "1g"];
 const CAP_MB: u64 = 1300;
 /// Of the limits other than memory that these requests meet.
 const REFUSALS: [&str; 4] = ["too_many_buckets", "too_many_clauses", "script_exception", "to plan"];
-const PATIENCE: Duration = Duration::from_secs(30);
-const PATIENCE_WITH_THE_ENDLESS: Duration = Duration::from_secs(2);
+const PATIENCE: Duration = Duration::from_secs(20);
+const LITTLE_PATIENCE: Duration = Duration::from_secs(2);
 
 #[test]
 fn one_node_survives() {
@@ -44,6 +44,13 @@ fn overload(client: &Client, processes: &[u32]) {
     let seconds = std::env::var("OVERLOAD_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
     let documents = (2000 + 1000 * seconds as usize).min(200_000);
     expensive::load(client, documents);
+    // Persisted states are cached in the requests' memory.
+    client.post("/_persisted/v/t/_read", &json!({"start": 0, "span": "all"}));
+    let cached_bytes = wait_until_holding(client, u64::MAX);
+    let patience = if seconds == 0 { LITTLE_PATIENCE } else { PATIENCE };
+    let send = |name: &str, call: &Call| {
+        send(client, name, call, if name.contains("endless") { LITTLE_PATIENCE } else { patience })
+    };
     let (mut requests, only) = (expensive::requests(), std::env::var("OVERLOAD_ONLY").unwrap_or_default());
     requests.retain(|(name, _)| name.contains(&only));
 
@@ -51,8 +58,8 @@ fn overload(client: &Client, processes: &[u32]) {
     for (name, call) in requests.iter().filter(|_| seconds > 0) {
         let (start, mut outcome) = (Instant::now(), String::new());
         let peaks = with_cap(processes, CAP_MB, || {
-            outcome = send(client, name, call);
-            wait_until_idle(client);
+            outcome = send(name, call);
+            wait_until_holding(client, cached_bytes);
         });
         println!("alone, {name}: {outcome} in {:.1?}, with {peaks:?} MB", start.elapsed());
     }
@@ -63,13 +70,13 @@ fn overload(client: &Client, processes: &[u32]) {
     let next = || Some(sent.fetch_add(1, Relaxed)).filter(|turn| *turn < requests.len() || Instant::now() < end);
     let keep_sending = || {
         while let Some((name, call)) = next().map(|turn| &requests[turn % requests.len()]) {
-            let outcome = send(client, name, call);
+            let outcome = send(name, call);
             *tally.lock().unwrap().entry(outcome).or_default() += 1;
         }
     };
     let peaks = with_cap(processes, CAP_MB, || {
         thread::scope(|scope| (0..CLIENTS).for_each(|_| _ = scope.spawn(keep_sending)));
-        wait_until_idle(client);
+        wait_until_holding(client, cached_bytes);
     });
     println!("together: {:?}, with {peaks:?} MB", tally.into_inner().unwrap());
 
@@ -79,8 +86,8 @@ fn overload(client: &Client, processes: &[u32]) {
 }
 
 /// Says how the request ended, and panics unless that is a way in which it may.
-fn send(client: &Client, name: &str, call: &Call) -> String {
-    match call.send(client, if name.contains("endless") { PATIENCE_WITH_THE_ENDLESS } else { PATIENCE }) {
+fn send(client: &Client, name: &str, call: &Call, patience: Duration) -> String {
+    match call.send(client, patience) {
         Ok(answer) if answer.status == 429 && answer.has_retry_after => "429".to_owned(),
         Ok(answer) if answer.status == 200 => "200".to_owned(),
         Ok(answer) if REFUSALS.iter().any(|words| answer.start.contains(words)) => answer.status.to_string(),

@@ -1,7 +1,8 @@
 //! The memory of one query that DataFusion does not ask for.
 
+use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::{self, ThreadId};
 
 use parking_lot::Mutex;
 use shardfold_coordinator::Reservation;
@@ -10,41 +11,41 @@ use crate::error::{Fallible, wrap};
 
 /// Goes back when the last clone is dropped.
 #[derive(Debug, Clone)]
-pub struct QueryMemory(Arc<Mutex<Reservation>>);
+pub struct QueryMemory(Arc<Mutex<Held>>);
 
-/// Keeps enough for the largest of a series of things, each of which replaces the last.
 #[derive(Debug)]
-pub struct Largest {
-    pub memory: QueryMemory,
-    bytes: AtomicUsize,
+struct Held {
+    all: Reservation,
+    /// The part of it that is for the batch which each thread is computing.
+    in_batches: HashMap<ThreadId, usize>,
 }
 
 impl QueryMemory {
-    pub fn new(reservation: Reservation) -> Self {
-        Self(Arc::new(Mutex::new(reservation)))
+    pub fn new(all: Reservation) -> Self {
+        Self(Arc::new(Mutex::new(Held { all, in_batches: HashMap::new() })))
     }
 
     /// Charges `bytes` until the query ends.
     pub fn keep(&self, bytes: usize) -> Fallible<()> {
-        self.0.lock().add(bytes).map_err(wrap)
+        self.0.lock().all.add(bytes).map_err(wrap)
     }
 
     pub fn borrow(&self, bytes: usize) -> Fallible<Reservation> {
-        let mut memory = self.0.lock().limits().reservation();
+        let mut memory = self.0.lock().all.limits().reservation();
         memory.add(bytes).map(|()| memory).map_err(wrap)
     }
-}
 
-impl Largest {
-    pub fn new(memory: QueryMemory) -> Self {
-        Self { memory, bytes: AtomicUsize::new(0) }
+    /// Charges `bytes` until this thread calls [`Self::end_batch`]. A batch's expressions are computed without a pause.
+    pub fn add_to_batch(&self, bytes: usize) -> Fallible<()> {
+        let mut held = self.0.lock();
+        held.all.add(bytes).map_err(wrap)?;
+        *held.in_batches.entry(thread::current().id()).or_default() += bytes;
+        Ok(())
     }
 
-    /// Returns how much more it keeps now.
-    pub fn fit(&self, bytes: usize) -> Fallible<usize> {
-        let more = bytes.saturating_sub(self.bytes.load(Relaxed));
-        self.memory.keep(more)?;
-        self.bytes.fetch_max(bytes, Relaxed);
-        Ok(more)
+    pub fn end_batch(&self) {
+        let mut held = self.0.lock();
+        let bytes = held.in_batches.remove(&thread::current().id()).unwrap_or(0);
+        held.all.give_back(bytes);
     }
 }

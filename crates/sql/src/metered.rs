@@ -3,6 +3,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use datafusion::arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
@@ -20,8 +21,8 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Pla
 use futures::{TryStreamExt, stream};
 use shardfold_coordinator::Reservation;
 
-use crate::error::Fallible;
-use crate::memory::{Largest, QueryMemory};
+use crate::error::{Fallible, wrap};
+use crate::memory::QueryMemory;
 use crate::tables::BATCH_ROWS;
 
 /// A batch of which a step would make more is given to it in slices.
@@ -58,7 +59,9 @@ enum Slicing {
 struct Meter {
     input: Plan,
     appetite: Arc<Appetite>,
-    repeated: Arc<Largest>,
+    memory: QueryMemory,
+    /// What is kept for copies of the widest row so far. A join makes them after its input has ended.
+    repeated_bytes: Arc<AtomicUsize>,
 }
 
 /// Runs `plan` with meters. The stream holds `memory`.
@@ -148,20 +151,22 @@ impl Appetite {
 
 impl Meter {
     fn under(input: Plan, appetite: Appetite, memory: &QueryMemory) -> Plan {
-        Arc::new(Self { input, appetite: appetite.into(), repeated: Largest::new(memory.clone()).into() })
+        Arc::new(Self { input, appetite: appetite.into(), memory: memory.clone(), repeated_bytes: Arc::default() })
     }
 
     /// `held` pays for the batch until the step asks for the next.
     fn charge(&self, batch: &RecordBatch, held: &mut Reservation) -> Fallible<()> {
-        let (appetite, memory) = (&self.appetite, &self.repeated.memory);
+        let (appetite, memory) = (&self.appetite, &self.memory);
+        memory.end_batch();
         let own: usize = batch.columns().iter().map(bytes_of).sum();
         if appetite.hoards {
             return memory.keep(2 * own + appetite.growth(batch, |column| widest_of(column) * column.len()));
         }
         if appetite.repeats > 0 {
-            self.repeated.fit(appetite.repeats * batch.columns().iter().map(widest_of).sum::<usize>())?;
+            let bytes = appetite.repeats * batch.columns().iter().map(widest_of).sum::<usize>();
+            memory.keep(bytes.saturating_sub(self.repeated_bytes.fetch_max(bytes, Relaxed)))?;
         }
-        held.set(own + appetite.growth(batch, bytes_of)).map_err(crate::error::wrap)
+        held.set(own + appetite.growth(batch, bytes_of)).map_err(wrap)
     }
 }
 
@@ -202,7 +207,7 @@ impl ExecutionPlan for Meter {
     }
 
     fn execute(&self, partition: usize, task: Arc<TaskContext>) -> Fallible<SendableRecordBatchStream> {
-        let (meter, appetite, mut held) = (self.clone(), self.appetite.clone(), self.repeated.memory.borrow(0)?);
+        let (meter, appetite, mut held) = (self.clone(), self.appetite.clone(), self.memory.borrow(0)?);
         let batches = self.input.execute(partition, task)?;
         let slices = batches.map_ok(move |batch| stream::iter(appetite.slices(batch).map(Fallible::Ok))).try_flatten();
         let charged = slices.and_then(move |batch| std::future::ready(meter.charge(&batch, &mut held).map(|()| batch)));

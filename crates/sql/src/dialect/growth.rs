@@ -10,7 +10,7 @@ use datafusion::arrow::datatypes::{DataType, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 
 use crate::error::Fallible;
-use crate::memory::{Largest, QueryMemory};
+use crate::memory::QueryMemory;
 
 /// The result for constants becomes part of the plan, which the optimisers copy.
 const COPIES_OF_A_CONSTANT: f64 = 16.0;
@@ -20,7 +20,7 @@ struct Charged {
     function: Arc<ScalarUDF>,
     /// The most bytes of a result, from the size of each argument: a text's length, or a number itself.
     most_bytes: fn(&[f64]) -> f64,
-    results: Largest,
+    memory: QueryMemory,
 }
 
 pub fn charged(function: Arc<ScalarUDF>, memory: &QueryMemory) -> Arc<ScalarUDF> {
@@ -32,7 +32,7 @@ pub fn charged(function: Arc<ScalarUDF>, memory: &QueryMemory) -> Arc<ScalarUDF>
         "regexp_replace" => |sizes| (sizes[0] + 1.0) * (sizes[2] + 1.0),
         _ => return function,
     };
-    Arc::new(Charged { function, most_bytes, results: Largest::new(memory.clone()) }.into())
+    Arc::new(Charged { function, most_bytes, memory: memory.clone() }.into())
 }
 
 fn sizes(argument: &ColumnarValue) -> Fallible<ArrayRef> {
@@ -65,10 +65,9 @@ impl ScalarUDFImpl for Charged {
             bytes += (self.most_bytes)(&sizes);
         }
         if call.number_rows == 1 && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_))) {
-            self.results.memory.keep((bytes * COPIES_OF_A_CONSTANT) as usize)?;
+            self.memory.keep((bytes * COPIES_OF_A_CONSTANT) as usize)?;
         }
-        // What is kept pays for the result while the batch's other columns are made, but other partitions call too.
-        let _memory = self.results.memory.borrow(bytes as usize - self.results.fit(bytes as usize)?)?;
+        self.memory.add_to_batch(bytes as usize)?;
         self.function.invoke_with_args(call)
     }
 }
