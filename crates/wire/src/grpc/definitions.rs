@@ -3,9 +3,10 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, ErrorKind, Result};
 
@@ -13,11 +14,20 @@ use super::convert::required;
 use super::proto;
 use crate::ShardId;
 
-/// Past this many indices the cache starts again, which sheds those that another coordinator deleted.
-const MAX_INDICES: usize = 16_384;
+/// An index that is unused for this long may go, which sheds those that another coordinator deleted.
+const KEPT_FOR: Duration = Duration::from_mins(2);
 
 /// One form of the last version that was seen of each index.
-pub struct Definitions<T>(RwLock<HashMap<String, (u64, T)>>);
+pub struct Definitions<T> {
+    by_uuid: RwLock<HashMap<String, Known<T>>>,
+    swept: Mutex<Instant>,
+}
+
+struct Known<T> {
+    version: u64,
+    form: T,
+    used: Mutex<Instant>,
+}
 
 impl Definitions<Bytes> {
     pub fn encode(&self, ShardId { index, number }: ShardId) -> Result<proto::Shard> {
@@ -42,30 +52,56 @@ impl Definitions<()> {
         _ = self.get_or_make(&index.uuid, index.version, || Ok(()));
     }
 
+    /// Turns false well before the other side may let it go.
     pub fn has(&self, index: &IndexDefinition) -> bool {
-        self.0.read().get(&index.uuid).is_some_and(|(version, ())| *version == index.version)
+        let is_current =
+            |known: &Known<()>| known.version == index.version && known.used.lock().elapsed() < KEPT_FOR / 2;
+        self.by_uuid.read().get(&index.uuid).is_some_and(is_current)
     }
 }
 
 impl<T: Clone> Definitions<T> {
     pub fn new() -> Self {
-        Self(RwLock::default())
+        Self { by_uuid: RwLock::default(), swept: Instant::now().into() }
     }
 
     pub fn forget(&self, uuid: &str) {
-        self.0.write().remove(uuid);
+        self.by_uuid.write().remove(uuid);
     }
 
     fn get_or_make(&self, uuid: &str, version: u64, make: impl FnOnce() -> Result<T>) -> Result<T> {
-        if let Some((_, known)) = self.0.read().get(uuid).filter(|(known, _)| *known == version) {
-            return Ok(known.clone());
+        let now = Instant::now();
+        if let Some(known) = self.by_uuid.read().get(uuid).filter(|known| known.version == version) {
+            *known.used.lock() = now;
+            return Ok(known.form.clone());
         }
-        let made = make()?;
-        let mut known = self.0.write();
-        if known.len() >= MAX_INDICES {
-            known.clear();
+        let form = make()?;
+        self.sweep(now);
+        self.by_uuid.write().insert(uuid.to_owned(), Known { version, form: form.clone(), used: now.into() });
+        Ok(form)
+    }
+
+    fn sweep(&self, now: Instant) {
+        let mut swept = self.swept.lock();
+        if now - *swept >= KEPT_FOR {
+            *swept = now;
+            self.by_uuid.write().retain(|_, known| now - *known.used.get_mut() < KEPT_FOR);
         }
-        known.insert(uuid.to_owned(), (version, made.clone()));
-        Ok(made)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_indices_that_are_in_use_are_kept() {
+        let definitions = Definitions::new();
+        let look_up = |uuid, fresh| definitions.get_or_make(uuid, 1, || Ok(fresh)).unwrap();
+        ["deleted", "live"].into_iter().for_each(|uuid| _ = look_up(uuid, "first"));
+        let between = Instant::now();
+        look_up("live", "second");
+        definitions.sweep(between + KEPT_FOR - Duration::from_nanos(1));
+        assert_eq!(["deleted", "live"].map(|uuid| look_up(uuid, "second")), ["second", "first"]);
     }
 }
