@@ -2,6 +2,7 @@
 
 mod deletion;
 mod full_disk;
+mod readers;
 mod retention;
 
 use serde_json::json;

@@ -96,7 +96,8 @@ impl Coordinator {
         let mut calls = Vec::new();
         for index in indices {
             calls.extend((0..index.definition.shards).map(|number| async move {
-                Ok::<_, Error>(CopyCount::of(index, self.placement.maintain(&shard_id(index, number), task).await?))
+                let done = self.placement.maintain(&shard_id(index, number), task).await;
+                done.map(|copies| CopyCount::of(index, copies)).map_err(|error| error.in_index(index.name()))
             }));
         }
         let mut sum = CopyCount::default();

@@ -5,6 +5,7 @@ mod get;
 mod hooks;
 mod indices;
 mod metrics;
+mod overtaken;
 mod peers;
 mod placement;
 mod retention;

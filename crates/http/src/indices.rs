@@ -94,6 +94,7 @@ async fn force_merge(State(coordinator): Api, mut params: Params) -> Answer {
 async fn maintain(coordinator: &Coordinator, mut params: Params, task: Maintenance) -> Answer {
     let (expression, options) = (params.index(), params.indices_options()?);
     params.finish()?;
-    let copies = coordinator.maintain(&coordinator.indices(&expression, options)?, task).await?;
+    let maintain = || async { coordinator.maintain(&coordinator.indices(&expression, options.clone())?, task).await };
+    let copies = coordinator.despite_deletions(maintain).await?;
     ok(&json!({"_shards": {"total": copies.total, "successful": copies.successful, "failed": 0}}))
 }

@@ -44,6 +44,10 @@ struct Rehearsal<'a> {
 impl Rules {
     /// Evaluates the windows that end after `start` and no later than `end`, with the caller's rights.
     pub async fn replay(&self, name: &str, body: &Value, caller: &Rights) -> Result<Replay> {
+        self.coordinator.despite_deletions(|| self.rehearse(name, body, caller)).await
+    }
+
+    async fn rehearse(&self, name: &str, body: &Value, caller: &Rights) -> Result<Replay> {
         let metadata = self.coordinator.metadata.snapshot();
         let spec = Arc::new(Spec::parse(&catalog::find(&metadata, name, caller)?.body)?);
         let (start, end) = parse_times(body, self.clock.now())?;

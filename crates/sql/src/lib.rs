@@ -72,8 +72,11 @@ impl Sql {
     pub async fn answer(self: &Arc<Self>, query: Query, format: Format, rights: Rights) -> Result<Answer> {
         let this = self.clone();
         let begin = async move {
-            let rows = this.rows(&query, rights).await.map_err(error::unwrap)?;
-            Writer::start(rows, format, query.clock)?.next_chunk().await
+            let first_chunk = || async {
+                let rows = this.rows(&query, rights.clone()).await.map_err(error::unwrap)?;
+                Writer::start(rows, format, query.clock.clone())?.next_chunk().await
+            };
+            this.backend.coordinator.despite_deletions(first_chunk).await
         };
         let (start, writer) = compute(begin).await?;
         let next = async |writer: Option<Writer>| match writer {

@@ -69,9 +69,12 @@ impl Coordinator {
                 || self.count(Search { scope: request.scope, body, ..Search::default() }).await?.count > 0;
             return Ok(FieldCaps::new(passes.then_some(index).as_slice(), &request.fields, request.include_unmapped));
         }
-        let checks =
-            stream::iter(self.resolve(&request.scope)?).map(|target| self.passing(target, &request.index_filter));
-        let passed: Vec<_> = checks.buffered(MAX_FILTERS_IN_FLIGHT).try_collect().await?;
+        let check_all = || async {
+            let checks =
+                stream::iter(self.resolve(&request.scope)?).map(|target| self.passing(target, &request.index_filter));
+            checks.buffered(MAX_FILTERS_IN_FLIGHT).try_collect().await
+        };
+        let passed: Vec<_> = self.despite_deletions(check_all).await?;
         let indices: Vec<_> = passed.into_iter().flatten().collect();
         run_blocking(move || Ok(FieldCaps::new(&indices, &request.fields, request.include_unmapped))).await
     }

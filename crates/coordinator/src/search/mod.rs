@@ -68,6 +68,26 @@ impl Coordinator {
     /// Dropping the future stops the search on every shard.
     pub async fn search(&self, search: Search) -> Result<SearchResponse> {
         let start = Instant::now();
+        self.on_latest_indices(search, |search| self.search_once(search, start)).await
+    }
+
+    /// How many documents match the query of `search`.
+    pub async fn count(&self, search: Search) -> Result<CountResponse> {
+        self.on_latest_indices(search, |search| self.count_once(search)).await
+    }
+
+    async fn on_latest_indices<T, F>(&self, search: Search, run: impl Fn(Search) -> F) -> Result<T>
+    where
+        F: Future<Output = Result<T>>,
+    {
+        // A search of one index ends with that index, so it needs no copy of its body.
+        if self.metadata.snapshot().indices.contains_key(&*search.scope.indices) {
+            return run(search).await;
+        }
+        self.despite_deletions(|| run(search.clone())).await
+    }
+
+    async fn search_once(&self, search: Search, start: Instant) -> Result<SearchResponse> {
         if let Some((response, _)) = self.try_shortcut(&search).await? {
             return Ok(response);
         }
@@ -79,8 +99,7 @@ impl Coordinator {
         Ok(self.answer(&mut session, request, render, start).await?.0)
     }
 
-    /// How many documents match the query of `search`.
-    pub async fn count(&self, search: Search) -> Result<CountResponse> {
+    async fn count_once(&self, search: Search) -> Result<CountResponse> {
         if let Some((response, count)) = self.try_shortcut(&search).await? {
             return Ok(CountResponse { count, shards: response.shards });
         }

@@ -62,7 +62,9 @@ impl Sql {
             rights.check_somewhere(Right::Write)?;
         }
         let (this, own, reader) = (self.clone(), store.clone(), rights.clone());
-        let (commands, stored) = compute(async move { this.commands(&own, reader).await }).await?;
+        let read =
+            async move { this.backend.coordinator.despite_deletions(|| this.commands(&own, reader.clone())).await };
+        let (commands, stored) = compute(read).await?;
         if store.is_test {
             return Ok(stored);
         }
