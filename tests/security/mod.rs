@@ -3,12 +3,14 @@
 mod accounts;
 mod cluster;
 mod leaks;
+#[cfg(feature = "sql")]
+mod marker;
 mod routes;
 mod rules;
 #[cfg(feature = "sql")]
 mod sql;
 mod start;
-mod tls;
+pub mod tls;
 
 use std::fs;
 use std::path::Path;
@@ -19,7 +21,7 @@ use tempfile::TempDir;
 
 use crate::support::{Client, Server};
 
-const ADMIN_PASSWORD: &str = "the first password";
+pub const ADMIN_PASSWORD: &str = "the first password";
 const USER_PASSWORD: &str = "a user's: password";
 
 /// A node with the user `admin`.
@@ -30,8 +32,13 @@ struct Secured {
 
 impl Secured {
     fn start() -> Self {
+        Self::start_with(&[])
+    }
+
+    fn start_with(flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let server = Server::start_with(&["--admin-password-file", &secret_file(folder.path(), ADMIN_PASSWORD)]);
+        let password = secret_file(folder.path(), ADMIN_PASSWORD);
+        let server = Server::start_with(&[&["--admin-password-file", &password], flags].concat());
         Self { admin: server.signed(&basic("admin", ADMIN_PASSWORD)), server }
     }
 
@@ -45,24 +52,24 @@ impl Secured {
     }
 }
 
-fn grants(right: &str, pattern: &str) -> Value {
+pub fn grants(right: &str, pattern: &str) -> Value {
     json!([{"indices": [pattern], "rights": [right]}])
 }
 
-fn new_key(owner: &Client, grants: Value) -> Value {
+pub fn new_key(owner: &Client, grants: Value) -> Value {
     owner.post("/_security/api_key", &json!({"name": "test", "grants": grants}))
 }
 
-fn api_key(created: &Value) -> String {
+pub fn api_key(created: &Value) -> String {
     format!("ApiKey {}", created["encoded"].as_str().unwrap())
 }
 
-fn basic(user: &str, password: &str) -> String {
+pub fn basic(user: &str, password: &str) -> String {
     Credentials::Password { user: user.to_owned(), password: Secret::new(password) }.header().expose().to_owned()
 }
 
 /// The path of a new file that holds `secret` as `echo` writes it.
-fn secret_file(folder: &Path, secret: &str) -> String {
+pub fn secret_file(folder: &Path, secret: &str) -> String {
     let (_, path) = tempfile::NamedTempFile::new_in(folder).unwrap().keep().unwrap();
     fs::write(&path, format!("{secret}\n")).unwrap();
     path.display().to_string()

@@ -8,8 +8,9 @@ use super::{ADMIN_PASSWORD, Secured, basic};
 use crate::support::{Client, Response};
 
 /// The index that the routes are called on, and a word that is in its mapping, its alias and its document.
-const INDEX: &str = "vault";
+pub const INDEX: &str = "vault";
 const SECRET: &str = "classified";
+const NO_SCROLL: &str = "00000000000000000000000000000000";
 
 /// Each key's right and pattern, and the needs that it meets.
 const KEYS: &[(&str, &str, &[&str])] = &[
@@ -24,10 +25,10 @@ const KEYS: &[(&str, &str, &[&str])] = &[
 const HARMLESS: &[&str] = &["anyone", "monitor", "monitor*", "read", "read*"];
 
 #[derive(Debug)]
-struct Route {
+pub struct Route {
     need: &'static str,
-    method: &'static str,
-    pattern: &'static str,
+    pub method: &'static str,
+    pub pattern: &'static str,
     body: String,
 }
 
@@ -89,12 +90,18 @@ fn every_route_asks_for_its_right() {
 }
 
 impl Route {
+    /// Its path and body for other indices, another name of a definition, and another scroll.
+    pub fn filled(&self, indices: &str, name: &str, scroll: &str) -> (String, String) {
+        let path = path_to(self.pattern, indices, name).replace(NO_SCROLL, scroll);
+        (path, self.body.replace(INDEX, indices).replace(NO_SCROLL, scroll))
+    }
+
     fn call(&self, client: &Client) -> Response {
         client.request(self.method, &path(self.pattern), &self.body)
     }
 }
 
-fn routes() -> Vec<Route> {
+pub fn routes() -> Vec<Route> {
     let mut routes = Vec::new();
     for line in include_str!("routes.txt").lines().filter(|line| !line.is_empty() && !line.starts_with('#')) {
         let mut words = line.split_whitespace();
@@ -106,12 +113,17 @@ fn routes() -> Vec<Route> {
 }
 
 fn path(pattern: &str) -> String {
+    path_to(pattern, INDEX, "1")
+}
+
+fn path_to(pattern: &str, indices: &str, name: &str) -> String {
     let fill = |part| match part {
-        "{index}" => INDEX,
+        "{index}" => indices,
+        "{id}" => "1",
         "{fields}" => "*",
         "{metric}" | "{index_metric}" | "{nodes}" => "_all",
-        "{scroll_id}" => "00000000000000000000000000000000",
-        _ if part.starts_with('{') => "1",
+        "{scroll_id}" => NO_SCROLL,
+        _ if part.starts_with('{') => name,
         _ => part,
     };
     pattern.split('/').map(fill).collect::<Vec<_>>().join("/")

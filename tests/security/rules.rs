@@ -8,11 +8,12 @@ use crate::support::wait_for;
 
 fn rule(index: &str) -> Value {
     let metrics = json!({"n": {"function": "count"}});
-    json!({"index": index, "time_field": "ts", "window": "200ms", "group_by": "owner", "metrics": metrics, "condition": "n > 0"})
+    json!({"index": index, "time_field": "ts", "window": "200ms", "group_by": "owner", "metrics": metrics,
+        "condition": "n > 0", "firings_index": "rule-firings-logs"})
 }
 
 fn author_of(pattern: &str) -> Value {
-    json!([{"indices": [pattern], "rights": ["read"]}, {"indices": ["rule-firings"], "rights": ["write"]}])
+    json!([{"indices": [pattern], "rights": ["read"]}, {"indices": ["rule-firings-logs"], "rights": ["write"]}])
 }
 
 #[test]
@@ -36,6 +37,22 @@ fn only_those_with_the_rights_put_see_and_change_a_rule() {
 }
 
 #[test]
+fn the_shared_index_of_firings_is_for_those_who_may_read_everything() {
+    let node = Secured::start();
+    let author = |name, readable| {
+        node.user(name, json!([{"indices": readable, "rights": "read"}, {"indices": "*", "rights": "write"}]))
+    };
+    let (ann, bob) = (author("ann", "logs-a"), author("bob", "*"));
+    let put = |author, index: &str| {
+        let mut rule = rule("logs-a");
+        rule["firings_index"] = index.into();
+        status(author, "PUT /_rules/r", &rule)
+    };
+    assert_eq!([put(&ann, "rule-firings"), put(&bob, "logs-b"), put(&bob, "rule-firings-*")], [403, 400, 400]);
+    assert_eq!(put(&bob, "rule-firings"), 200);
+}
+
+#[test]
 fn a_rule_reads_what_its_author_could_and_still_can() {
     let node = Secured::start();
     let ann = node.user("ann", author_of("logs-a"));
@@ -49,7 +66,7 @@ fn a_rule_reads_what_its_author_could_and_still_can() {
     indices.iter().rev().for_each(|index| _ = node.admin.bulk(index, [json!({"ts": time, "owner": index})]));
 
     let owners = wait_for("a firing", || {
-        let hits = node.admin.get("/rule-firings/_search")["hits"]["hits"].as_array().unwrap().clone();
+        let hits = node.admin.get("/rule-firings-logs/_search")["hits"]["hits"].as_array().unwrap().clone();
         let owners: Vec<_> = hits.iter().map(|hit| hit["_source"]["group"]["owner"].clone()).collect();
         if owners.is_empty() { Err("none yet") } else { Ok(owners) }
     });
@@ -61,7 +78,7 @@ fn a_rule_reads_what_its_author_could_and_still_can() {
         });
     };
     node.user("ann", author_of("logs-b"));
-    fails_with("does not have the right [read] on [logs-a]");
+    fails_with("may no longer read all of [logs-*]");
     node.admin.delete("/_security/user/ann");
     fails_with("is gone");
 }

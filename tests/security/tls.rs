@@ -79,7 +79,7 @@ fn import_uses_https_and_credentials() {
     assert_eq!(admin.post("/rows/_count", &json!({}))["count"], 4);
 }
 
-pub(super) fn authority(nodes: &[&str]) -> TempDir {
+pub fn authority(nodes: &[&str]) -> TempDir {
     let folder = TempDir::new().unwrap();
     assert!(certs(folder.path(), nodes));
     folder

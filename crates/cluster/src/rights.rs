@@ -56,6 +56,12 @@ impl Rights {
         Some(&self.0.as_ref()?.identity)
     }
 
+    /// What a key made is also its user's, but not that of the user's other keys, which may have fewer rights.
+    pub fn owns(&self, author: Option<&Identity>) -> bool {
+        let pair = self.identity().zip(author);
+        pair.is_some_and(|(caller, author)| caller == author || (caller.user == author.user && caller.key.is_none()))
+    }
+
     /// `name` may be a pattern, which is allowed only if one granted pattern covers it. `*` is the whole cluster.
     pub fn allows(&self, right: Right, name: &str) -> bool {
         self.holds(right, &|pattern| glob_matches(pattern, name))

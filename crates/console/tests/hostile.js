@@ -42,12 +42,11 @@ test("stored values stay text on every page", async (t) => {
     metrics: { n: { function: "count" } },
     condition: `n > 0 or '${MARKUP}' == ''`,
   });
-  await node.bulk("rule-firings", [{ rule: "odd", window_end: 0, kind: MARKUP, group: { [FIELD]: MARKUP } }]);
+  const now = new Date().toISOString();
+  await node.bulk("rule-firings", [{ rule: "odd", window_end: Date.now(), kind: MARKUP, group: { [FIELD]: MARKUP } }]);
   const query = `SELECT datetime, '${MARKUP}' AS entity, 1 AS n FROM "${index}"`;
   await node.call("PUT", "/_sql/jobs/odd", { query, schedule: "0 0 1 1 *" });
-  await node.bulk("job-messages", [
-    { "@timestamp": "2024-01-01", now: "2024-01-01", job: "odd", status: "failed", error: MARKUP },
-  ]);
+  await node.bulk("job-messages", [{ "@timestamp": now, now, job: "odd", status: "failed", error: MARKUP }]);
 
   const page = await open(t, `${node.url}/_console#/explore?index=${encodeURIComponent(index)}`);
   /** @param {import("playwright-core").Locator} part */

@@ -41,8 +41,9 @@ struct Merged {
 /// What the profile says.
 #[derive(Serialize)]
 struct Usage {
+    /// Only for a caller who may read it.
     #[serde(flatten)]
-    name: Name,
+    name: Option<Name>,
     #[serde(flatten)]
     extent: Extent,
 }
@@ -204,6 +205,7 @@ impl Merged {
             Ok((reduction.render(Vec::new(), options)?, total))
         })
         .await?;
+        let name = Some(name).filter(|name| search.scope.options.rights.allows(Right::Read, &name.index()));
         rendered.add_to_profile("persisted", &Usage { name, extent })?;
         let (shards, is_large) =
             (ShardReport { total: shards, successful: shards, ..ShardReport::default() }, rendered.is_large());

@@ -46,8 +46,12 @@ impl Rule {
     /// The indices that it reads, unless its author may no longer read them or store firings.
     pub fn targets(&self, spec: &Spec, metadata: &Metadata) -> Result<Vec<Target>> {
         let (targets, rights) = (resolve(spec, metadata, &self.author)?, self.author_now(metadata)?);
-        targets.iter().try_for_each(|target| rights.check(Right::Read, target.index.name()))?;
-        metadata.write_target(firing::INDEX, &rights).map(|_| targets)
+        if !targets.iter().all(|target| rights.allows(Right::Read, target.index.name())) {
+            // The author sees this, and must not learn the index's name.
+            let reason = format!("the rule's author may no longer read all of [{}]; put the rule again", spec.index);
+            return Err(Error::new(ErrorKind::Forbidden, reason));
+        }
+        firing::check_access(&spec.firings_index, metadata, &rights).map(|()| targets)
     }
 
     pub fn author_now(&self, metadata: &Metadata) -> Result<Rights> {
@@ -58,17 +62,11 @@ impl Rule {
     }
 
     pub fn is_visible_to(&self, caller: &Rights) -> bool {
-        self.belongs_to(caller) || caller.allows(Right::Read, "*")
-    }
-
-    /// A key's rules are also those of its user, but not of the user's other keys.
-    fn belongs_to(&self, caller: &Rights) -> bool {
-        let pair = self.author.identity().zip(caller.identity());
-        pair.is_some_and(|(author, caller)| author == caller || (author.user == caller.user && caller.key.is_none()))
+        caller.owns(self.author.identity()) || caller.allows(Right::Read, "*")
     }
 
     fn check_alterable_by(&self, caller: &Rights) -> Result<()> {
-        if self.belongs_to(caller) || caller.allows(Right::Admin, "*") {
+        if caller.owns(self.author.identity()) || caller.allows(Right::Admin, "*") {
             return Ok(());
         }
         Err(Error::new(ErrorKind::Forbidden, format!("the rule [{}] is somebody else's", self.name)))
@@ -79,7 +77,6 @@ impl Rules {
     /// Returns whether it is new.
     pub async fn put(&self, name: &str, body: Value, caller: &Rights) -> Result<bool> {
         let metadata = self.coordinator.metadata.snapshot();
-        metadata.write_target(firing::INDEX, caller)?;
         check_size(name, &body)?;
         let spec = Arc::new(Spec::parse(&body)?);
         let given = Some(&body["webhook"]).filter(|webhook| !webhook.is_null());
@@ -88,13 +85,14 @@ impl Rules {
             caller.check(Right::Admin, "*").map_err(refusal)?;
         }
         check_readable(&spec, &metadata, caller)?;
+        firing::check_access(&spec.firings_index, &metadata, caller)?;
         Evaluator::new(self, spec.clone(), resolve(&spec, &metadata, caller)?)?;
         let webhook = |metadata: &Metadata| {
             given.map(|json| Webhook::parse(json, metadata.definitions.get(name)?, &spec)).transpose()
         };
         webhook(&metadata)?;
         self.store.ensure().await?;
-        firing::ensure_index(&self.coordinator).await?;
+        firing::ensure_index(&self.coordinator, &spec.firings_index).await?;
         let progress = match metadata.definitions.get::<Rule>(name)? {
             Some(old) => self.store.get::<Progress>(&old.uid, "").await?,
             None => None,

@@ -1,18 +1,20 @@
-//! Firings, and the index that holds them.
+//! Firings, and the indices that hold them.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-use shardfold_cluster::{IndexSpec, Rights};
+use shardfold_cluster::{IndexSpec, Metadata, Right, Rights};
 use shardfold_coordinator::{Change, Coordinator, Versioning, Wait, WriteRequest};
 use shardfold_model::json::Object;
-use shardfold_model::{ErrorKind, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::RefreshPolicy;
 
 use crate::history::group_id;
 
-pub const INDEX: &str = "rule-firings";
+/// That of the rules which name no other.
+pub const SHARED_INDEX: &str = "rule-firings";
+pub const INDICES: &str = "rule-firings*";
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Firing {
@@ -72,18 +74,30 @@ impl Firing {
     }
 }
 
+/// Whoever writes to the shared index sees the fields of other rules' groups, and can forge or delete their firings.
+pub fn check_access(index: &str, metadata: &Metadata, author: &Rights) -> Result<()> {
+    if index == SHARED_INDEX && !author.allows(Right::Read, "*") {
+        let reason = format!(
+            "[{SHARED_INDEX}] holds firings from any index, so using it takes the right [read] on [*]; \
+             set [firings_index] to an index that you may write, such as [{SHARED_INDEX}-team]"
+        );
+        return Err(Error::new(ErrorKind::Forbidden, reason));
+    }
+    metadata.write_target(index, author).map(drop)
+}
+
 /// Leaves alone those that are stored already.
-pub async fn store(coordinator: &Arc<Coordinator>, firings: &[&Firing]) -> Result<()> {
+pub async fn store(coordinator: &Arc<Coordinator>, index: &str, firings: &[&Firing]) -> Result<()> {
     let create = async |documents: Vec<(String, Vec<u8>)>| {
         let request = |(id, source): (String, Vec<u8>)| {
-            WriteRequest::new(INDEX.into(), Some(id), Change::Create(source.into()), Versioning::default())
+            WriteRequest::new(index.into(), Some(id), Change::Create(source.into()), Versioning::default())
         };
         let requests = documents.into_iter().map(request).collect::<Result<_>>()?;
         let results = coordinator.write(requests, RefreshPolicy::None, &Rights::default()).await?;
         let errors = results.into_iter().map(|result| result.outcome.err());
         Result::<_>::Ok(errors.map(|error| error.filter(|error| error.kind != ErrorKind::VersionConflict)))
     };
-    ensure_index(coordinator).await?;
+    ensure_index(coordinator, index).await?;
     let documents =
         firings.iter().map(|firing| Ok((firing.id(), serde_json::to_vec(firing)?))).collect::<Result<_>>()?;
     let mut unfit = Vec::new();
@@ -100,8 +114,8 @@ pub async fn store(coordinator: &Arc<Coordinator>, firings: &[&Firing]) -> Resul
 }
 
 /// An index or alias of that name that the user has made is used as it is.
-pub async fn ensure_index(coordinator: &Coordinator) -> Result<()> {
-    if coordinator.metadata.snapshot().write_target(INDEX, &Rights::default())?.is_some() {
+pub async fn ensure_index(coordinator: &Coordinator, index: &str) -> Result<()> {
+    if coordinator.metadata.snapshot().write_target(index, &Rights::default())?.is_some() {
         return Ok(());
     }
     let (keyword, date, unindexed) =
@@ -120,7 +134,7 @@ pub async fn ensure_index(coordinator: &Coordinator) -> Result<()> {
         "mappings": {"dynamic_templates": templates, "properties": properties},
     });
     match coordinator
-        .create_index(INDEX.to_owned(), IndexSpec::parse(&mut Object::new(INDEX, &spec)?)?, Wait::default())
+        .create_index(index.to_owned(), IndexSpec::parse(&mut Object::new(index, &spec)?)?, Wait::default())
         .await
     {
         Err(error) if error.kind == ErrorKind::AlreadyExists => Ok(()),

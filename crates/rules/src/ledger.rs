@@ -112,8 +112,8 @@ impl<'a> Ledger<'a> {
 
     /// A firing is stored before its webhook hears of it.
     async fn publish(&self, firings: Vec<&Firing>) -> Result<()> {
-        let Job { rules, rule, deliveries, .. } = self.job;
-        firing::store(&rules.coordinator, &firings).await?;
+        let Job { rules, rule, spec, deliveries } = self.job;
+        firing::store(&rules.coordinator, &spec.firings_index, &firings).await?;
         FIRINGS.inc_by(firings.len() as u64);
         if rule.has_webhook() {
             let put = |firing: &&Firing| {

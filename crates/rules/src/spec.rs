@@ -4,10 +4,12 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use shardfold_agg_core::measure::{Function, Measure};
 use shardfold_model::json::{Object, excerpt};
+use shardfold_model::pattern::glob_matches;
 use shardfold_model::query::{Query, find_lookups};
 use shardfold_model::{Error, Result};
 use shardfold_script::{Condition, OperandType};
 
+use crate::firing::{INDICES, SHARED_INDEX};
 use crate::windows::Windows;
 
 const MAX_METRICS: usize = 64;
@@ -23,6 +25,7 @@ pub struct Spec {
     /// `None` for a rule that only looks for absences.
     pub condition: Option<Condition>,
     pub notify_resolved: bool,
+    pub firings_index: String,
     pub is_enabled: bool,
 }
 
@@ -41,6 +44,7 @@ impl Spec {
             condition: condition.map(|source| compile(&source, &metrics)).transpose()?,
             metrics,
             notify_resolved: options.or("notify_resolved", false)?,
+            firings_index: options.or("firings_index", SHARED_INDEX.to_owned())?,
             is_enabled: options.or("enabled", true)?,
         };
         options.finish()?;
@@ -53,6 +57,9 @@ impl Spec {
             }
             () if spec.condition.is_none() && spec.windows.absence.is_none() => {
                 "[rule] requires [condition] or [absent_for]".to_owned()
+            }
+            () if !glob_matches(INDICES, &spec.firings_index) => {
+                format!("[firings_index] must start with [{SHARED_INDEX}]")
             }
             () => return Ok(spec),
         };

@@ -64,6 +64,7 @@ impl Sql {
     pub fn start(coordinator: Arc<Coordinator>, history: Arc<dyn History>, scheduler: &Scheduler) -> Arc<Self> {
         let sql = Arc::new(Self { backend: Backend::new(coordinator), history, sessions: OnceLock::new() });
         scheduler.register("sql", Arc::new(jobs::Schedule(sql.clone())));
+        scheduler.register("messages", Arc::new(jobs::MessageRetention(sql.backend.coordinator.clone())));
         scheduler.register("series", Arc::new(series::Retention(sql.backend.clone())));
         sql
     }

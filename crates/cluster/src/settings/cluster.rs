@@ -23,8 +23,12 @@ const REQUIRES_NAME: &str = "action.destructive_requires_name";
 const MAX_SET: &str = "correlation.max_aggregation_set_per_group";
 const SLOW_REQUEST: &str = "cluster.search.request.slowlog.threshold.warn";
 const SCRUB_INTERVAL: &str = "cluster.scrub.interval";
+const FIRING_RETENTION: &str = "rules.firing_retention";
+const MESSAGE_RETENTION: &str = "sql.job_message_retention";
 
 const DEFAULT_SCRUB_INTERVAL: Duration = Duration::from_hours(24);
+const DEFAULT_FIRING_RETENTION: &str = "365d";
+const DEFAULT_MESSAGE_RETENTION: &str = "30d";
 const DEFAULT_SLOW_REQUEST: Duration = Duration::from_secs(5);
 
 const LIVE: &[(&str, Kind)] = &[
@@ -42,6 +46,8 @@ const LIVE: &[(&str, Kind)] = &[
     (MAX_SET, POSITIVE),
     (SLOW_REQUEST, Kind::Time),
     (SCRUB_INTERVAL, Kind::Time),
+    (FIRING_RETENTION, Kind::Time),
+    (MESSAGE_RETENTION, Kind::Time),
 ];
 
 /// These tune machinery that we do not have.
@@ -87,6 +93,8 @@ impl ClusterSettings {
         defaults.set(MAX_SET, unset.max_set_per_group());
         defaults.set(SLOW_REQUEST, format!("{}s", DEFAULT_SLOW_REQUEST.as_secs()));
         defaults.set(SCRUB_INTERVAL, format!("{}h", DEFAULT_SCRUB_INTERVAL.as_secs() / 3600));
+        defaults.set(FIRING_RETENTION, DEFAULT_FIRING_RETENTION);
+        defaults.set(MESSAGE_RETENTION, DEFAULT_MESSAGE_RETENTION);
         defaults
     }
 
@@ -117,6 +125,16 @@ impl ClusterSettings {
     /// How many distinct values a rule's `dc` or `values` keeps for a group.
     pub fn max_set_per_group(&self) -> usize {
         self.get(MAX_SET).unwrap_or(100_000)
+    }
+
+    /// `None` keeps the firings of rules for ever.
+    pub fn firing_retention_millis(&self) -> Option<i64> {
+        millis(self.text(FIRING_RETENTION).unwrap_or(DEFAULT_FIRING_RETENTION)).map(u64::cast_signed)
+    }
+
+    /// `None` keeps the messages of SQL jobs for ever.
+    pub fn message_retention_millis(&self) -> Option<i64> {
+        millis(self.text(MESSAGE_RETENTION).unwrap_or(DEFAULT_MESSAGE_RETENTION)).map(u64::cast_signed)
     }
 
     /// A request that takes this long is logged. `None` logs none.

@@ -5,7 +5,7 @@ import { get, path } from "./api.js";
 /** @typedef {{ name: string, kind: "date" | "whole" | "fraction" | "label" }} Field */
 
 /** Those that shardfold writes itself. */
-const DERIVED = /^(rule-firings|job-messages|series-.*)$/;
+const DERIVED = /^(rule-firings.*|job-messages|series-.*)$/;
 
 /** @type {[RegExp, Field["kind"]][]} */
 const KINDS = [

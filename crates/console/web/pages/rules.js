@@ -98,7 +98,7 @@ function detail(rule, { params, signal }) {
     remember(href("rules", { name, range }));
     replay.reload();
   });
-  const latest = region(signal, (signal) => firings(name, signal));
+  const latest = region(signal, (signal) => firings(rule, signal));
   return fragment(summary, card("Backtest", [picker], replay.element), card("Firings", [], latest.keepFresh()));
 }
 
@@ -144,12 +144,13 @@ async function allEvents({ definition }, window, signal) {
   return { start: from, end: last + window, from, to: last + window };
 }
 
-/** @param {string} rule @param {AbortSignal} signal */
-async function firings(rule, signal) {
+/** @param {Rule} rule @param {AbortSignal} signal */
+async function firings({ name, definition }, signal) {
+  const index = definition.firings_index ?? "rule-firings";
   const sort = { window_end: { order: "desc", unmapped_type: "date" } };
-  const body = { size: LATEST_FIRINGS, track_total_hits: true, query: { term: { rule } }, sort };
+  const body = { size: LATEST_FIRINGS, track_total_hits: true, query: { term: { rule: name } }, sort };
   /** @type {{ hits: { total: { value: number }, hits: { _source: Firing & { unindexed?: object } }[] } }} */
-  const { hits } = await post("/rule-firings/_search?ignore_unavailable", body, signal);
+  const { hits } = await post(path`/${index}/_search?ignore_unavailable`, body, signal);
   if (!hits.hits.length) return empty("No firings yet", "They appear here as windows meet the rule.");
   const latest = hits.hits.map(({ _source }) => ({ ..._source, ..._source.unindexed }));
   const note = hits.total.value > latest.length && `The latest ${latest.length} of ${format.number(hits.total.value)}.`;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::{Map, Value, json};
+use shardfold_cluster::IndicesOptions;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Maintenance, Precondition};
 
@@ -58,6 +59,19 @@ impl Coordinator {
             DeleteByQuery { scope, query, sort, batch_size, max_docs, proceed_on_conflicts, refresh: false, wait };
         let report = self.delete_by_query(deletion).await?;
         report.failures.into_iter().next().map_or(Ok(report.deleted), |failure| Err(failure.error))
+    }
+
+    /// Deletes the documents from before a time, in the indices whose own names fit and that take writes. One that
+    /// fails does not hold up the others.
+    pub async fn delete_before(self: &Arc<Self>, indices: &str, time_field: &str, millis: i64) -> Result<()> {
+        let options = IndicesOptions { ignore_unavailable: true, follow_aliases: false, ..IndicesOptions::default() };
+        let is_old = json!({"range": {time_field: {"lt": millis, "format": "epoch_millis"}}});
+        let mut outcome = Ok(());
+        for index in self.indices(indices, options.clone())?.iter().filter(|index| index.check_writable().is_ok()) {
+            let scope = Scope { indices: index.name().into(), options: options.clone(), ..Scope::default() };
+            outcome = outcome.and(self.delete_matching(scope, is_old.clone(), true).await.map(drop));
+        }
+        outcome
     }
 
     pub async fn delete_by_query(self: &Arc<Self>, deletion: DeleteByQuery) -> Result<DeleteReport> {

@@ -48,12 +48,8 @@ impl Definition {
         Ok(Self { name: name.to_owned(), spec, author, since })
     }
 
-    /// A key reaches only the jobs that were made with it, since others may have more rights than it has.
     pub fn is_open_to(&self, rights: &Rights) -> bool {
-        let is_author = |(caller, author): (&Identity, &Identity)| {
-            caller == author || (caller.user == author.user && caller.key.is_none())
-        };
-        rights.allows(Right::Admin, "*") || rights.identity().zip(self.author.as_ref()).is_some_and(is_author)
+        rights.allows(Right::Admin, "*") || rights.owns(self.author.as_ref())
     }
 }
 

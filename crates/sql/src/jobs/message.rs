@@ -1,10 +1,11 @@
-//! The document that each run leaves in `job-messages`.
+//! The document that each run leaves in `job-messages`, until it passes its retention.
 
 use std::sync::Arc;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use serde_json::json;
-use shardfold_cluster::IndexSpec;
+use shardfold_cluster::{IndexSpec, Job, JobSource, Metadata};
 use shardfold_coordinator::{Change, Coordinator, Versioning, Wait, WriteRequest};
 use shardfold_model::date::{DateFormat, Zone, now_millis};
 use shardfold_model::json::Object;
@@ -13,6 +14,22 @@ use shardfold_model::{ErrorKind, Result};
 use crate::{Stored, documents};
 
 const INDEX: &str = "job-messages";
+const PAUSE: Duration = Duration::from_hours(1);
+
+pub struct MessageRetention(pub Arc<Coordinator>);
+
+#[async_trait]
+impl JobSource for MessageRetention {
+    fn jobs(&self, metadata: &Metadata) -> Vec<Job> {
+        let retention = metadata.settings.message_retention_millis().filter(|_| metadata.indices.contains_key(INDEX));
+        Vec::from_iter(retention.map(|millis| Job { name: INDEX.to_owned(), definition: json!(millis).into() }))
+    }
+
+    async fn run(&self, _: &str) -> Result<Option<Duration>> {
+        let Some(retention) = self.0.metadata.snapshot().settings.message_retention_millis() else { return Ok(None) };
+        self.0.delete_before(INDEX, "@timestamp", now_millis() - retention).await.map(|()| Some(PAUSE))
+    }
+}
 
 pub async fn write(
     coordinator: &Arc<Coordinator>,

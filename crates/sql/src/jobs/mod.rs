@@ -17,6 +17,7 @@ use shardfold_series::PATTERN;
 use crate::runtime::compute;
 use crate::{Sql, Stored};
 use definition::{Definition, Spec};
+pub use message::MessageRetention;
 pub use run::Schedule;
 use run::{PROGRESS, Progress};
 
