@@ -29,8 +29,12 @@ mod scenarios;
 mod security;
 mod serve;
 #[cfg(feature = "sql")]
+mod soak;
+#[cfg(feature = "sql")]
 mod sql;
 mod statsd;
 mod top_terms;
 mod transport;
 mod writes;
+#[cfg(feature = "sql")]
+mod year;

@@ -3,6 +3,7 @@
 mod client;
 mod cluster;
 mod daemon;
+mod disk;
 mod etcd;
 mod files;
 mod invocations;
@@ -17,6 +18,7 @@ mod wait;
 pub use client::{Client, Response};
 pub use cluster::{Cluster, Node, ShardCopy};
 pub use daemon::Daemon;
+pub use disk::{bytes_under, shard_folders};
 pub use etcd::Etcd;
 pub use files::{copy_data, edit_metadata, files_under, flip};
 pub use invocations::{check, refusal, serve};
