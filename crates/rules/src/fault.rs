@@ -56,6 +56,10 @@ impl<'a> FaultNote<'a> {
     /// Records the error and waits, for longer after each failure in a row.
     pub async fn fail(&mut self, error: &Error) {
         self.record(error).await;
+        self.pause().await;
+    }
+
+    pub async fn pause(&mut self) {
         tokio::time::sleep(self.pauses.next().unwrap_or_default()).await;
     }
 

@@ -8,7 +8,7 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 use shardfold_agg_core::data::Digest;
 use shardfold_metrics::{Histogram, register, seconds_histogram};
-use shardfold_model::Result;
+use shardfold_model::{ErrorKind, Result};
 use shardfold_wire::Precondition;
 
 use crate::catalog::Rule;
@@ -61,7 +61,13 @@ pub async fn follow(job: &Job<'_>) -> Infallible {
     let mut note = FaultNote::new(job, fault::EVALUATION);
     loop {
         let Err(error) = async { Runner::load(job).await?.run(&mut note).await }.await;
-        note.fail(&error).await;
+        let is_source = |index: &String| index != store::INDEX && *index != job.spec.firings_index;
+        if error.kind == ErrorKind::IndexNotFound && error.index.as_ref().is_some_and(is_source) {
+            // It was deleted meanwhile, which is no fault.
+            note.pause().await;
+        } else {
+            note.fail(&error).await;
+        }
     }
 }
 
