@@ -25,6 +25,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const DEFAULT_LOG: &str = "warn,shardfold=info";
 const MIN_RETURNED_KIB: std::ffi::c_long = 64;
+/// Blocking threads take jobs in turn, and each keeps megabytes of heap. With tokio's 10 seconds, a few jobs a second
+/// keep all the threads of the largest burst for good.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(250);
 
 #[derive(Parser)]
 #[command(version, about)]
@@ -93,7 +96,8 @@ fn block_on(task: impl Future<Output = Result<()>>) -> Result<ExitCode> {
     mimalloc::option_set(mimalloc::sys::mi_option_arena_purge_min_size, MIN_RETURNED_KIB);
     // Without a handler, a panic on one of its threads would abort the process.
     rayon::ThreadPoolBuilder::new().panic_handler(drop).build_global()?;
-    let runtime = tokio::runtime::Runtime::new()?;
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(SPARE_THREAD_LIFE).build()?;
     runtime.spawn(return_freed_memory());
     let outcome = runtime.block_on(task);
     runtime.shutdown_background();
