@@ -65,7 +65,8 @@ fn make_the_sample() {
 
 /// Returns the `Authorization` header of a key that may do anything.
 fn add_setup(client: &Client) -> String {
-    client.put("/_cluster/settings", &json!({"persistent": {"search.max_buckets": 5000}}));
+    let settings = json!({"search.max_buckets": 5000, "rules.firing_retention": -1, "sql.job_message_retention": -1});
+    client.put("/_cluster/settings", &json!({"persistent": settings}));
     let notes = json!({"mappings": {"properties": {"note": {"type": "text"}}}});
     client.put("/_component_template/notes", &json!({"template": notes}));
     client.put("/_index_template/journals", &json!({"index_patterns": ["journal-*"], "composed_of": ["notes"]}));

@@ -1,5 +1,6 @@
 //! The cluster under load: three nodes with TLS, users, StatsD and a folder for backups.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -9,7 +10,7 @@ use tempfile::TempDir;
 
 use crate::security::tls::authority;
 use crate::security::{ADMIN_PASSWORD, api_key, basic, grants, new_key, secret_file};
-use crate::support::{Client, Cluster, Host, shard_folders, wait_for};
+use crate::support::{Client, Cluster, Host, files_under, wait_for};
 
 const NODES: [&str; 3] = ["n0", "n1", "n2"];
 const STATSD: &str = "[statsd]\nwindow_duration_seconds = 2\nprimary_flush_interval = '2s'\n\
@@ -82,7 +83,8 @@ impl Site {
     pub fn check_at_rest(&self) {
         self.cluster.wait_until_green();
         wait_for("only the files of live shards", || {
-            let folders: usize = self.cluster.nodes.iter().map(|node| shard_folders(&node.data)).sum();
+            let files = self.cluster.nodes.iter().flat_map(|node| files_under(&node.data.join("indices")));
+            let folders = files.map(|file| file.with_file_name("")).collect::<BTreeSet<_>>().len();
             let health = self.admin(0).get("/_cluster/health");
             (health["active_shards"] == folders).then_some(()).ok_or(format!("{folders} folders, but {health}"))
         });

@@ -16,6 +16,12 @@ pub fn files_under(folder: &Path) -> Vec<PathBuf> {
     files
 }
 
+/// Without a node's reserve, whose size is fixed, and without files that vanish meanwhile.
+pub fn bytes_under(folder: &Path) -> u64 {
+    let files = files_under(folder).into_iter().filter(|file| !file.ends_with("reserve"));
+    files.filter_map(|file| Some(file.metadata().ok()?.len())).sum()
+}
+
 /// Without the lock and the reserve, which hold nothing.
 pub fn copy_data(from: &Path, to: &Path) {
     for file in files_under(from).iter().filter(|file| !file.ends_with("node.lock") && !file.ends_with("reserve")) {

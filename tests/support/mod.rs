@@ -3,7 +3,6 @@
 mod client;
 mod cluster;
 mod daemon;
-mod disk;
 mod etcd;
 mod files;
 mod invocations;
@@ -18,9 +17,8 @@ mod wait;
 pub use client::{Client, Response};
 pub use cluster::{Cluster, Node, ShardCopy};
 pub use daemon::Daemon;
-pub use disk::{bytes_under, shard_folders};
 pub use etcd::Etcd;
-pub use files::{copy_data, edit_metadata, files_under, flip};
+pub use files::{bytes_under, copy_data, edit_metadata, files_under, flip};
 pub use invocations::{check, refusal, serve};
 pub use matcher::{Kept, Mismatch, assert_matches, compare};
 pub use needs::{announce, isolated, require, require_device, test_name};
