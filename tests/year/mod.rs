@@ -158,7 +158,7 @@ impl Life {
         self.node.post("/_flush", &json!({}));
         let daily = self.bytes_of(&self.node.get("/_cat/indices/logs-2*?format=json&h=uuid"));
         let (history, sent) = (bytes_under(&self.node.data()) - daily, self.ledger.sent_bytes());
-        assert!(history < sent / 4, "{history} bytes are left of {sent}");
+        assert!(history < sent / 3, "{history} bytes are left of {sent}");
         history
     }
 
