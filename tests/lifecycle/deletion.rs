@@ -28,7 +28,7 @@ fn race_deletions(clients: &[&Client]) {
             scope.spawn(|| {
                 while !stop.load(SeqCst) {
                     let response = client.request("POST", "/events/_doc", r#"{"at": 1}"#);
-                    assert!(matches!(response.status, 201 | 404 | 429), "{response:?}");
+                    assert!(matches!(response.status, 201 | 429), "{response:?}");
                     acknowledged.fetch_add(response.is_success().into(), SeqCst);
                 }
             });

@@ -1,4 +1,4 @@
-//! Reads that the deletion of an index overtakes, as retention does at any moment.
+//! Requests that the deletion of an index overtakes, as retention does at any moment.
 
 use shardfold_cluster::Metadata;
 use shardfold_model::{Error, ErrorKind, Result};
@@ -7,6 +7,12 @@ use crate::Coordinator;
 
 /// A read that takes longer than its indices live would otherwise never end.
 const MAX_REPEATS: usize = 8;
+
+/// Shippers send a write again after a 429, and drop it after a 404.
+pub(crate) fn deleted_under_write(index: &str) -> Error {
+    let reason = format!("index [{index}] was deleted before the write was applied; send it again");
+    Error::new(ErrorKind::Deleting, reason).in_index(index)
+}
 
 impl Coordinator {
     /// Starts `read` again if it fails on an index that was deleted meanwhile. It must resolve its names each time, so

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::convert::Infallible;
 use std::sync::LazyLock;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use shardfold_agg_core::data::Digest;
@@ -24,6 +24,8 @@ use crate::windows::Windows;
 const LOOK_MILLIS: i64 = 2_000;
 /// How many missed windows are evaluated between two saves of the progress.
 const WINDOWS_PER_PASS: i64 = 256;
+/// A turn that took longer has mostly waited, as for a shard or in a paused process, and must not stall every rule.
+const LONGEST_REST: Duration = Duration::from_secs(5);
 
 static LATENESS: LazyLock<Histogram> = LazyLock::new(|| {
     register("rule_lateness_seconds", "From when a window falls due until its firings are stored", seconds_histogram())
@@ -159,7 +161,7 @@ impl<'a> Runner<'a> {
             self.evaluator()?.revisit(end, &mut self.ledger).await?;
             self.progress.late.remove(&end);
             self.is_saved = false;
-            let rest = tokio::time::sleep(began.elapsed());
+            let rest = tokio::time::sleep(began.elapsed().min(LONGEST_REST));
             tokio::spawn(async move { (rest.await, turn) });
         }
         Ok(())

@@ -10,6 +10,7 @@ use shardfold_wire::{Maintenance, ShardId, ShardNode, StoredDocument};
 use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{Pauses, Placement, is_awaiting_promotion, is_passing, why_red};
+use crate::overtaken::deleted_under_write;
 
 /// A deadline limits the wait for a primary. A call that one has taken gets at least this long to finish.
 const LEAST_CALL_TIME: Duration = Duration::from_secs(10);
@@ -92,7 +93,15 @@ impl Placement {
         let (mut changes, mut pauses, mut is_repeat) = (self.metadata().watch(), Pauses::new(), false);
         let obstacle = loop {
             let metadata = changes.borrow_and_update().clone();
-            let copies = metadata.copies(&shard.index.name, &shard.index.uuid, shard.number)?;
+            let failure = move |error: Error| match errand {
+                Errand::Write { .. } if error.kind == ErrorKind::IndexNotFound && is_repeat => {
+                    let reason = format!("{error}: it was deleted meanwhile; the write may or may not be applied");
+                    Error { kind: ErrorKind::ShardsInactive, reason, ..error }
+                }
+                _ if error.kind == ErrorKind::IndexNotFound && is_write => deleted_under_write(&shard.index.name),
+                _ => error,
+            };
+            let copies = metadata.copies(&shard.index.name, &shard.index.uuid, shard.number).map_err(failure)?;
             let active = active_copies(&metadata, copies);
             let obstacle = match copies.active_primary().and_then(|id| metadata.live_member(id)) {
                 Some(_) if active < wanted => {
@@ -115,7 +124,7 @@ impl Placement {
                     // After a first try, a refusal for lack of room would wrongly say that nothing was applied.
                     let may_pass = is_passing(error.kind) || (is_repeat && error.kind.http_status() == 429);
                     if !(may_pass && metadata.is_clustered()) {
-                        return Err(error);
+                        return Err(failure(error));
                     }
                     (is_repeat, deadline) = (true, deadline.min(sent + REPEAT_WINDOW));
                     error.reason

@@ -7,9 +7,10 @@ use bytes::Bytes;
 use shardfold_cluster::{IndexMetadata, Metadata};
 use shardfold_model::document::grow_mapping;
 use shardfold_model::index::IndexDefinition;
-use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_model::{Error, Result};
 
 use super::queue::ShardQueue;
+use crate::overtaken::deleted_under_write;
 use crate::{Coordinator, offload};
 
 /// What the refused documents of one index add to a version of its definition.
@@ -94,7 +95,7 @@ impl Growth {
 
 fn same_index<'a>(metadata: &'a Metadata, used: &IndexDefinition) -> Result<&'a Arc<IndexMetadata>> {
     let found = metadata.indices.get(&used.name).filter(|index| index.definition.uuid == used.uuid);
-    found.ok_or_else(|| Error::new(ErrorKind::IndexNotFound, format!("index [{}] was deleted", used.name)))
+    found.ok_or_else(|| deleted_under_write(&used.name))
 }
 
 fn refuse_all(queues: &mut [&mut ShardQueue], error: &Error) {

@@ -26,11 +26,15 @@ pub use request::{Applied, Change, Verb, VersionType, Versioning, WriteRequest, 
 pub use update::Update;
 
 use crate::metrics::count_writes;
+use crate::overtaken::deleted_under_write;
 use crate::routing::effective_routing;
 use crate::{Coordinator, Reservation, offload, shard_number};
 
 /// About what one write costs in memory, besides its source, until it is answered.
 const BYTES_PER_WRITE: usize = 512;
+
+/// The indices that a write would create if they were missing, and why some could not be created.
+type Creations = HashMap<Arc<str>, Option<Error>>;
 
 /// Requests sorted into their shards, and those that could not be. Each has its place in the request.
 #[derive(Default)]
@@ -75,12 +79,11 @@ impl Coordinator {
         let (this, count, rights) = (self.clone(), requests.len(), rights.clone());
         let options = options.into();
         let _reservation = self.reserve_for_largest(&requests)?;
-        let creation_errors = match options.creates_no_index {
+        let creations = match options.creates_no_index {
             true => HashMap::new(),
             false => self.create_missing_indices(&requests, options.wait, &rights).await,
         };
-        let mut plan =
-            offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creation_errors, &rights))).await?;
+        let mut plan = offload(count * BYTES_PER_WRITE, move || Ok(this.plan(requests, &creations, &rights))).await?;
         loop {
             join_all(plan.queues.iter_mut().map(|queue| queue.run(&self.placement, options))).await;
             if plan.queues.iter().all(ShardQueue::is_done) {
@@ -114,29 +117,25 @@ impl Coordinator {
         Ok(reservation)
     }
 
-    /// Returns why some could not be created.
-    async fn create_missing_indices(
-        &self,
-        requests: &[WriteRequest],
-        wait: Wait,
-        rights: &Rights,
-    ) -> HashMap<Arc<str>, Error> {
+    async fn create_missing_indices(&self, requests: &[WriteRequest], wait: Wait, rights: &Rights) -> Creations {
         let metadata = self.metadata.snapshot();
         let named = requests.iter().filter(|request| request.may_create_index()).map(|request| &request.index);
-        let is_missing = |name: &&Arc<str>| {
-            matches!(metadata.write_target(name, rights), Ok(None)) && metadata.settings.auto_creates(name)
-        };
-        let names: Vec<_> = named.dedup().unique().filter(is_missing).cloned().collect();
-        if names.is_empty() {
-            return HashMap::new();
+        let named = named.dedup().unique().filter(|name| metadata.settings.auto_creates(name));
+        let (mut creations, mut missing) = (Creations::new(), Vec::new());
+        for name in named {
+            creations.insert(name.clone(), None);
+            missing.extend(matches!(metadata.write_target(name, rights), Ok(None)).then(|| name.clone()));
         }
-        let mut errors = self.create_indices(&names, wait).await;
-        // Losing the race to another first write is as good as winning it.
-        errors.retain(|_, error| error.kind != ErrorKind::AlreadyExists);
-        errors
+        if !missing.is_empty() {
+            let errors = self.create_indices(&missing, wait).await.into_iter();
+            // Losing the race to another first write is as good as winning it.
+            let errors = errors.filter(|(_, error)| error.kind != ErrorKind::AlreadyExists);
+            creations.extend(errors.map(|(name, error)| (name, Some(error))));
+        }
+        creations
     }
 
-    fn plan(&self, requests: Vec<WriteRequest>, creation_errors: &HashMap<Arc<str>, Error>, rights: &Rights) -> Plan {
+    fn plan(&self, requests: Vec<WriteRequest>, creations: &Creations, rights: &Rights) -> Plan {
         let metadata = self.metadata.snapshot();
         let ordinal = metadata.members.get(self.placement.membership().id()).map_or(0, |own| own.ordinal);
         let arrivals = self.arrivals.reserve(requests.len() as u64, ordinal);
@@ -150,7 +149,7 @@ impl Coordinator {
                 None => (self.arrivals.id(arrival), Precondition::GeneratedId),
             };
             let target =
-                targets.entry(name.clone()).or_insert_with(|| write_target(&metadata, &name, creation_errors, rights));
+                targets.entry(name.clone()).or_insert_with(|| write_target(&metadata, &name, creations, rights));
             let routed = check_system_access(&name, system).and(target.clone()).and_then(|(index, alias)| {
                 if require_alias && alias.is_none() {
                     let reason = format!("[require_alias] is true, but [{name}] is not an alias");
@@ -189,12 +188,12 @@ impl Coordinator {
 fn write_target<'a>(
     metadata: &'a Metadata,
     name: &str,
-    creation_errors: &HashMap<Arc<str>, Error>,
+    creations: &Creations,
     rights: &Rights,
 ) -> Result<(&'a Arc<IndexMetadata>, Option<&'a Alias>)> {
-    let (index, alias) = match (metadata.write_target(name, rights)?, creation_errors.get(name)) {
+    let (index, alias) = match (metadata.write_target(name, rights)?, creations.get(name)) {
         (Some(target), _) => target,
-        (None, Some(error)) => return Err(error.clone()),
+        (None, Some(error)) => return Err(error.clone().unwrap_or_else(|| deleted_under_write(name))),
         (None, None) => (metadata.index(name)?, None),
     };
     index.check_writable()?;
