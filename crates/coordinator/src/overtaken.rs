@@ -33,8 +33,13 @@ impl Coordinator {
     }
 
     async fn is_about_deleted(&self, error: &Error, before: &Metadata) -> bool {
-        let Some(index) = error.index.as_ref().and_then(|name| before.index(name).ok()) else { return false };
-        if matches!(error.kind, ErrorKind::IndexNotFound | ErrorKind::SearchContextMissing) {
+        let Some(name) = &error.index else { return false };
+        let is_missing = matches!(error.kind, ErrorKind::IndexNotFound | ErrorKind::SearchContextMissing);
+        let Ok(index) = before.index(name) else {
+            // It may also have been created meanwhile.
+            return is_missing && self.metadata.snapshot().version != before.version;
+        };
+        if is_missing {
             // The shard's node may have heard of it first.
             _ = self.metadata.catch_up().await;
         }
