@@ -6,6 +6,9 @@ use compact_str::CompactString;
 use serde::{Deserialize, Serialize};
 use shardfold_model::nesting;
 
+/// The words for an order, each with whether it descends.
+pub const DIRECTIONS: &[(&str, bool)] = &[("asc", false), ("desc", true)];
+
 /// Keys of one aggregation are of one kind, and the derived order is their natural order.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Key {

@@ -203,6 +203,10 @@ impl Members {
         }
     }
 
+    pub fn get(&self, name: &str) -> Option<&Json> {
+        self.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
+    }
+
     pub fn heap_bytes(&self) -> usize {
         let inner: usize = self.0.iter().map(|(name, value)| name.len() + value.heap_bytes()).sum();
         inner + self.0.capacity() * size_of::<(CompactString, Json)>()

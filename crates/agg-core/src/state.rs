@@ -1,5 +1,7 @@
 //! Partial states: mergeable in any order, serialisable, and independent of segments.
 
+use std::borrow::Cow;
+
 use itertools::{EitherOrBoth, Itertools};
 use serde::{Deserialize, Serialize};
 use shardfold_model::{Error, Result, nesting};
@@ -108,9 +110,11 @@ impl State {
         }
     }
 
-    pub fn bucket(&self, key: &Key) -> Option<&Bucket> {
-        let buckets = self.buckets();
-        buckets.binary_search_by(|bucket| bucket.key.cmp(key)).ok().map(|place| &buckets[place])
+    /// The bucket, perhaps an empty one, for the item at `place` of a fixed list, such as of ranges.
+    pub fn bucket_at(&self, place: usize) -> Cow<'_, Bucket> {
+        let (buckets, key) = (self.buckets(), Key::Int(place as i64));
+        let found = buckets.binary_search_by(|bucket| bucket.key.cmp(&key));
+        found.map_or_else(|_| Cow::Owned(Bucket::empty(key)), |found| Cow::Borrowed(&buckets[found]))
     }
 
     pub fn heap_bytes(&self) -> usize {

@@ -8,10 +8,9 @@ use shardfold_model::{Error, Result};
 
 use super::filter::QueryKeyer;
 use crate::engine::{Block, BucketCollector, Collector, Emit, Keyer, Scope};
-use crate::key::Key;
 use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
-use crate::state::{Bucket, State};
+use crate::state::State;
 
 struct Filters {
     /// Sorted by name. Names are empty if the request gave a list.
@@ -62,10 +61,8 @@ impl Aggregation for Filters {
 
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
         let names = self.filters.iter().map(|(name, _)| name).chain(&self.other);
-        let buckets = (0..).map(Key::Int).zip(names).map(|(key, name)| {
-            let bucket =
-                renderer.bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), Members::default())?;
-            Ok(bucket.labelled(name))
+        let buckets = names.enumerate().map(|(place, name)| {
+            Ok(renderer.bucket(node, &state.bucket_at(place), Members::default())?.labelled(name))
         });
         Ok(Body::Multi { head: Members::default(), buckets: buckets.collect::<Result<_>>()?, is_keyed: self.is_keyed })
     }

@@ -34,7 +34,7 @@ pub struct Grid {
     scale: f64,
 }
 
-pub struct HistogramKeyer {
+struct HistogramKeyer {
     reader: Reader,
     grid: Grid,
     allowed: RangeInclusive<f64>,
@@ -135,7 +135,7 @@ impl Histogram {
 }
 
 impl HistogramKeyer {
-    pub fn new(source: &ValueSource, grid: Grid, allowed: RangeInclusive<f64>, scope: &Scope) -> Result<Self> {
+    fn new(source: &ValueSource, grid: Grid, allowed: RangeInclusive<f64>, scope: &Scope) -> Result<Self> {
         let reader = Reader::new(source, scope)?;
         let dense = reader.float_bounds().and_then(|bounds| {
             let first = grid.index(*bounds.start()).max(*allowed.start());

@@ -15,7 +15,7 @@ use crate::limits::Reservation;
 use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
 use crate::source::{Coder, ValueSource, ValueType};
-use crate::state::{Bucket, State};
+use crate::state::State;
 
 const UNPLACED: u32 = u32::MAX;
 
@@ -109,15 +109,14 @@ impl Aggregation for IpRanges {
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
         // Unlike the other ranges, OpenSearch shows none of these in a histogram's gaps.
         let shown = if renderer.is_in_gap { &[][..] } else { &self.ranges };
-        let buckets = (0..).map(Key::Int).zip(shown).map(|(key, range)| {
+        let buckets = shown.iter().enumerate().map(|(place, range)| {
             let [from, to] = [&range.from, &range.to].map(|edge| edge.as_text().map(format_ip));
             let unnamed = || [&from, &to].map(|edge| edge.as_deref().unwrap_or("*")).join("-");
             let (label, mut members) = (range.name.clone().unwrap_or_else(unnamed), Members::default());
             members.push_some("key", (!self.is_keyed).then_some(label.as_str()));
             members.push_some("from", from);
             members.push_some("to", to);
-            let bucket = renderer.bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)?;
-            Ok(bucket.labelled(label))
+            Ok(renderer.bucket(node, &state.bucket_at(place), members)?.labelled(label))
         });
         Ok(Body::Multi { head: Members::default(), buckets: buckets.collect::<Result<_>>()?, is_keyed: self.is_keyed })
     }

@@ -34,8 +34,8 @@ pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Agg
     }
     let parse_term = |json| {
         let mut term = Object::new("multi_terms", json)?;
-        let zone = term.optional::<String>("time_zone")?.map(|name| Zone::parse(&name)).transpose()?;
-        let source = ValueSource::parse_in_zone(&mut term, parser, ValueType::TERMS, zone.unwrap_or_default())?;
+        let zone = Zone::parse_option(&mut term)?;
+        let source = ValueSource::parse_in_zone(&mut term, parser, ValueType::TERMS, zone)?;
         let filter = TermFilter::parse(&mut term, &source, parser)?;
         term.finish()?;
         Ok((source, filter))

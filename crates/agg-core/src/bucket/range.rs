@@ -17,7 +17,7 @@ use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
 use crate::sketch::Number;
 use crate::source::{Reader, ValueFormat, ValueSource, ValueType, read_date};
-use crate::state::{Bucket, State};
+use crate::state::State;
 
 /// Up to this many ranges, comparing a block with each beats a binary search for each value.
 const MAX_COMPARED_RANGES: usize = 24;
@@ -65,10 +65,10 @@ struct Ladder {
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
     let mut options = definition.options()?;
     let (type_name, accepted, zone) = match definition.kind {
-        "date_range" => ("date_range", ValueType::DATES, options.optional("time_zone")?.map(Zone::parse).transpose()?),
-        _ => ("range", ValueType::NUMBERS, None),
+        "date_range" => ("date_range", ValueType::DATES, Zone::parse_option(&mut options)?),
+        _ => ("range", ValueType::NUMBERS, Zone::UTC),
     };
-    let source = ValueSource::parse_in_zone(&mut options, parser, accepted, zone.unwrap_or_default())?;
+    let source = ValueSource::parse_in_zone(&mut options, parser, accepted, zone)?;
     let ranges = Ranges::parse(&mut options, |json| match &source.format {
         ValueFormat::Date { format, zone } => {
             read_date(json, format, zone, parser.now).map(|millis| Number::Whole(millis.into()))
@@ -121,7 +121,7 @@ impl Ranges {
     }
 
     pub fn render(&self, node: &Node, state: &State, renderer: &mut Renderer, format: &ValueFormat) -> Result<Body> {
-        let buckets = (0..).map(Key::Int).zip(&self.ranges).map(|(key, range)| {
+        let buckets = self.ranges.iter().enumerate().map(|(place, range)| {
             let (label, mut members) = (range.label(format), Members::default());
             members.push_some("key", (!self.is_keyed).then_some(label.as_str()));
             for (name, text_name, edge) in [("from", "from_as_string", range.from), ("to", "to_as_string", range.to)] {
@@ -130,8 +130,7 @@ impl Ranges {
                     members.push_some(text_name, format.print(edge.as_float()));
                 }
             }
-            let bucket = renderer.bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)?;
-            Ok(bucket.labelled(label))
+            Ok(renderer.bucket(node, &state.bucket_at(place), members)?.labelled(label))
         });
         Ok(Body::Multi { head: Members::default(), buckets: buckets.collect::<Result<_>>()?, is_keyed: self.is_keyed })
     }

@@ -7,7 +7,8 @@ use shardfold_model::mapping::FieldType;
 use shardfold_model::{Error, Result};
 use smallvec::SmallVec;
 
-use super::sort::{DIRECTIONS, Mode};
+use super::sort::Mode;
+use crate::key::DIRECTIONS;
 use crate::request::Parser;
 use crate::source::Reader;
 

@@ -48,7 +48,7 @@ impl NestedObjects {
     /// An object lies between its holder and the holder before that.
     pub fn of(&self, segment: usize, doc: u32) -> impl Iterator<Item = u32> {
         let candidates = match &self.holders {
-            Some(holders) => (0..doc).rfind(|&other| holders[segment].contains(other)).map_or(0, |last| last + 1)..doc,
+            Some(holders) => holders[segment].last_before(doc).map_or(0, |last| last + 1)..doc,
             None => doc..doc + 1,
         };
         candidates.filter(move |&object| self.objects[segment].contains(object))

@@ -10,13 +10,12 @@ use shardfold_model::{Error, ErrorKind, Result};
 
 use super::distance::DistanceSort;
 use super::nested::NestedSort;
-use crate::key::Key;
+use crate::key::{DIRECTIONS, Key};
 use crate::output::Json;
 use crate::request::{FieldSummary, Parser};
 use crate::source::{ValueFormat, ValueSource, ValueType};
 
 const MAX_SORTS: usize = 64;
-pub const DIRECTIONS: &[(&str, bool)] = &[("asc", false), ("desc", true)];
 
 #[derive(Debug, Clone)]
 pub enum Sort {
@@ -151,7 +150,7 @@ impl Sort {
         let is_descending = order.unwrap_or(field == "_score");
         let sort = match field {
             "_score" => Self::Score { is_descending },
-            "_doc" | "_shard_doc" => Self::Doc { is_descending },
+            "_doc" => Self::Doc { is_descending },
             "_script" => Self::Script { is_descending, source: Box::new(super::scripted::parse(&mut options)?) },
 
             _ => Self::Field(Box::new(FieldSort::parse(field, is_descending, &mut options, parser)?)),
@@ -179,6 +178,10 @@ impl FieldSort {
         }
 
         let value_type = cast.unwrap_or(mapped);
+        if value_type.is_signed() && summary.types.contains(&FieldType::UnsignedLong) {
+            let reason = format!("[{field}] is of type [unsigned_long], whose only [numeric_type] is [double]");
+            return Err(Error::illegal_argument(reason));
+        }
         let pattern = options.optional("format")?;
         let format = ValueFormat::new(value_type, pattern, summary.date_pattern.as_deref(), Zone::default())?;
         let source = ValueSource::of_field(field, value_type, format);

@@ -15,7 +15,7 @@ use crate::request::{Aggregation, Definition, Node, NumericMetric, Parser, Shape
 use crate::source::{ValueFormat, ValueSource, ValueType};
 use crate::state::State;
 
-const DEFAULT_PERCENTS: [f64; 7] = [1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0];
+pub const DEFAULT_PERCENTS: [f64; 7] = [1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0];
 
 struct Percentiles {
     source: ValueSource,
@@ -91,10 +91,10 @@ impl Percentiles {
         let State::Quantiles(sketch) = state else { return None };
         let (count, mut value_at) = (sketch.count(), sketch.walk(self.source.value_type != ValueType::Double));
         Some(move |percent: f64| {
-            let place = percent / 100.0 * count as f64;
             let rank = match self.method {
-                Method::TDigest => place,
-                Method::Hdr => place.ceil() - 1.0,
+                Method::TDigest => percent / 100.0 * count as f64,
+                // The double for 99.9 is a little above it, which must not round up to the next rank.
+                Method::Hdr => (percent.next_down() * count as f64 / 100.0).ceil() - 1.0,
             };
             value_at(rank as u64)
         })

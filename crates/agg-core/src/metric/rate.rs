@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use serde_json::Value;
-use shardfold_model::date::{CalendarUnit, Interval, Rounding};
+use shardfold_model::date::{CalendarUnit, Interval, Length, Rounding};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
 
@@ -37,11 +37,6 @@ enum Period {
     },
 }
 
-enum Length {
-    Millis(f64),
-    Months(f64),
-}
-
 struct EveryDocument;
 
 pub fn parse(definition: &Definition, parser: &mut Parser) -> Result<Box<dyn Aggregation>> {
@@ -68,7 +63,7 @@ impl Period {
             ))
         })?;
         let rounding = Rounding::parse(&mut Object::new("date_histogram", histogram)?)?;
-        match (Length::of(rounding.interval), Length::of(Interval::Calendar(unit))) {
+        match (rounding.interval.length(), Interval::Calendar(unit).length()) {
             (Length::Millis(length), Length::Millis(unit)) | (Length::Months(length), Length::Months(unit)) => {
                 Ok(Self::Constant { length, unit })
             }
@@ -96,22 +91,6 @@ fn is_ordered_by_metric(histogram: &Value) -> bool {
     let criteria = order.as_array().map_or(std::slice::from_ref(order), Vec::as_slice);
     let mut paths = criteria.iter().filter_map(Value::as_object).flat_map(|criterion| criterion.keys());
     paths.any(|path| !matches!(path.as_str(), "_key" | "_time" | "_count"))
-}
-
-impl Length {
-    fn of(interval: Interval) -> Self {
-        match interval {
-            Interval::Fixed(millis) => Self::Millis(millis as f64),
-            Interval::Calendar(CalendarUnit::Second) => Self::Millis(1e3),
-            Interval::Calendar(CalendarUnit::Minute) => Self::Millis(60e3),
-            Interval::Calendar(CalendarUnit::Hour) => Self::Millis(3_600e3),
-            Interval::Calendar(CalendarUnit::Day) => Self::Millis(86_400e3),
-            Interval::Calendar(CalendarUnit::Week) => Self::Millis(604_800e3),
-            Interval::Calendar(CalendarUnit::Month) => Self::Months(1.0),
-            Interval::Calendar(CalendarUnit::Quarter) => Self::Months(3.0),
-            Interval::Calendar(CalendarUnit::Year) => Self::Months(12.0),
-        }
-    }
 }
 
 impl Aggregation for Rate {

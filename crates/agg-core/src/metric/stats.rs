@@ -66,10 +66,7 @@ impl Stat {
     /// See [`NumericMetric::remainder`].
     pub fn remainder(self, state: &State, source: &ValueSource) -> Option<f64> {
         let is_whole = source.value_type != ValueType::Double && matches!(self, Self::Min | Self::Max | Self::Sum);
-        is_whole.then(|| match self.of(&summary_of(state)) {
-            Some(Number::Whole(exact)) => (exact - exact as f64 as i128) as f64,
-            _ => 0.0,
-        })
+        is_whole.then(|| self.of(&summary_of(state)).map_or(0.0, Number::remainder))
     }
 
     pub fn bound(self) -> Bound {

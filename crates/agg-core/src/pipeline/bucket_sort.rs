@@ -4,9 +4,9 @@ use serde_json::Value;
 use shardfold_model::json::{Object, choose, excerpt};
 use shardfold_model::{Error, ErrorKind, Result};
 
-use super::path::{GapPolicy, member, number};
+use super::path::{GapPolicy, number};
 use super::{BucketPipeline, Operation, Path, Paths, Writer, positive};
-use crate::key::Key;
+use crate::key::{DIRECTIONS, Key};
 use crate::output::{Json, OutputBucket};
 use crate::sketch::Number;
 
@@ -52,12 +52,11 @@ pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation
 }
 
 fn is_descending(order: &Value) -> Result<bool> {
-    let choices = [("asc", false), ("desc", true)];
     if let Some(order) = order.as_str() {
-        return choose(order, &choices);
+        return choose(order, DIRECTIONS);
     }
     let mut options = Object::new("sort", order)?;
-    let is_descending = options.choice("order", &choices)?.unwrap_or(false);
+    let is_descending = options.choice("order", DIRECTIONS)?.unwrap_or(false);
     options.finish().map(|()| is_descending)
 }
 
@@ -83,7 +82,7 @@ impl Criterion {
     fn key_of(&self, bucket: &OutputBucket) -> Result<Key> {
         let key = match &self.path {
             Some(path) => path.present(bucket)?.map(sortable_number),
-            None => Some(member(&bucket.members, "key").map_or_else(|| Key::Text(bucket.label.clone()), sortable)),
+            None => Some(bucket.members.get("key").map_or_else(|| Key::Text(bucket.label.clone()), sortable)),
         };
         Ok(key.map_or(Key::Last, |key| key.directed(self.is_descending)))
     }
@@ -102,9 +101,5 @@ fn sortable(key: &Json) -> Key {
 
 /// The nearest double, and then what it leaves out.
 fn sortable_number(number: Number) -> Key {
-    let rest = match number {
-        Number::Whole(value) => (value - value as f64 as i128) as i64,
-        Number::Float(_) => 0,
-    };
-    Key::Tuple([Key::float(number.as_float()), Key::Int(rest)].into())
+    Key::Tuple([number.as_float(), number.remainder()].map(Key::float).into())
 }

@@ -1,6 +1,6 @@
 //! `derivative`: the change from the bucket before, and with `unit` the change in that much time.
 
-use shardfold_model::date::{CalendarUnit, parse_duration};
+use shardfold_model::date::{CalendarUnit, Interval, Length, parse_duration};
 use shardfold_model::json::Object;
 use shardfold_model::{Error, Result};
 
@@ -26,24 +26,16 @@ pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation
 
 /// Months and years have their average length.
 fn unit_millis(unit: &str) -> Result<f64> {
-    const YEAR_SECONDS: f64 = 31_556_952.0;
-    let seconds = match CalendarUnit::from_name(unit) {
-        Some(CalendarUnit::Second) => 1.0,
-        Some(CalendarUnit::Minute) => 60.0,
-        Some(CalendarUnit::Hour) => 3_600.0,
-        Some(CalendarUnit::Day) => 86_400.0,
-        Some(CalendarUnit::Week) => 604_800.0,
-        Some(CalendarUnit::Month) => YEAR_SECONDS / 12.0,
-        Some(CalendarUnit::Quarter) => YEAR_SECONDS / 4.0,
-        Some(CalendarUnit::Year) => YEAR_SECONDS,
-        None => {
-            let millis = Some(parse_duration(unit)?).filter(|millis| *millis > 0);
-            return millis
-                .map(|millis| millis as f64)
-                .ok_or_else(|| Error::illegal_argument("[unit] must be positive"));
-        }
+    const MONTH_MILLIS: f64 = 31_556_952_000.0 / 12.0;
+    let interval = match CalendarUnit::from_name(unit) {
+        Some(unit) => Interval::Calendar(unit),
+        None => Interval::Fixed(parse_duration(unit)?),
     };
-    Ok(seconds * 1_000.0)
+    match interval.length() {
+        Length::Months(months) => Ok(months * MONTH_MILLIS),
+        Length::Millis(millis) if millis > 0.0 => Ok(millis),
+        Length::Millis(_) => Err(Error::illegal_argument("[unit] must be positive")),
+    }
 }
 
 impl BucketPipeline for Derivative {

@@ -226,7 +226,7 @@ impl Path {
         }
         let value = match &self.end {
             End::Count => Some(Number::Whole(bucket.doc_count.into())),
-            End::Key => member(&bucket.members, "key").and_then(number),
+            End::Key => bucket.members.get("key").and_then(number),
             End::BucketCount(name) | End::Metric { name, .. } => match (sub(bucket, name), &self.end) {
                 (Some(Body::Multi { buckets, .. }), _) => Some(Number::Whole(buckets.len() as i128)),
                 (Some(Body::Metric(members)), End::Metric { property, .. }) => {
@@ -249,12 +249,8 @@ fn sub<'a>(bucket: &'a OutputBucket, name: &str) -> Option<&'a Body> {
     bucket.subs.0.iter().find(|output| output.name == name).map(|output| &output.body)
 }
 
-pub(super) fn member<'a>(members: &'a Members, name: &str) -> Option<&'a Json> {
-    members.0.iter().find(|(known, _)| known == name).map(|(_, value)| value)
-}
-
 pub(super) fn numeric_key(bucket: &OutputBucket) -> Option<f64> {
-    member(&bucket.members, "key").and_then(number).map(Number::as_float)
+    bucket.members.get("key").and_then(number).map(Number::as_float)
 }
 
 pub(super) fn number(json: &Json) -> Option<Number> {
@@ -271,20 +267,19 @@ pub(super) fn number(json: &Json) -> Option<Number> {
 
 fn metric_value(members: &Members, property: Option<&str>) -> Option<Number> {
     let name = property.unwrap_or("value");
-    let inside =
-        |json: &Json, name: &str| if let Json::Object(inner) = json { member(inner, name).cloned() } else { None };
-    if let Some(value) = member(members, name).and_then(number) {
+    let inside = |json: &Json, name: &str| if let Json::Object(inner) = json { inner.get(name).cloned() } else { None };
+    if let Some(value) = members.get(name).and_then(number) {
         return Some(value);
     }
-    if let (Some(bounds), Some(bound)) = (member(members, "std_deviation_bounds"), name.strip_prefix("std_")) {
+    if let (Some(bounds), Some(bound)) = (members.get("std_deviation_bounds"), name.strip_prefix("std_")) {
         return number(&inside(bounds, bound)?);
     }
-    if let Some(Json::Array(top)) = member(members, "top") {
+    if let Some(Json::Array(top)) = members.get("top") {
         return top.first().map_or(Some(NULL), |best| number(&inside(&inside(best, "metrics")?, name)?));
     }
     let percent: f64 = name.parse().ok()?;
-    match member(members, "values")? {
-        Json::Object(values) if !values.0.is_empty() => number(member(values, &java_double(percent))?),
+    match members.get("values")? {
+        Json::Object(values) if !values.0.is_empty() => number(values.get(&java_double(percent))?),
         Json::Array(values) if !values.is_empty() => {
             let is_wanted =
                 |entry: &&Json| inside(entry, "key").as_ref().and_then(number).map(Number::as_float) == Some(percent);
@@ -307,6 +302,6 @@ pub(super) fn key_text(bucket: &OutputBucket) -> CompactString {
             other => serde_json::to_string(other).unwrap_or_default().into(),
         }
     }
-    let key = member(&bucket.members, "key_as_string").or_else(|| member(&bucket.members, "key"));
+    let key = bucket.members.get("key_as_string").or_else(|| bucket.members.get("key"));
     key.map_or_else(|| bucket.label.clone(), print)
 }

@@ -5,10 +5,11 @@ use shardfold_model::value::java_double;
 use shardfold_model::{Error, Result};
 
 use super::{Operation, Paths, sibling};
+use crate::metric::percentiles::DEFAULT_PERCENTS;
 use crate::output::{Json, Members};
 
 pub(super) fn parse(options: &mut Object, paths: &mut Paths) -> Result<Operation> {
-    let percents: Vec<f64> = options.or("percents", vec![1.0, 5.0, 25.0, 50.0, 75.0, 95.0, 99.0])?;
+    let percents: Vec<f64> = options.or("percents", DEFAULT_PERCENTS.to_vec())?;
     if !percents.iter().all(|percent| (0.0..=100.0).contains(percent)) {
         return Err(Error::illegal_argument("[percents] must only contain numbers from 0.0 to 100.0 inclusive"));
     }

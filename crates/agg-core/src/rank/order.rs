@@ -8,7 +8,7 @@ use shardfold_model::json::{Object, choose, excerpt};
 use shardfold_model::{Error, Result};
 
 use super::Ask;
-use crate::key::Key;
+use crate::key::{DIRECTIONS, Key};
 use crate::request::{Level, Node, NumericMetric, Shape};
 use crate::state::{Bucket, State};
 
@@ -69,8 +69,7 @@ impl Order {
             let malformed =
                 || Error::parsing(format!(r#"[order] must look like {{"_count": "desc"}}, not {}"#, excerpt(item)));
             for (path, direction) in item.as_object().filter(|item| !item.is_empty()).ok_or_else(malformed)? {
-                let is_descending =
-                    choose(direction.as_str().ok_or_else(malformed)?, &[("asc", false), ("desc", true)])?;
+                let is_descending = choose(direction.as_str().ok_or_else(malformed)?, DIRECTIONS)?;
                 match path.as_str() {
                     // Keys never tie, so later criteria cannot matter.
                     "_key" | "_term" | "_time" => {

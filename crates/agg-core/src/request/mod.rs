@@ -99,6 +99,12 @@ pub struct Needs {
     pub vacant_parents: bool,
 }
 
+impl Shape<'_> {
+    pub fn is_metric(&self) -> bool {
+        matches!(self, Self::Opaque | Self::Numeric(_) | Self::Hits(_))
+    }
+}
+
 impl Needs {
     fn and(self, other: Self) -> Self {
         Self {

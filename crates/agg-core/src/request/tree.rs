@@ -9,7 +9,7 @@ use shardfold_model::json::{Object, excerpt};
 use shardfold_model::{Error, Result};
 
 use super::registry::KINDS;
-use super::{Aggregation, Fields, Needs, Shape};
+use super::{Aggregation, Fields, Needs};
 use crate::engine::{Collector, Scope};
 use crate::limits::Reservation;
 use crate::pipeline::{self, PipelineDefinition, Pipelines};
@@ -172,9 +172,7 @@ impl Parser {
         let definition =
             Definition { kind: parts.kind, body: parts.body, children: &children, is_top_level: depth == 0 };
         let aggregation = parse(&definition, self)?;
-        if matches!(aggregation.shape(), Shape::Opaque | Shape::Numeric(_) | Shape::Hits(_))
-            && !children.nodes.is_empty()
-        {
+        if aggregation.shape().is_metric() && !children.nodes.is_empty() {
             let reason = format!("[{name}] is a [{}] metric, which cannot have sub-aggregations", parts.kind);
             return Err(Error::illegal_argument(reason));
         }

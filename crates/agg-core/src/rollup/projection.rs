@@ -11,7 +11,7 @@ use super::key_filter::KeyFilter;
 use super::layout::{Signature, aggregations};
 use super::mergeable::check_options;
 use super::{Conjuncts, Layout};
-use crate::request::{Level, Node, Shape};
+use crate::request::{Level, Node};
 use crate::search::SearchRequest;
 
 /// Groups that are summed over multiply the ways to try.
@@ -205,7 +205,7 @@ impl Planner {
     fn step<'a>(&mut self, wanted: &'a Wanted, place: &Place) -> Option<Found<'a, Step>> {
         self.attempts += 1;
         let Some(collects) = &wanted.collects else { return Some((Step::Count, Vec::new())) };
-        let is_metric = matches!(wanted.node.aggregation.shape(), Shape::Opaque | Shape::Numeric(_) | Shape::Hits(_));
+        let is_metric = wanted.node.aggregation.shape().is_metric();
         let mut ways = Vec::new();
         for (at, slot) in place.layout.0.iter().enumerate().filter(|(_, slot)| slot.collects.covers(collects)) {
             let is_nested = place.is_nested || collects.kind == "nested";

@@ -1,6 +1,6 @@
 //! What a value script gave for one block, in the form that a column would give it.
 
-use shardfold_model::value::{parse_ip, store_unsigned};
+use shardfold_model::value::{MAX_TERM_BYTES, parse_ip, store_unsigned};
 use shardfold_script::{Cause, Error, Lane, Machine, Result, Value};
 
 use crate::data::{Dictionary, Terms};
@@ -9,8 +9,6 @@ use crate::key::Key;
 use crate::limits::Reservation;
 use crate::source::{ValueSource, ValueType};
 
-/// As for a keyword.
-const MAX_TERM_BYTES: usize = 32_766;
 /// Here and in the collectors that take the entries.
 const BYTES_PER_ENTRY: usize = 80;
 const BYTES_PER_TERM: usize = 32;

@@ -34,7 +34,7 @@ impl<'a> Rows<'a> {
         let mut table = Self { columns, places: HashMap::default(), rows: Vec::new(), memory: limits.reservation() };
         for bucket in series {
             let times = [(TIME, "key"), (TIME_TEXT, "key_as_string")].into_iter();
-            let row = times.filter_map(|(column, name)| Some((column, Cow::Borrowed(member(bucket, name)?))));
+            let row = times.filter_map(|(column, name)| Some((column, Cow::Borrowed(bucket.members.get(name)?))));
             table.add_bucket(bucket, "", row.collect())?;
         }
         Ok(table)
@@ -60,7 +60,7 @@ impl<'a> Rows<'a> {
         for (name, buckets) in branches {
             let (column, inner_path) = (self.column(path, name.clone()), format!("{path}{name}."));
             for inner in buckets {
-                let key = member(inner, "key_as_string").or(member(inner, "key"));
+                let key = inner.members.get("key_as_string").or(inner.members.get("key"));
                 let key = key.map_or_else(|| Cow::Owned(inner.label.clone().into()), Cow::Borrowed);
                 self.add_bucket(inner, &inner_path, row.iter().cloned().chain([(column, key)]).collect())?;
             }
@@ -130,8 +130,4 @@ impl Serialize for Rows<'_> {
         }
         serializer.collect_seq(self.iter().map(|row| Named(&self.columns, row)))
     }
-}
-
-fn member<'a>(bucket: &'a OutputBucket, wanted: &str) -> Option<&'a Json> {
-    bucket.members.0.iter().find(|(name, _)| name == wanted).map(|(_, value)| value)
 }

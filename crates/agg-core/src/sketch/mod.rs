@@ -6,6 +6,7 @@ mod summary;
 #[cfg(test)]
 mod tests;
 
-pub use distinct::{DistinctBuilder, DistinctSketch, hash_float, hash_number};
-pub use quantiles::{QuantileBuilder, QuantileSketch, WeightedBuilder};
-pub use summary::{FloatSum, Number, Squares, Summary};
+pub(crate) use distinct::{DistinctBuilder, DistinctSketch, hash_float, hash_number};
+pub(crate) use quantiles::QuantileBuilder;
+pub use quantiles::{QuantileSketch, WeightedBuilder};
+pub(crate) use summary::{FloatSum, Number, Squares, Summary};

@@ -97,6 +97,14 @@ impl Number {
         }
     }
 
+    /// What [`Self::as_float`] loses by rounding.
+    pub fn remainder(self) -> f64 {
+        match self {
+            Self::Whole(value) => (value - value as f64 as i128) as f64,
+            Self::Float(_) => 0.0,
+        }
+    }
+
     /// Takes a double without a fraction as a whole number, up to where doubles skip some.
     pub fn from_float(value: f64) -> Self {
         if value.fract() == 0.0 && value.abs() <= EXACT_IN_DOUBLE as f64 {

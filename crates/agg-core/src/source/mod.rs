@@ -4,6 +4,7 @@ mod align;
 mod coder;
 mod format;
 mod reader;
+mod value_type;
 
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -20,9 +21,10 @@ use shardfold_model::{Error, Result};
 pub use coder::{Codebook, Coder};
 pub use format::ValueFormat;
 pub use reader::Reader;
+pub use value_type::{Accepted, ValueType};
 
 use crate::key::Key;
-use crate::request::{FieldSummary, Parser};
+use crate::request::Parser;
 use crate::scripted::ValueScript;
 
 /// The `field`, `script`, `missing` and `format` of an aggregation.
@@ -35,110 +37,12 @@ pub struct ValueSource {
     pub script: Option<Arc<ValueScript>>,
 }
 
-/// What a field's values are taken as, the same on every shard whatever its own index calls the field.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum ValueType {
-    Keyword,
-    Ip,
-    Boolean,
-    Long,
-    Unsigned,
-    Double,
-    Date,
-    GeoPoint,
-}
-
-/// The types that an aggregation works on. The first is assumed where no index maps the field.
-pub type Accepted = &'static [ValueType];
-
 /// A mapped field, or one of the few that every index has.
 pub fn find_field<'a>(mapping: &'a Mapping, path: &str) -> Option<Cow<'a, Field>> {
     match path {
         "_id" | "_index" | "_routing" => Some(Cow::Owned(Field::new(path, FieldType::Keyword))),
         "_seq_no" | shardfold_model::index::ARRIVAL_FIELD => Some(Cow::Owned(Field::new(path, FieldType::Long))),
         _ => mapping.field(path).map(Cow::Borrowed),
-    }
-}
-
-impl ValueType {
-    pub const NUMBERS: Accepted = &[Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean];
-    pub const DATES: Accepted = &[Self::Date, Self::Long, Self::Double, Self::Boolean];
-    pub const POINTS: Accepted = &[Self::GeoPoint];
-    pub const TERMS: Accepted =
-        &[Self::Keyword, Self::Ip, Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean];
-    pub const ANY: Accepted =
-        &[Self::Keyword, Self::Ip, Self::Double, Self::Long, Self::Unsigned, Self::Date, Self::Boolean, Self::GeoPoint];
-
-    /// The one type that holds the values of every index, or `None` if no index maps the field.
-    pub fn of_field(path: &str, summary: &FieldSummary) -> Result<Option<Self>> {
-        let mut common = None;
-        for &field_type in &summary.types {
-            let own = match field_type {
-                FieldType::Text => {
-                    return Err(Error::illegal_argument(format!(
-                        "[{path}] is a [text] field, which is for full-text search; \
-                         aggregate and sort on a keyword field instead, such as [{path}.keyword]"
-                    )));
-                }
-                FieldType::Sketch => {
-                    return Err(Error::illegal_argument(format!(
-                        "[{path}] is a [sketch] field, which only [percentiles], [percentile_ranks] and \
-                         [median_absolute_deviation] can read"
-                    )));
-                }
-                FieldType::Keyword | FieldType::Join => Self::Keyword,
-                FieldType::Ip => Self::Ip,
-                FieldType::Boolean => Self::Boolean,
-                FieldType::Byte | FieldType::Short | FieldType::Integer | FieldType::Long => Self::Long,
-                FieldType::UnsignedLong => Self::Unsigned,
-                FieldType::HalfFloat | FieldType::Float | FieldType::Double | FieldType::ScaledFloat => Self::Double,
-                FieldType::Date => Self::Date,
-                FieldType::GeoPoint => Self::GeoPoint,
-            };
-            common = Some(common.map_or(Some(own), |common: Self| common.join(own)).ok_or_else(|| {
-                let types = summary.types.iter().map(|field_type| field_type.name()).join(", ");
-                Error::illegal_argument(format!(
-                    "[{path}] has the types [{types}] in different indices; search only indices that agree on it"
-                ))
-            })?);
-        }
-        Ok(common)
-    }
-
-    pub fn is_text(self) -> bool {
-        matches!(self, Self::Keyword | Self::Ip)
-    }
-
-    /// Whether values are whole numbers that are stored as themselves.
-    pub fn is_signed(self) -> bool {
-        matches!(self, Self::Boolean | Self::Long | Self::Date)
-    }
-
-    pub fn name(self) -> &'static str {
-        self.field_type().name()
-    }
-
-    fn join(self, other: Self) -> Option<Self> {
-        if self == other {
-            Some(self)
-        } else if self.is_signed() && other.is_signed() {
-            Some(Self::Long)
-        } else {
-            (Self::NUMBERS.contains(&self) && Self::NUMBERS.contains(&other)).then_some(Self::Double)
-        }
-    }
-
-    fn field_type(self) -> FieldType {
-        match self {
-            Self::Keyword => FieldType::Keyword,
-            Self::Ip => FieldType::Ip,
-            Self::Boolean => FieldType::Boolean,
-            Self::Long => FieldType::Long,
-            Self::Unsigned => FieldType::UnsignedLong,
-            Self::Double => FieldType::Double,
-            Self::Date => FieldType::Date,
-            Self::GeoPoint => FieldType::GeoPoint,
-        }
     }
 }
 
@@ -203,8 +107,10 @@ impl ValueSource {
             (Some(mapped), _) => mapped,
             (None, None) => accepted[0],
         };
-        if !accepted.contains(&value_type) {
-            let actual = summary.types.first().map_or(value_type.name(), |field_type| field_type.name());
+        // Beside other numbers an `unsigned_long` passes for a double, but it is never read as a time.
+        let unsigned = summary.types.iter().find(|own| **own == FieldType::UnsignedLong);
+        if !accepted.contains(&value_type) || (unsigned.is_some() && !accepted.contains(&ValueType::Unsigned)) {
+            let actual = unsigned.or(summary.types.first()).map_or(value_type.name(), |field_type| field_type.name());
             let accepted = accepted.iter().map(|accepted| accepted.name()).join(", ");
             return Err(Error::illegal_argument(format!(
                 "[{}] cannot use [{field}], a field of type [{actual}]; it needs one like [{accepted}]",

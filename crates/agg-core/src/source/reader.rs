@@ -81,7 +81,7 @@ impl Reader {
         Ok(Self::of_columns(loaded.transpose()?.unwrap_or_default(), is_unsigned, scope))
     }
 
-    pub fn of_columns(mut loaded: FieldColumns, is_unsigned: bool, scope: &Scope) -> Self {
+    fn of_columns(mut loaded: FieldColumns, is_unsigned: bool, scope: &Scope) -> Self {
         loaded.segments.resize(scope.spans.len(), None);
         let spanned = loaded.segments.iter().zip(&*scope.spans).filter(|(_, span)| !span.is_empty());
         let is_full = spanned.clone().all(|(column, _)| column.as_ref().is_some_and(|column| column.sparse.is_none()));

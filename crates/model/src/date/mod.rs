@@ -16,7 +16,7 @@ mod zone;
 pub use duration::parse_duration;
 pub use format::{DateFormat, Names};
 pub use math::DateMath;
-pub use rounding::{CalendarUnit, Interval, Rounding};
+pub use rounding::{CalendarUnit, Interval, Length, Rounding};
 pub use zone::Zone;
 
 const SECOND: i64 = 1_000;

@@ -26,6 +26,13 @@ pub enum Interval {
     Fixed(i64),
 }
 
+/// How long an interval is on the wall clock.
+#[derive(Debug, Clone, Copy)]
+pub enum Length {
+    Millis(f64),
+    Months(f64),
+}
+
 /// Rounds on the local wall clock. No method panics, whatever the date.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Rounding {
@@ -123,6 +130,21 @@ impl Rounding {
 }
 
 impl Interval {
+    pub fn length(self) -> Length {
+        let millis = match self {
+            Self::Fixed(millis) => millis,
+            Self::Calendar(CalendarUnit::Second) => SECOND,
+            Self::Calendar(CalendarUnit::Minute) => MINUTE,
+            Self::Calendar(CalendarUnit::Hour) => HOUR,
+            Self::Calendar(CalendarUnit::Day) => DAY,
+            Self::Calendar(CalendarUnit::Week) => WEEK,
+            Self::Calendar(CalendarUnit::Month) => return Length::Months(1.0),
+            Self::Calendar(CalendarUnit::Quarter) => return Length::Months(3.0),
+            Self::Calendar(CalendarUnit::Year) => return Length::Months(12.0),
+        };
+        Length::Millis(millis as f64)
+    }
+
     fn parse(options: &mut Object) -> Result<Self> {
         let calendar = options.optional::<String>("calendar_interval")?;
         let fixed = options.optional::<String>("fixed_interval")?;

@@ -12,10 +12,8 @@ use crate::json::Object;
 use crate::mapping::layout::{Layout, Leaf};
 use crate::mapping::{Analyzer, Field, FieldType, mapper_error};
 use crate::raw::{self, Raw, Scalar};
-use crate::value::{Sketch, Stored};
+use crate::value::{MAX_TERM_BYTES, Sketch, Stored};
 use crate::{Error, Result};
-
-const MAX_TERM_BYTES: usize = 32_766;
 
 impl<'a> Reader<'a> {
     #[inline]

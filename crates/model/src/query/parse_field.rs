@@ -120,17 +120,13 @@ pub(super) fn range(kind: &str, body: &Value) -> Result<Query> {
             lower: bound(options, ["gte", "gt", "from", "include_lower"])?,
             upper: bound(options, ["lte", "lt", "to", "include_upper"])?,
             format,
-            time_zone: time_zone(options)?,
+            time_zone: Zone::parse_option(options)?,
             analyzed: false,
         };
         let is_open = bounds.lower == Bound::Unbounded && bounds.upper == Bound::Unbounded;
         let condition = if is_open { Condition::Exists } else { Condition::Range(Box::new(bounds)) };
         Ok(Query::Field { field: field.to_owned(), condition })
     })
-}
-
-pub(super) fn time_zone(options: &mut Object) -> Result<Zone> {
-    options.optional("time_zone")?.map_or(Ok(Zone::UTC), Zone::parse)
 }
 
 pub(super) fn geo_bounding_box(kind: &str, body: &Value) -> Result<Query> {

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::parse::factor;
-use super::parse_field::{Scalar, time_zone};
+use super::parse_field::Scalar;
 use super::{Condition, FieldList, Pattern, Query, Syntax, TextMatch, TextMode, ZeroTerms, check_clauses};
 use crate::date::Zone;
 use crate::json::Object;
@@ -58,7 +58,7 @@ pub(super) fn multi_match(options: &mut Object) -> Result<Query> {
 pub(super) fn query_string(options: &mut Object) -> Result<Query> {
     let default_field = options.optional("default_field")?;
     let mut shared = StringOptions::parse(options, default_field)?;
-    shared.time_zone = time_zone(options)?;
+    shared.time_zone = Zone::parse_option(options)?;
     if read_type(options, &mut shared.fields)? {
         return Err(Error::parsing("[query_string] does not support the type [phrase]; put the phrase in quotes"));
     }

@@ -14,6 +14,9 @@ pub use ip::{format_ip, next_ip, parse_ip, parse_ip_range};
 pub use number_format::{NumberFormat, java_double, java_float};
 pub use sketch::{MAX_DROPPED_BITS, Sketch, SketchPair};
 
+/// The longest keyword.
+pub const MAX_TERM_BYTES: usize = 32_766;
+
 #[derive(Debug, Clone, PartialEq)]
 pub enum Stored<'a> {
     /// Whole numbers, booleans (0 and 1), dates (epoch milliseconds), `unsigned_long` ([`store_unsigned`])

@@ -238,7 +238,7 @@ fn unit_of(value: Value) -> Result<Unit> {
 }
 
 pub(super) fn rules(heap: &Heap, zone: Handle) -> &Zone {
-    static DEFAULT: std::sync::LazyLock<Zone> = std::sync::LazyLock::new(Zone::default);
+    static DEFAULT: Zone = Zone::UTC;
     heap.zones.get(zone.index()).map_or(&DEFAULT, |(_, rules)| rules)
 }
 

@@ -19,7 +19,7 @@ use crate::key::Key;
 use crate::output::{Body, Members, Renderer};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
 use crate::source::{ValueSource, ValueType};
-use crate::state::{Bucket, State};
+use crate::state::State;
 
 const MAX_BUCKETS: usize = 10_000;
 
@@ -60,9 +60,9 @@ impl Aggregation for AutoDateHistogram {
             State::Spanned(spanned) => self.planner.lay_out(spanned.span)?,
             _ => self.planner.empty_layout(),
         };
-        let buckets = (0..).map(Key::Int).zip(layout.starts).map(|(key, start)| {
+        let buckets = layout.starts.into_iter().enumerate().map(|(place, start)| {
             let (members, _) = describe(&self.source, &Key::Int(start));
-            renderer.axis_bucket(node, state.bucket(&key).unwrap_or(&Bucket::empty(key.clone())), members)
+            renderer.axis_bucket(node, &state.bucket_at(place), members)
         });
         let buckets = buckets.collect::<Result<_>>()?;
         Ok(Body::Multi { head: Members::default().with("interval", layout.interval), buckets, is_keyed: false })

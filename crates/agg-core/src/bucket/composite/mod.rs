@@ -13,7 +13,7 @@ use shardfold_model::{Error, Result};
 
 use crate::engine::{CollectMode, Collector, Scope};
 use crate::key::Key;
-use crate::output::{Body, Members, Renderer, too_many_buckets};
+use crate::output::{Body, Json, Members, Renderer, too_many_buckets};
 use crate::rank::{Order, Ranking};
 use crate::request::{Aggregation, Definition, Node, Parser, Shape};
 use crate::state::State;
@@ -78,16 +78,15 @@ impl Aggregation for Composite {
     }
 
     fn render(&self, node: &Node, state: &State, renderer: &mut Renderer) -> Result<Body> {
-        let show = |key: &Key| {
+        let members = |key: &Key, show: fn(&Source, &Key) -> Json| {
             let parts = self.sources.iter().zip(key.parts());
-            Members(parts.map(|(source, key)| (source.name.as_str().into(), source.show(key))).collect())
+            Members(parts.map(|(source, key)| (source.name.as_str().into(), show(source, key))).collect())
         };
         let mut head = Members::default();
-        head.push_some("after_key", state.buckets().last().map(|last| show(&last.key)));
-        let buckets = state
-            .buckets()
-            .iter()
-            .map(|bucket| renderer.bucket(node, bucket, Members::default().with("key", show(&bucket.key))));
+        head.push_some("after_key", state.buckets().last().map(|last| members(&last.key, Source::show_exactly)));
+        let buckets = state.buckets().iter().map(|bucket| {
+            renderer.bucket(node, bucket, Members::default().with("key", members(&bucket.key, Source::show)))
+        });
         Ok(Body::Multi { head, buckets: buckets.collect::<Result<_>>()?, is_keyed: false })
     }
 }

@@ -7,7 +7,7 @@ use shardfold_model::json::{FromJson, Object, excerpt, single_entry};
 use shardfold_model::{Error, Result};
 
 use crate::bucket::{geo_grid, histogram};
-use crate::key::Key;
+use crate::key::{DIRECTIONS, Key};
 use crate::output::Json;
 use crate::request::Parser;
 use crate::source::{ValueFormat, ValueSource, ValueType};
@@ -58,7 +58,7 @@ impl Source {
             values.value_type = ValueType::Date;
             values.format = ValueFormat::new(ValueType::Date, pattern, None, zone)?;
         }
-        let is_descending = options.choice("order", &[("asc", false), ("desc", true)])?.unwrap_or(false);
+        let is_descending = options.choice("order", DIRECTIONS)?.unwrap_or(false);
         let missing_orders = [("default", None), ("first", Some(false)), ("last", Some(true))];
         let is_missing_last = options.choice("missing_order", &missing_orders)?.flatten();
         let missing = match (options.or("missing_bucket", false)?, is_missing_last) {
@@ -95,7 +95,17 @@ impl Source {
         Ok(key.directed(self.is_descending))
     }
 
-    /// Whatever this gives, [`Self::read`] takes back.
+    /// What [`Self::read`] takes back as `key`: epoch milliseconds for a date that its format does not spell in full.
+    pub fn show_exactly(&self, key: &Key) -> Json {
+        let is_read_back = |text: &str| self.read(&text.into(), 0).is_ok_and(|read| read == *key);
+        match self.show(key) {
+            Json::Text(text) if self.values.value_type == ValueType::Date && !is_read_back(&text) => {
+                self.values.json_of(key)
+            }
+            shown => shown,
+        }
+    }
+
     pub fn show(&self, key: &Key) -> Json {
         match (key.undirected(), &self.kind, self.values.value_type) {
             (Key::First | Key::Last, ..) => Json::Null,

@@ -9,9 +9,10 @@ use std::sync::Arc;
 use shardfold_model::Result;
 use shardfold_model::date::{DateFormat, Rounding};
 
-pub use keyer::{DateKeyer, emit_runs, has_long_runs};
+pub use keyer::{emit_runs, has_long_runs};
 pub use timetable::Timetable;
 
+use self::keyer::DateKeyer;
 use super::axis::{Axis, Bounds};
 use crate::engine::{BucketCollector, Collector, Scope};
 use crate::key::Key;
