@@ -183,6 +183,12 @@ impl ShardQueue {
         if shown > 0 {
             self.memory.add(shown)?;
         }
+        // An updated document keeps its routing, which the request need not repeat.
+        for (pending, document) in self.waiting.iter_mut().filter(|pending| pending.is_update()).zip(&documents) {
+            if let Some(StoredDocument { routing: routing @ Some(_), .. }) = document {
+                pending.routing.clone_from(routing);
+            }
+        }
         let mut documents = documents.into_iter();
         let step =
             move |pending: Pending| pending.step(if pending.is_update() { documents.next().flatten() } else { None });
