@@ -15,7 +15,7 @@ mod summary;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use shardfold_cluster::NodeId;
+use shardfold_cluster::{NodeId, new_uuid};
 use shardfold_coordinator::Coordinator;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::Peers;
@@ -101,8 +101,4 @@ fn check_name(name: &str) -> Result<(), &'static str> {
     } else {
         Ok(())
     }
-}
-
-fn new_uuid() -> String {
-    uuid::Uuid::new_v4().simple().to_string()
 }

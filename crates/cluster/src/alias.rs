@@ -137,6 +137,7 @@ impl Metadata {
                     }
                 }
                 AliasAction::RemoveIndex { indices } => {
+                    self.settings.check_deletable(indices)?;
                     names_of(indices)?.iter().try_for_each(|index| self.remove_index(index))?;
                     did_something = true;
                 }

@@ -39,7 +39,7 @@ pub use identity::SavedNode;
 pub use index::{IndexMetadata, IndexSpec};
 pub use member::{Addresses, Member, NodeId, Presence, Profile, Roles};
 pub use membership::{LEASE, Membership, READ_LEASE};
-pub use metadata::Metadata;
+pub use metadata::{Metadata, new_uuid};
 pub use reserve::DiskReserve;
 pub use resolve::{IndicesOptions, Target};
 pub use restart::keep_running;

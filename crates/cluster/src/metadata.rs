@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use shardfold_model::index::IndexDefinition;
 use shardfold_model::{Error, ErrorKind, Result};
 
 use crate::template::Templates;
@@ -40,6 +41,11 @@ impl Metadata {
         self.indices.get(name).ok_or_else(|| index_not_found(name))
     }
 
+    /// The index as it is now. `None` if it has gone, even if another has taken its name.
+    pub fn same_index(&self, known: &IndexDefinition) -> Option<&Arc<IndexMetadata>> {
+        self.indices.get(&known.name).filter(|index| index.definition.uuid == known.uuid)
+    }
+
     pub fn index_mut(&mut self, name: &str) -> Result<&mut IndexMetadata> {
         self.indices.get_mut(name).map(Arc::make_mut).ok_or_else(|| index_not_found(name))
     }
@@ -60,6 +66,6 @@ pub(crate) fn index_not_found(name: &str) -> Error {
     Error::new(ErrorKind::IndexNotFound, format!("no such index [{name}]")).in_index(name)
 }
 
-pub(crate) fn new_uuid() -> String {
+pub fn new_uuid() -> String {
     uuid::Uuid::new_v4().simple().to_string()
 }

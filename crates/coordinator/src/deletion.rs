@@ -11,7 +11,7 @@ use shardfold_cluster::{
 };
 use shardfold_model::date::now_millis;
 use shardfold_model::{Error, Result};
-use shardfold_wire::Maintenance;
+use shardfold_wire::{Maintenance, run_uncancelled};
 
 use crate::retention::Retention;
 use crate::{Coordinator, IndexHook};
@@ -37,9 +37,7 @@ impl Coordinator {
     ) -> Result<()> {
         let (expression, options) = (expression.to_owned(), IndicesOptions { follow_aliases: false, ..options });
         let remove = move |metadata: &mut Metadata| {
-            if metadata.settings.destructive_requires_name() && (expression == "_all" || expression.contains('*')) {
-                return Err(Error::illegal_argument("[action.destructive_requires_name] is set: name each index"));
-            }
+            metadata.settings.check_deletable(&expression)?;
             let targets = metadata.resolve(&expression, &options)?;
             targets.iter().try_for_each(|target| metadata.remove_index(target.index.name()))
         };
@@ -69,7 +67,7 @@ impl Coordinator {
     /// Always blocks writes first, so that a fresh document which arrives at the last moment keeps its index.
     pub(crate) async fn delete_if_expired(self: &Arc<Self>, index: Arc<IndexMetadata>) -> Result<()> {
         let (this, deletion) = (self.clone(), Deletion::new(&[index], Motive::Retention));
-        to_completion(async move {
+        run_uncancelled(async move {
             this.metadata.update(|metadata| metadata.begin_deletion(&deletion)).await?;
             this.settle(&deletion, this.carry_out(&deletion).await).await
         })
@@ -83,7 +81,7 @@ impl Coordinator {
         motive: Motive,
     ) -> Result<()> {
         let this = self.clone();
-        to_completion(async move {
+        run_uncancelled(async move {
             let begin = |metadata: &mut Metadata| {
                 let mut changed = metadata.clone();
                 change(&mut changed)?;
@@ -147,7 +145,7 @@ impl Coordinator {
     async fn excuse(&self, hook: &dyn IndexHook, index: &Arc<IndexMetadata>, error: Error, force: bool) -> Result<()> {
         let (name, latest) = (index.name(), self.metadata.catch_up().await?);
         // Another deletion has saved and removed it.
-        if latest.indices.get(name).is_none_or(|now| now.definition.uuid != index.definition.uuid) {
+        if latest.same_index(&index.definition).is_none() {
             return Ok(());
         }
         if !force {
@@ -196,7 +194,7 @@ impl JobSource for Resumer {
         }
         let this = self.coordinator.clone();
         // The job ends when the deletion leaves the metadata, which is before its shards are removed.
-        let resume = to_completion(async move {
+        let resume = run_uncancelled(async move {
             let attempts = (|| this.carry_out(&deletion)).retry(RESUME_PAUSES);
             let is_pending = || this.metadata.snapshot().definitions.names::<Deletion>().any(|id| id == deletion.id);
             let outcome = attempts.when(|error| error.kind.http_status() == 503 && is_pending()).await;
@@ -204,9 +202,4 @@ impl JobSource for Resumer {
         });
         resume.await.map(|()| None)
     }
-}
-
-/// Goes on even if the caller's client does not.
-async fn to_completion<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.map_err(|error| Error::internal(error.to_string()))?
 }

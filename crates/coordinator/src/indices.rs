@@ -125,7 +125,7 @@ impl Coordinator {
     async fn wait_for_copies(&self, index: &IndexMetadata, wanted: u32, limit: Duration) -> bool {
         let mut has_enough = false;
         let is_decided = |metadata: &Arc<Metadata>| {
-            let now = metadata.indices.get(index.name()).filter(|now| now.definition.uuid == index.definition.uuid);
+            let now = metadata.same_index(&index.definition);
             has_enough =
                 now.is_some_and(|now| now.copies.iter().all(|copies| active_copies(metadata, copies) >= wanted));
             has_enough || now.is_none()

@@ -87,8 +87,10 @@ async fn flush(State(coordinator): Api, mut params: Params) -> Answer {
 
 async fn force_merge(State(coordinator): Api, mut params: Params) -> Answer {
     let asked = params.number::<i32>("max_num_segments")?.and_then(|count| count.try_into().ok());
-    params.ignore(&["flush", "only_expunge_deletes", "primary_only", "wait_for_completion"]);
-    maintain(&coordinator, params, Maintenance::ForceMerge { max_segments: asked.unwrap_or(1).max(1) }).await
+    // A segment with deleted documents is rewritten however many may stay.
+    let max_segments = if params.flag("only_expunge_deletes")? { u32::MAX } else { asked.unwrap_or(1).max(1) };
+    params.ignore(&["flush", "primary_only", "wait_for_completion"]);
+    maintain(&coordinator, params, Maintenance::ForceMerge { max_segments }).await
 }
 
 async fn maintain(coordinator: &Coordinator, mut params: Params, task: Maintenance) -> Answer {

@@ -6,13 +6,11 @@ use axum::extract::{FromRef, State};
 use axum::routing::{get, post, put};
 use serde_json::json;
 use shardfold_cluster::{Right, Rights};
-use shardfold_model::{Error, Result};
+use shardfold_model::Result;
 use shardfold_rules::Rules;
-use shardfold_wire::run_blocking;
 
 use crate::answer::{Answer, acknowledged, ok};
 use crate::body::Body;
-use crate::memory::AnswerBuffer;
 use crate::params::Params;
 use crate::{Api, Routes, Services, search};
 
@@ -58,13 +56,11 @@ async fn delete(State(rules): Service, params: Params) -> Answer {
 async fn test(State(coordinator): Api, State(rules): Service, params: Params, body: Body) -> Answer {
     let (name, caller) = name_and_caller(params)?;
     let replay = rules.replay(&name, &body.required()?.json().await?, &caller).await?;
-    let mut buffer = AnswerBuffer::new(coordinator.reservation());
-    Ok(search::found(run_blocking(move || buffer.push_json(&replay).map(|()| buffer)).await?))
+    search::large(&coordinator, replay).await
 }
 
 /// Finishes the parameters.
-fn name_and_caller(mut params: Params) -> Result<(String, Rights)> {
-    let name = params.text("name").ok_or_else(|| Error::internal("the route names no rule"))?;
+fn name_and_caller(params: Params) -> Result<(String, Rights)> {
     let caller = params.rights();
-    params.finish().map(|()| (name, caller))
+    Ok((params.only("name")?, caller))
 }

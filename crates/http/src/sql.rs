@@ -8,20 +8,20 @@ use axum::http::{HeaderValue, header};
 use axum::response::IntoResponse;
 use axum::routing::{get, post, put};
 use futures::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 use serde_json::json;
 use shardfold_cluster::Right;
 use shardfold_model::Result;
 use shardfold_model::json::Object;
 use shardfold_sql::{Format, Query, Sql, Store, Subject};
-use shardfold_wire::{RefreshPolicy, run_blocking};
+use shardfold_wire::RefreshPolicy;
 
 use crate::answer::{Answer, JSON, acknowledged, ok};
 use crate::body::Body;
 use crate::memory::AnswerBuffer;
 use crate::middleware::is_shaped;
 use crate::params::Params;
-use crate::{Api, Routes, Services, search};
+use crate::search::{self, large};
+use crate::{Api, Routes, Services};
 
 const CSV: HeaderValue = HeaderValue::from_static("text/csv; charset=UTF-8");
 
@@ -84,7 +84,10 @@ async fn query(State(coordinator): Api, State(sql): Service, mut params: Params,
 async fn store(State(coordinator): Api, State(sql): Service, params: Params, body: Body) -> Answer {
     let rights = params.rights();
     params.finish()?;
-    large(&coordinator, sql.store(parse("store", body, Store::parse).await?, &rights).await?).await
+    let stored = sql.store(parse("store", body, Store::parse).await?, &rights).await?;
+    // It may have created an index, and an answer that is `ReadOnly` does not wait for others to know.
+    coordinator.announce().await;
+    large(&coordinator, stored).await
 }
 
 async fn list_jobs(State(sql): Service, params: Params) -> Answer {
@@ -112,7 +115,9 @@ async fn delete_job(State(sql): Service, params: Params) -> Answer {
 
 async fn run_job(State(coordinator): Api, State(sql): Service, params: Params, body: Body) -> Answer {
     let rights = params.rights();
-    large(&coordinator, sql.run_job(&params.only("name")?, &body.json().await?, &rights).await?).await
+    let stored = sql.run_job(&params.only("name")?, &body.json().await?, &rights).await?;
+    coordinator.announce().await;
+    large(&coordinator, stored).await
 }
 
 async fn run_commands(State(sql): Service, mut params: Params, body: Body) -> Answer {
@@ -126,9 +131,4 @@ async fn parse<T>(name: &str, body: Body, parse: fn(&mut Object) -> Result<T>) -
     let mut options = Object::new(name, &json)?;
     let parsed = parse(&mut options)?;
     options.finish().map(|()| parsed)
-}
-
-async fn large(coordinator: &shardfold_coordinator::Coordinator, body: impl Serialize + Send + 'static) -> Answer {
-    let mut buffer = AnswerBuffer::new(coordinator.reservation());
-    Ok(search::found(run_blocking(move || buffer.push_json(&body).map(|()| buffer)).await?))
 }

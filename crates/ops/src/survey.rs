@@ -71,8 +71,7 @@ impl Ops {
                 if answers.iter().all(|reply| reply.answer.is_ok()) && attempts.next().is_some() {
                     continue;
                 }
-                let exists = |index: &IndexMetadata| latest.copies(index.name(), &index.definition.uuid, 0).is_ok();
-                Arc::make_mut(&mut metadata).indices.retain(|_, index| exists(index));
+                Arc::make_mut(&mut metadata).indices.retain(|_, index| latest.same_index(&index.definition).is_some());
             }
             return Ok(Survey::new(metadata, answers.into_iter().map(|reply| (reply.node.id.clone(), reply.answer))));
         }

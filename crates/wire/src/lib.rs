@@ -15,11 +15,10 @@ use shardfold_agg_core::search::{Refinement, ShardAnswer};
 use shardfold_model::Result;
 use shardfold_model::index::IndexDefinition;
 
-pub use blocking::run_blocking;
+pub use blocking::{run_blocking, run_uncancelled};
 pub use connection::Connection;
 pub use grpc::{
-    CoordinatorNode, GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteCoordinator, RemoteNode, from_status,
-    proto, reply, to_status,
+    CoordinatorNode, GrpcServer, MAX_MESSAGE_BYTES, PeerChannel, Peers, RemoteCoordinator, RemoteNode, proto, reply,
 };
 pub use replication::*;
 pub use report::*;

@@ -14,6 +14,7 @@ use shardfold_model::date::now_millis;
 use shardfold_model::index::is_system_name;
 use shardfold_model::json::Object;
 use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::run_uncancelled;
 
 use crate::contents::Contents;
 use crate::global::GlobalState;
@@ -84,7 +85,7 @@ impl Backups {
             run.report().await;
             Ok(Started::spawn(run.complete(indices)))
         };
-        Started::spawn(begin).outcome().await
+        run_uncancelled(begin).await
     }
 }
 

@@ -12,6 +12,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use shardfold_cluster::Metadata;
 use shardfold_model::date::now_millis;
 use shardfold_model::{Error, ErrorKind, Result};
+use shardfold_wire::run_uncancelled;
 
 use crate::mover::Download;
 use crate::repository::{Record, Repository, Stage};
@@ -68,7 +69,7 @@ impl Backups {
             this.coordinator.metadata.update(|metadata| metadata.definitions.put(&record.id, &record)).await?;
             Ok(Started::spawn(this.complete_restore(repository, plan, record)))
         };
-        Started::spawn(begin).outcome().await
+        run_uncancelled(begin).await
     }
 
     async fn complete_restore(

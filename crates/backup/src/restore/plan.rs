@@ -27,7 +27,12 @@ pub(super) struct Planned {
 
 impl Plan {
     /// Refuses now what would be refused after the download.
-    pub fn new(contents: Contents, request: &RestoreRequest, metadata: &Metadata, names: &Coordinator) -> Result<Self> {
+    pub fn new(
+        contents: Contents,
+        request: &RestoreRequest,
+        metadata: &Metadata,
+        coordinator: &Coordinator,
+    ) -> Result<Self> {
         let mut saved = Metadata::default();
         for (name, index) in &contents.indices {
             saved.indices.insert(name.clone(), Arc::new(index.metadata.revive(name)));
@@ -57,13 +62,13 @@ impl Plan {
             plan.indices.push(Planned::new(revived, index.shards, is_store, &mut filling)?);
         }
         let mut trial = metadata.clone();
-        plan.apply(&mut trial, names)?;
+        plan.apply(&mut trial, coordinator)?;
         let needless = plan.indices.extract_if(.., |planned| !planned.is_in(&trial));
         plan.unusable_stores.extend(needless.map(|planned| planned.index.name().to_owned()));
         Ok(plan)
     }
 
-    pub fn apply(&self, metadata: &mut Metadata, names: &Coordinator) -> Result<Restored> {
+    pub fn apply(&self, metadata: &mut Metadata, coordinator: &Coordinator) -> Result<Restored> {
         let mut restored = Restored::default();
         let mut stores: BTreeMap<_, _> = self.indices.iter().map(|planned| (planned.index.name(), planned)).collect();
         stores.retain(|name, planned| planned.is_store && !metadata.indices.contains_key(*name));
@@ -82,7 +87,7 @@ impl Plan {
         }
         // A restored definition may also want a name that the cluster already uses.
         for (name, index) in metadata.indices.iter().filter(|(_, index)| !index.definition.is_system()) {
-            index.aliases.keys().chain([name]).try_for_each(|name| names.check_name(metadata, name))?;
+            index.aliases.keys().chain([name]).try_for_each(|name| coordinator.check_name(metadata, name))?;
         }
         Ok(restored)
     }
@@ -135,7 +140,7 @@ impl Planned {
     }
 
     pub fn is_in(&self, metadata: &Metadata) -> bool {
-        metadata.indices.get(self.index.name()).is_some_and(|it| it.definition.uuid == self.index.definition.uuid)
+        metadata.same_index(&self.index.definition).is_some()
     }
 }
 

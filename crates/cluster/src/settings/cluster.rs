@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, Result};
 
-use super::{COUNT, Kind, POSITIVE, Settings, millis};
+use super::{COUNT, Kind, POSITIVE, Settings, duration, millis};
 
 const MAX_BUCKETS: &str = "search.max_buckets";
 const DEFAULT_KEEP_ALIVE: &str = "search.default_keep_alive";
@@ -102,7 +102,7 @@ impl ClusterSettings {
         self.get(MAX_BUCKETS).unwrap_or(65_535)
     }
 
-    pub fn default_keep_alive(&self) -> Duration {
+    fn default_keep_alive(&self) -> Duration {
         self.duration(DEFAULT_KEEP_ALIVE).unwrap_or(Duration::from_mins(5))
     }
 
@@ -118,8 +118,16 @@ impl ClusterSettings {
         self.get(MAX_SHARDS).unwrap_or(10_000)
     }
 
-    pub fn destructive_requires_name(&self) -> bool {
+    fn destructive_requires_name(&self) -> bool {
         self.get(REQUIRES_NAME).unwrap_or(false)
+    }
+
+    /// Refuses to delete the indices of a wildcard, if the settings say so.
+    pub fn check_deletable(&self, expression: &str) -> Result<()> {
+        if self.destructive_requires_name() && (expression == "_all" || expression.contains('*')) {
+            return Err(Error::illegal_argument(format!("[{REQUIRES_NAME}] is set: name each index")));
+        }
+        Ok(())
     }
 
     /// How many distinct values a rule's `dc` or `values` keeps for a group.
@@ -157,12 +165,12 @@ impl ClusterSettings {
 
     /// The setting is `true`, `false` or patterns such as `+logs-*,-*`, of which the first that fits decides.
     pub fn auto_creates(&self, index: &str) -> bool {
-        match self.text(AUTO_CREATE) {
-            None | Some("true") => true,
-            Some("false") => false,
-            Some(patterns) => {
-                let fits = |pattern: &&str| glob_matches(pattern.trim_start_matches(['+', '-']), index);
-                patterns.split(',').map(str::trim).find(fits).is_some_and(|pattern| !pattern.starts_with('-'))
+        match self.patterns(AUTO_CREATE)[..] {
+            [] | ["true"] => true,
+            ["false"] => false,
+            ref patterns => {
+                let fits = |pattern: &&&str| glob_matches(pattern.trim_start_matches(['+', '-']), index);
+                patterns.iter().find(fits).is_some_and(|pattern| !pattern.starts_with('-'))
             }
         }
     }
@@ -195,11 +203,14 @@ impl ClusterSettings {
         self.get(CONCURRENT_MOVES).unwrap_or(2)
     }
 
-    /// The setting holds patterns, in a list or between commas.
     pub(crate) fn excludes(&self, node_name: &str) -> bool {
-        let settings = if self.transient.contains(EXCLUDED_NAMES) { &self.transient } else { &self.persistent };
-        let mut patterns = settings.list(EXCLUDED_NAMES).into_iter().flat_map(|patterns| patterns.split(','));
-        patterns.any(|pattern| glob_matches(pattern.trim(), node_name))
+        self.patterns(EXCLUDED_NAMES).iter().any(|pattern| glob_matches(pattern, node_name))
+    }
+
+    /// They may be in a list or between commas.
+    fn patterns(&self, key: &str) -> Vec<&str> {
+        let settings = if self.transient.contains(key) { &self.transient } else { &self.persistent };
+        settings.list(key).into_iter().flat_map(|patterns| patterns.split(',')).map(str::trim).collect()
     }
 
     fn text(&self, key: &str) -> Option<&str> {
@@ -211,6 +222,6 @@ impl ClusterSettings {
     }
 
     fn duration(&self, key: &str) -> Option<Duration> {
-        millis(self.text(key)?).map(Duration::from_millis)
+        duration(self.text(key)?)
     }
 }

@@ -8,7 +8,7 @@ use shardfold_model::mapping::MappingSettings;
 use shardfold_model::pattern::glob_matches;
 use shardfold_model::{Error, Result};
 
-use super::{COUNT, Kind, POSITIVE, Settings, millis, span};
+use super::{COUNT, Kind, POSITIVE, Settings, duration, millis, span};
 
 const SHARDS: &str = "index.number_of_shards";
 const ROUTING_SHARDS: &str = "index.number_of_routing_shards";
@@ -32,7 +32,7 @@ const DEFAULT_REFRESH_INTERVAL: &str = "1s";
 const FIXED: &[(&str, Kind)] = &[
     (SHARDS, Kind::Number(1, MAX_SHARDS)),
     (ROUTING_SHARDS, POSITIVE),
-    (TIME_FIELD, Kind::Any),
+    (TIME_FIELD, Kind::Name),
     ("index.sort.*", Kind::Any),
     ("index.analysis.*", Kind::Any),
     ("index.mapping.coerce", Kind::Flag),
@@ -48,7 +48,7 @@ const LIVE: &[(&str, Kind)] = &[
     (MAX_TERMS_COUNT, POSITIVE),
     (HIDDEN, Kind::Flag),
     (RETENTION, Kind::Time),
-    (WAIT_FOR_ACTIVE_SHARDS, Kind::Any),
+    (WAIT_FOR_ACTIVE_SHARDS, Kind::Copies),
     ("index.mapping.depth.limit", POSITIVE),
     ("index.mapping.nested_objects.limit", COUNT),
     ("index.mapping.total_fields.limit", COUNT),
@@ -177,10 +177,7 @@ impl IndexSettings {
 
     /// How long a copy waits for its node to come back.
     pub(crate) fn rebuild_delay(&self) -> Duration {
-        match self.0.text(REBUILD_DELAY).unwrap_or(DEFAULT_REBUILD_DELAY) {
-            "-1" => Duration::MAX,
-            delay => Duration::from_millis(millis(delay).unwrap_or(0)),
-        }
+        duration(self.0.text(REBUILD_DELAY).unwrap_or(DEFAULT_REBUILD_DELAY)).unwrap_or(Duration::MAX)
     }
 
     pub(crate) fn shards(&self) -> u32 {

@@ -5,6 +5,7 @@ mod index;
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -33,6 +34,9 @@ enum Kind {
     OneOf(&'static [&'static str]),
     /// Counts such as `0-2` or `1-all`, or `false` for none.
     Span,
+    /// A count, or `all`.
+    Copies,
+    Name,
     Any,
 }
 
@@ -144,15 +148,22 @@ impl Kind {
                 Some("a length of time such as 30s".to_owned())
             }
             Self::Span if text != "false" && span(text).is_none() => Some("false or a span such as 0-all".to_owned()),
+            Self::Copies if text != "all" && text.parse::<u32>().is_err() => Some("all or a count".to_owned()),
+            Self::Name if text.is_empty() => Some("one name".to_owned()),
             Self::OneOf(choices) if !choices.contains(&text) => Some(choices.join(" or ")),
             _ => None,
         }
     }
 }
 
-/// The milliseconds of a checked [`Kind::Time`], or `None` for never.
+/// A checked [`Kind::Time`], or `None` for a negative one, which means never.
+fn duration(text: &str) -> Option<Duration> {
+    parse_duration(text).ok()?.try_into().ok().map(Duration::from_millis)
+}
+
+/// Likewise, for a setting that zero turns off too.
 fn millis(text: &str) -> Option<u64> {
-    parse_duration(text).ok()?.try_into().ok().filter(|millis| *millis > 0)
+    duration(text).map(|time| time.as_millis() as u64).filter(|millis| *millis > 0)
 }
 
 fn span(text: &str) -> Option<(u32, u32)> {

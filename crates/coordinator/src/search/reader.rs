@@ -8,11 +8,10 @@ use shardfold_agg_core::search::{FetchedHit, Reduction, SearchRequest};
 use shardfold_cluster::Target;
 use shardfold_model::Result;
 
-use super::prepare::shard_targets;
+use super::hit;
 use super::rounds::{Gathered, Rounds};
 use super::session::{Session, ShardTarget};
 use super::table::all_shards;
-use super::{Scope, hit};
 use crate::{Coordinator, offload};
 
 /// Its first search pins the view. If the shard's times miss that search, no later one finds anything either. If its
@@ -26,13 +25,12 @@ pub struct ShardReader {
 impl Coordinator {
     /// One for each shard that a search of `target` would ask.
     pub fn shard_readers(&self, target: &Target) -> Result<Vec<ShardReader>> {
-        let scope = Scope::default();
         let reader = |target: ShardTarget| ShardReader {
             number: target.shard.number,
             session: self.session(vec![target]),
             memory: self.memory.clone(),
         };
-        Ok(shard_targets(target, &scope)?.into_iter().map(reader).collect())
+        Ok(all_shards(std::slice::from_ref(target))?.into_iter().map(reader).collect())
     }
 
     /// What [`ShardReader::search`] gives, for all the shards of `targets` as they are now.

@@ -94,8 +94,7 @@ impl Growth {
 }
 
 fn same_index<'a>(metadata: &'a Metadata, used: &IndexDefinition) -> Result<&'a Arc<IndexMetadata>> {
-    let found = metadata.indices.get(&used.name).filter(|index| index.definition.uuid == used.uuid);
-    found.ok_or_else(|| deleted_under_write(&used.name))
+    metadata.same_index(used).ok_or_else(|| deleted_under_write(&used.name))
 }
 
 fn refuse_all(queues: &mut [&mut ShardQueue], error: &Error) {

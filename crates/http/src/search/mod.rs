@@ -13,11 +13,12 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 use serde::Serialize;
 use shardfold_cluster::Right;
-use shardfold_coordinator::{SearchResponse, offload};
+use shardfold_coordinator::{Coordinator, SearchResponse, offload};
 use shardfold_model::Result;
+use shardfold_wire::run_blocking;
 
 use crate::Routes;
-use crate::answer::encoded;
+use crate::answer::{Answer, encoded};
 use crate::memory::AnswerBuffer;
 use crate::middleware::ReadOnly;
 
@@ -44,6 +45,12 @@ pub(crate) fn routes() -> Routes {
 
 pub(crate) fn found(json: AnswerBuffer) -> Response {
     (Extension(ReadOnly), encoded(StatusCode::OK, json.into_bytes())).into_response()
+}
+
+/// Like [`found`], for a value that may take long to write.
+pub(crate) async fn large(coordinator: &Coordinator, body: impl Serialize + Send + 'static) -> Answer {
+    let mut json = AnswerBuffer::new(coordinator.reservation());
+    Ok(found(run_blocking(move || json.push_json(&body).map(|()| json)).await?))
 }
 
 /// Appends a response, off tokio's workers if it is large. Only those of `_msearch` have a `status`.

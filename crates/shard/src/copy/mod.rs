@@ -24,7 +24,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{Session, ShardKey};
 
 use crate::Cluster;
-use crate::workers::{Workers, internal};
+use crate::workers::Workers;
 use files::Held;
 use followers::Followers;
 pub(crate) use hosted::Hosted;
@@ -115,9 +115,4 @@ impl Deref for Place {
     fn deref(&self) -> &ShardCopies {
         &self.index.copies[self.number]
     }
-}
-
-/// Runs `work` to its end, even if the caller goes away.
-async fn uncancelled<T: Send + 'static>(work: impl Future<Output = Result<T>> + Send + 'static) -> Result<T> {
-    tokio::spawn(work).await.map_err(internal)?
 }

@@ -6,11 +6,11 @@ use std::time::Duration;
 use futures::future::{join, join_all};
 use shardfold_cluster::{CopyEvent, NodeId};
 use shardfold_model::{Error, ErrorKind, Result};
-use shardfold_wire::{CopyTask, Maintenance, Message, Order, ShardId};
+use shardfold_wire::{CopyTask, Maintenance, Message, Order, ShardId, run_uncancelled};
 use tokio::time::{sleep, timeout_at};
 
 use super::followers::{Contact, Departure, Followers, Link};
-use super::{Hosted, Place, ShardCopy, Turn, fence, uncancelled};
+use super::{Hosted, Place, ShardCopy, Turn, fence};
 
 const CATCH_UP_PAUSE: Duration = Duration::from_millis(50);
 
@@ -65,7 +65,7 @@ impl ShardCopy {
 
     pub(super) async fn settled(self: &Arc<Self>, purpose: Purpose) -> Result<Settled> {
         let this = self.clone();
-        uncancelled(async move { this.settle(&*this.turn.lock().await, purpose).await }).await
+        run_uncancelled(async move { this.settle(&*this.turn.lock().await, purpose).await }).await
     }
 
     /// Takes up the role if need be, and commits what an earlier primary or a failed write left in the log.

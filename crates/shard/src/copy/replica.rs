@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use shardfold_model::{Error, Result};
-use shardfold_wire::{Order, Progress, Receipt, Run, Session};
+use shardfold_wire::{Order, Progress, Receipt, Run, Session, run_uncancelled};
 
-use super::{Hosted, Place, ShardCopy, fence, uncancelled};
+use super::{Hosted, Place, ShardCopy, fence};
 use crate::shard::Shard;
 
 impl ShardCopy {
     pub async fn obey(self: Arc<Self>, session: Session, order: Order) -> Result<Receipt> {
         let task = if let Order::Confirm { task, .. } = order { task } else { None };
-        let receipt = uncancelled(self.clone().obey_in_turn(session, order)).await?;
+        let receipt = run_uncancelled(self.clone().obey_in_turn(session, order)).await?;
         if task.is_some() {
             let hosted = self.open(&self.place()?).await?;
             hosted.perform(task).await.map_err(|error| self.blame(&hosted, error))?;

@@ -18,7 +18,8 @@ pub use client::RemoteNode;
 pub use coordinator::{CoordinatorNode, RemoteCoordinator};
 pub use listener::GrpcServer;
 pub use peers::Peers;
-pub use status::{from_status, reply, to_status};
+pub use status::reply;
+use status::{from_status, to_status};
 
 /// Generated from every file in `proto/shardfold/v1`.
 pub mod proto {
