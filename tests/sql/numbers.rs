@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{assert_bad_query, check, columns, plan};
+use super::{assert_bad_query, check, columns, plan, rows};
 use crate::support::Server;
 
 fn extremes() -> Server {
@@ -19,6 +19,11 @@ fn a_whole_number_that_does_not_fit_is_an_error() {
         ("SELECT 9223372036854775807 + 1", "cast one side to DOUBLE"),
         ("SELECT * FROM (VALUES (4611686018427387904 * 2))", "overflow"),
         ("SELECT n - 1 FROM edge", "overflow"),
+        ("SELECT 1 << 63", "overflow"),
+        ("SELECT n << 1 FROM edge", "overflow"),
+        ("SELECT CAST(id AS INT) << CAST(31 AS INT) FROM edge", "overflow"),
+        ("SELECT id << 64 FROM edge", "0 to 63 bits"),
+        ("SELECT 8 >> n FROM edge WHERE id = 3", "0 to 63 bits"),
         ("SELECT -n FROM edge", "overflow"),
         ("SELECT CAST(id AS INT) * CAST(2000000000 AS INT) FROM edge", "overflow"),
         ("SELECT count(*) FROM edge WHERE n + 1 < 0", "overflow"),
@@ -45,6 +50,8 @@ fn a_whole_number_that_fits_is_exact() {
     let query = "SELECT n - 1, -n, n * 1 + 0, n * 2.0 > 0 FROM edge WHERE id = 1";
     check(&server, query, json!([[i64::MAX - 1, -i64::MAX, i64::MAX, true]]));
     assert_eq!(columns(&server, query), ["n - 1", "-n", "n * 1 + 0", "n * 2.0 > 0"]);
+    let shifts = "SELECT 1 << 62, n << 62, n >> 1, id << NULL FROM edge WHERE id = 3";
+    check(&server, shifts, json!([[1_i64 << 62, i64::MIN, -1, null]]));
     check(&server, "SELECT sum(n) OVER () FROM edge LIMIT 1", json!([[-2]]));
     check(&server, "SELECT CASE WHEN id > 1 THEN n + 1 END FROM edge WHERE id < 3 ORDER BY id", json!([[null], [2]]));
     let rolled_up =
@@ -62,6 +69,12 @@ fn windows_skip_nan() {
         "SELECT sum({ratio}) OVER (ORDER BY id ROWS 1 PRECEDING), count({ratio}) OVER () FROM edge ORDER BY id"
     );
     check(&extremes(), query, json!([[null, 3], [1.0, 3], [2.0, 3], [2.0, 3]]));
+}
+
+#[test]
+fn aggregates_skip_nan_among_singles() {
+    let ratio = "CAST(id - 1 AS REAL) / CAST(id - 1 AS REAL)";
+    check(&extremes(), format!("SELECT max({ratio}), count({ratio}) FROM edge"), json!([[1.0, 3]]));
 }
 
 #[test]
@@ -109,6 +122,21 @@ fn each_of_several_values_counts_in_its_own_quotient() {
     server.bulk("several", [json!({"n": [-4, -1, 4]}), json!({"n": [2, 7]})]);
     let answer = server.post("/_sql", &json!({"query": "SELECT n / 3, count(*) FROM several GROUP BY 1 ORDER BY 1"}));
     assert_eq!(answer["rows"], json!([[-1, 1], [0, 2], [1, 1], [2, 1]]));
+}
+
+#[test]
+fn a_case_gives_a_document_with_several_values_one_result() {
+    let server = Server::start();
+    server.bulk("several", [json!({"id": 1, "n": [1, 10]}), json!({"id": 2, "n": 3}), json!({"id": 3})]);
+    let size = "CASE WHEN n > 5 THEN 'high' ELSE 'low' END";
+    let counts = rows(&server, format!("SELECT {size}, count(*) FROM several GROUP BY 1 ORDER BY 1"));
+    assert_eq!(counts, json!([["high", 1], ["low", 2]]));
+    let by_id = rows(&server, format!("SELECT id, {size} FROM several GROUP BY 1, 2 ORDER BY 1"));
+    assert_eq!(by_id, json!([[1, "high"], [2, "low"], [3, "low"]]));
+    let arms = (1..=20).map(|edge| format!("WHEN n < {edge} THEN {edge}")).collect::<Vec<_>>().join(" ");
+    let long = |rest| format!("SELECT CASE {arms} END, count(*) FROM several {rest} GROUP BY 1 ORDER BY 1");
+    assert_bad_query(&server, long(""), "several values");
+    assert_eq!(rows(&server, long("WHERE id > 1")), json!([[4, 1], [null, 1]]));
 }
 
 #[test]

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use datafusion::arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, Float32Array, Float64Array, Int64Array, ListArray, StringArray,
-    TimestampMillisecondArray, UInt64Array,
+    Array, ArrayRef, AsArray, BooleanArray, Float32Array, Float64Array, Int64Array, ListArray, RecordBatch,
+    StringArray, TimestampMillisecondArray, UInt64Array,
 };
 use datafusion::arrow::compute::cast;
 use datafusion::arrow::datatypes::DataType;
@@ -37,6 +37,10 @@ pub enum Cell<'a> {
 }
 
 impl Cells {
+    pub fn of_batch(batch: &RecordBatch, clock: &Clock) -> Fallible<Vec<Self>> {
+        batch.columns().iter().map(|array| Self::new(array, clock)).collect()
+    }
+
     /// A time without a zone is on the wall clock of `clock`.
     pub fn new(array: &ArrayRef, clock: &Clock) -> Fallible<Self> {
         Ok(match array.data_type() {

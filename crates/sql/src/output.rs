@@ -64,8 +64,7 @@ impl Writer {
     fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let Self { clock, dates, written, has_rows, .. } = self;
         let (clock, dates) = (&*clock, &*dates);
-        let columns = batch.columns().iter().map(|array| Cells::new(array, clock));
-        let columns = columns.collect::<Result<Vec<_>, _>>().map_err(unwrap)?;
+        let columns = Cells::of_batch(batch, clock).map_err(unwrap)?;
         let rows =
             (0..batch.num_rows()).map(|row| columns.iter().map(move |cells| Shown(cells.get(row), clock, dates)));
         if self.format == Format::Csv {

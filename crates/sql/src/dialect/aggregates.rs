@@ -62,7 +62,9 @@ fn mended(expr: &Expr, input: &DFSchema) -> Option<Expr> {
     let [argument] = &mut arguments[..] else { return None };
     *argument = match (name, argument.get_type(input).ok()?) {
         ("sum", DataType::Int64 | DataType::UInt64) => cast(argument.clone(), WIDE),
-        (name, DataType::Float64) if SKIP_NAN.contains(&name) => nan_as_null().call(vec![argument.clone()]),
+        (name, own @ (DataType::Float32 | DataType::Float64)) if SKIP_NAN.contains(&name) => {
+            nan_as_null(own).call(vec![argument.clone()])
+        }
         _ => return None,
     };
     Some(expr)

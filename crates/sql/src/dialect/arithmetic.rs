@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use datafusion::arrow::array::Datum;
+use datafusion::arrow::array::{Array, ArrayRef, AsArray, Datum, Decimal128Array};
 use datafusion::arrow::compute::kernels::numeric::{add, mul, sub};
-use datafusion::arrow::datatypes::{DataType, Field, FieldRef};
+use datafusion::arrow::compute::{cast, try_binary};
+use datafusion::arrow::datatypes::{DataType, Decimal128Type, Field, FieldRef};
 use datafusion::arrow::error::ArrowError;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
@@ -15,7 +16,7 @@ use datafusion::logical_expr::{
 use datafusion::physical_expr_common::datum::apply;
 
 use super::rewrite::rewrite_exprs;
-use crate::error::Fallible;
+use crate::error::{Fallible, refusal};
 
 const MULTIPLY: &str = "checked_multiply";
 
@@ -63,8 +64,33 @@ pub fn factors(expr: &Expr) -> Option<(&Expr, &Expr)> {
 }
 
 fn can_overflow(expr: &Expr) -> bool {
-    use Operator::{Minus, Multiply, Plus};
-    matches!(expr, Expr::BinaryExpr(BinaryExpr { op: Plus | Minus | Multiply, .. }) | Expr::Negative(_))
+    use Operator::{BitwiseShiftLeft, BitwiseShiftRight, Minus, Multiply, Plus};
+    matches!(
+        expr,
+        Expr::BinaryExpr(BinaryExpr { op: Plus | Minus | Multiply | BitwiseShiftLeft | BitwiseShiftRight, .. })
+            | Expr::Negative(_)
+    )
+}
+
+/// Shifts in 128 bits, where nothing of 64 is lost.
+fn shift(operands: &[ColumnarValue], operator: Operator) -> Fallible<ArrayRef> {
+    const WIDE: DataType = DataType::Decimal128(38, 0);
+    let operands = ColumnarValue::values_to_arrays(operands)?;
+    let (numbers, counts) = (cast(&operands[0], &WIDE)?, cast(&operands[1], &WIDE)?);
+    let shift_one = |number: i128, count: i128| match (operator, count) {
+        (Operator::BitwiseShiftLeft, 0..64) => Ok(number << count),
+        (_, 0..64) => Ok(number >> count),
+        _ => Err(ArrowError::ArithmeticOverflow(format!("a shift takes 0 to 63 bits, not {count}"))),
+    };
+    let wide: Decimal128Array =
+        try_binary(numbers.as_primitive::<Decimal128Type>(), counts.as_primitive::<Decimal128Type>(), shift_one)?;
+    let wide = wide.with_data_type(WIDE);
+    // A cast makes null of what does not fit.
+    let shifted = cast(&wide, operands[0].data_type())?;
+    if shifted.null_count() > wide.null_count() {
+        return Err(refusal("a shift overflows the type of its number"));
+    }
+    Ok(shifted)
 }
 
 impl ScalarUDFImpl for Checked {
@@ -72,6 +98,8 @@ impl ScalarUDFImpl for Checked {
         match self.operator {
             Operator::Plus => "checked_add",
             Operator::Minus => "checked_subtract",
+            Operator::BitwiseShiftLeft => "checked_shift_left",
+            Operator::BitwiseShiftRight => "checked_shift_right",
             _ => MULTIPLY,
         }
     }
@@ -93,7 +121,8 @@ impl ScalarUDFImpl for Checked {
         let kernel = match self.operator {
             Operator::Plus => add,
             Operator::Minus => sub,
-            _ => mul,
+            Operator::Multiply => mul,
+            operator => return shift(&call.args, operator).map(ColumnarValue::Array),
         };
         apply(&call.args[0], &call.args[1], |left: &dyn Datum, right: &dyn Datum| {
             kernel(left, right).map_err(|error| match error {

@@ -6,8 +6,8 @@ use std::sync::{Arc, LazyLock};
 
 use datafusion::arrow::array::{ArrayRef, AsArray, StringBuilder};
 use datafusion::arrow::compute::cast;
-use datafusion::arrow::datatypes::DataType::{self, Boolean, Float64, Int64, Utf8};
-use datafusion::arrow::datatypes::{Decimal128Type, Float64Type};
+use datafusion::arrow::datatypes::DataType::{self, Boolean, Int64, Utf8};
+use datafusion::arrow::datatypes::{Decimal128Type, Float32Type, Float64Type};
 use datafusion::logical_expr::{ColumnarValue, ScalarUDF, Volatility, create_udf};
 use shardfold_series::Tags;
 
@@ -44,8 +44,12 @@ pub fn tag_value() -> Arc<ScalarUDF> {
     FUNCTION.clone()
 }
 
-pub fn nan_as_null() -> ScalarUDF {
-    function("nan_as_null", &[Float64], Float64, |arguments| {
+/// For doubles or singles.
+pub fn nan_as_null(own: DataType) -> ScalarUDF {
+    function("nan_as_null", std::slice::from_ref(&own), own.clone(), |arguments| {
+        if let Some(numbers) = arguments[0].as_primitive_opt::<Float32Type>() {
+            return Ok(Arc::new(numbers.unary_opt::<_, Float32Type>(|number| (!number.is_nan()).then_some(number))));
+        }
         let numbers = arguments[0].as_primitive::<Float64Type>();
         Ok(Arc::new(numbers.unary_opt::<_, Float64Type>(|number| (!number.is_nan()).then_some(number))))
     })

@@ -10,9 +10,8 @@ use datafusion::arrow::array::{
 use datafusion::arrow::compute::kernels::zip::zip;
 use datafusion::arrow::compute::{cast, concat_batches, filter_record_batch, is_not_null, partition, take};
 use datafusion::arrow::datatypes::{DataType, Field, Float64Type, Int64Type, Schema, SchemaRef, TimeUnit};
-use datafusion::catalog::{Session, TableProvider};
 use datafusion::execution::SendableRecordBatchStream;
-use datafusion::logical_expr::{self, Expr, LogicalPlan, LogicalPlanBuilder, TableType, ident};
+use datafusion::logical_expr::{self, Expr, LogicalPlan, LogicalPlanBuilder, ident};
 use datafusion::physical_plan::{ExecutionPlan, displayable, execute_stream};
 use futures::{StreamExt, TryStreamExt, stream};
 use itertools::{Itertools, izip};
@@ -23,7 +22,7 @@ use super::range::{Ranges, TimeRange};
 use crate::error::{Fallible, wrap};
 use crate::metered::with_meters;
 use crate::query::Context;
-use crate::tables::{BATCH_ROWS, Batches, INTERPOLATION_COLUMN, SourceExec};
+use crate::tables::{BATCH_ROWS, Batches, INTERPOLATION_COLUMN, Rows, SourceExec, Temporary};
 
 #[derive(Debug, Clone)]
 pub struct Recipe {
@@ -91,19 +90,16 @@ pub fn regularize(plan: LogicalPlan, time: Expr, recipe: Recipe, ranges: &Ranges
         .iter()
         .enumerate()
         .map(|(place, (relation, field))| ident(name(place)).alias_qualified(relation.cloned(), field.name()));
-    ranges.context.scan("regular", regular)?.project(restored)?.build()
+    ranges.context.scan("regular", Temporary(regular))?.project(restored)?.build()
 }
 
 impl Regular {
     /// A sort has held all the rows already. The new ones, which may be far more, are made as they are read.
-    async fn run(self: Arc<Self>, mut input: SendableRecordBatchStream, places: Vec<usize>) -> Fallible<Batches> {
+    async fn run(self: Arc<Self>, mut input: SendableRecordBatchStream, places: Arc<[usize]>) -> Fallible<Batches> {
         let (mut batches, mut memory) = (Vec::new(), self.context.memory.borrow(0)?);
         while let Some(batch) = input.try_next().await? {
-            let bytes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size()).sum::<Result<
-                usize,
-                _,
-            >>(
-            )?;
+            let sizes = batch.columns().iter().map(|column| column.to_data().get_slice_memory_size());
+            let bytes = sizes.sum::<Result<usize, _>>()?;
             memory.add(2 * bytes).map_err(wrap)?;
             batches.push(filter_record_batch(&batch, &is_not_null(batch.column(self.recipe.roles.len()))?)?);
         }
@@ -195,29 +191,18 @@ fn values(own: ArrayRef, next: &ArrayRef, points: &[Point]) -> Fallible<ArrayRef
 }
 
 #[async_trait]
-impl TableProvider for Regular {
+impl Rows for Regular {
     fn schema(&self) -> SchemaRef {
         self.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Fallible<Arc<dyn ExecutionPlan>> {
+    async fn plan(&self, places: Arc<[usize]>, projected: SchemaRef) -> Fallible<Arc<dyn ExecutionPlan>> {
         let input = self.context.optimize(LogicalPlan::clone(&self.input)).await?;
-        let places = projection.map_or_else(|| (0..self.schema.fields().len()).collect(), <[_]>::to_vec);
         let (spacing, inner) = (&self.recipe.options.spacing, displayable(&*input).indent(false).to_string());
         let description = format!("Regularize: every {spacing}\n    | {}", inner.lines().join("\n    | "));
         let input = with_meters(input, &self.context.memory)?;
-        let (schema, this) = (self.schema.project(&places)?.into(), Arc::new(self.clone()));
-        Ok(SourceExec::plan(description, schema, 1, move |_, task| {
+        let this = Arc::new(self.clone());
+        Ok(SourceExec::plan(description, projected, 1, move |_, task| {
             Ok(stream::once(this.clone().run(execute_stream(input.clone(), task)?, places.clone()))
                 .try_flatten()
                 .boxed())

@@ -20,7 +20,8 @@ const EVERY_NUMBER: Range<f64> = f64::NEG_INFINITY..f64::INFINITY;
 /// A condition and its result.
 type Arm<'a> = (Expr, &'a ScalarValue);
 
-pub fn branches(table: &IndexTable, case: &Case) -> Option<Vec<Branch>> {
+/// Those of a thorough attempt, and those of a quick one if it has its own.
+pub fn branches(table: &IndexTable, case: &Case) -> Option<(Vec<Branch>, Option<Vec<Branch>>)> {
     let mut arms = Vec::new();
     for (when, then) in &case.when_then_expr {
         let when =
@@ -28,7 +29,11 @@ pub fn branches(table: &IndexTable, case: &Case) -> Option<Vec<Branch>> {
         arms.push((when, result(Some(then))?));
     }
     let otherwise = result(case.else_expr.as_deref())?;
-    ranges(table, &arms, otherwise).or_else(|| filters(table, &arms, otherwise))
+    let ranges = ranges(table, &arms, otherwise);
+    match filters(table, &arms, otherwise) {
+        Some(filters) => Some((filters, ranges)),
+        None => Some((ranges?, None)),
+    }
 }
 
 fn result(expr: Option<&Expr>) -> Option<&ScalarValue> {
@@ -36,7 +41,8 @@ fn result(expr: Option<&Expr>) -> Option<&ScalarValue> {
     Some(if constant(value)? == Datum::Null { &ScalarValue::Null } else { value })
 }
 
-/// One pass over a column, if the conditions give each result one range of it.
+/// One pass over a column, if the conditions give each result one range of it. A document with several values may be in
+/// several ranges, though a `CASE` gives it one result.
 fn ranges(table: &IndexTable, arms: &[Arm], otherwise: &ScalarValue) -> Option<Vec<Branch>> {
     let (mut columns, mut spans) = (Vec::new(), Vec::new());
     for (when, result) in arms {

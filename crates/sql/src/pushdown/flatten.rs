@@ -21,11 +21,11 @@ struct Flattener<'a> {
     path: Vec<Datum<'a>>,
     columns: Vec<Vec<Datum<'a>>>,
     rows: usize,
-    /// Whether a quick attempt has met data that it does not suit.
+    /// Whether the attempt has met data that it does not suit.
     is_doubtful: bool,
 }
 
-/// The groups in the answer to `attempt`, and whether they may be wrong. Those of a thorough one never are.
+/// The groups in the answer to `attempt`, and whether they may be wrong.
 pub fn flatten(search: &Search, attempt: Attempt, documents: u64, answer: Siblings) -> Fallible<(RecordBatch, bool)> {
     let (path, columns) = (vec![Datum::Null; search.keys.keys.len()], vec![Vec::new(); search.schema.fields().len()]);
     let mut flattener = Flattener { search, attempt, path, columns, rows: 0, is_doubtful: false };
@@ -52,7 +52,7 @@ impl<'a> Flattener<'a> {
             self.rows += 1;
             return;
         };
-        let branches = search.keys.keys[place].branches(self.attempt);
+        let (branches, mut taken) = (search.keys.keys[place].branches(self.attempt), 0);
         for (nth, branch) in branches.iter().enumerate() {
             let (aggs, nth) = match (branch, aggs.buckets(nth).next()) {
                 (Branch::Many { gate: Some(_), .. }, Some(gated)) => (Siblings::inside(gated), 0),
@@ -67,10 +67,12 @@ impl<'a> Flattener<'a> {
                     continue;
                 }
                 self.is_doubtful |= key.is_none();
+                taken += bucket.doc_count;
                 self.path[place] = key.unwrap_or(Datum::Null);
                 self.add(later, top, bucket.doc_count, Siblings::inside(bucket));
             }
         }
+        self.is_doubtful |= search.keys.keys[place].is_case && taken > documents;
         for nulls in aggs.buckets(branches.len()) {
             self.path[place] = Datum::Null;
             self.add(later, top, nulls.doc_count, Siblings::inside(nulls));

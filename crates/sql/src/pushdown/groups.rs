@@ -5,9 +5,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use datafusion::arrow::array::RecordBatch;
 use datafusion::arrow::datatypes::SchemaRef;
-use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::source_as_provider;
-use datafusion::logical_expr::{Expr, TableScan, TableType};
+use datafusion::logical_expr::TableScan;
 use datafusion::physical_plan::ExecutionPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use shardfold_agg_core::search::Outputs;
@@ -15,22 +14,25 @@ use shardfold_agg_core::search::Outputs;
 use super::flatten::flatten;
 use super::search::{Attempt, Search};
 use super::values::Siblings;
-use crate::error::{Fallible, wrap};
-use crate::tables::{Batches, SourceExec, in_slices};
+use crate::error::{Fallible, refusal, wrap};
+use crate::tables::{Batches, Rows, SourceExec, Temporary, in_slices};
 
 #[derive(Debug, Clone)]
 pub struct Groups(pub Arc<Search>);
 
 pub fn is_groups(scan: &TableScan) -> bool {
-    source_as_provider(&scan.source).is_ok_and(|provider| provider.downcast_ref::<Groups>().is_some())
+    source_as_provider(&scan.source).is_ok_and(|provider| provider.downcast_ref::<Temporary<Groups>>().is_some())
 }
 
 impl Groups {
     async fn run(self, places: Arc<[usize]>) -> Fallible<Batches> {
-        let batch = match self.ask(Attempt::Quick).await? {
-            (batch, false) => batch,
-            (_, true) => self.ask(Attempt::Thorough).await?.0,
+        let (batch, is_doubtful) = match self.ask(Attempt::Quick).await? {
+            (_, true) => self.ask(Attempt::Thorough).await?,
+            sure => sure,
         };
+        if is_doubtful {
+            return Err(refusal("a document has several values of the column of a CASE; give that CASE fewer WHENs"));
+        }
         let batch = batch.project(&places)?;
         let memory = self.0.table.context.memory.borrow(batch.get_array_memory_size())?;
         Ok(in_slices(batch, memory.into()))
@@ -45,22 +47,12 @@ impl Groups {
 }
 
 #[async_trait]
-impl TableProvider for Groups {
+impl Rows for Groups {
     fn schema(&self) -> SchemaRef {
         self.0.schema.clone()
     }
 
-    fn table_type(&self) -> TableType {
-        TableType::Temporary
-    }
-
-    async fn scan(
-        &self,
-        _: &dyn Session,
-        projection: Option<&[usize]>,
-        _: &[Expr],
-        _: Option<usize>,
-    ) -> Fallible<Arc<dyn ExecutionPlan>> {
+    async fn plan(&self, places: Arc<[usize]>, projected: SchemaRef) -> Fallible<Arc<dyn ExecutionPlan>> {
         let (groups, search) = (self.clone(), &*self.0);
         let leaders = search.leaders.as_ref().map(|leaders| format!(" leaders={},", leaders.top.size));
         let top = search.top.as_ref().map(|top| format!(" top={},", top.size));
@@ -71,8 +63,7 @@ impl TableProvider for Groups {
             top.unwrap_or_default(),
             search.body(Attempt::Quick)
         );
-        let places: Arc<[usize]> = projection.map_or_else(|| (0..search.schema.fields().len()).collect(), Arc::from);
-        Ok(SourceExec::plan(description, search.schema.project(&places)?.into(), 1, move |_, _| {
+        Ok(SourceExec::plan(description, projected, 1, move |_, _| {
             Ok(stream::once(groups.clone().run(places.clone())).try_flatten().boxed())
         }))
     }

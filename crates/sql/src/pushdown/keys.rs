@@ -31,8 +31,8 @@ pub struct Key {
     pub data_type: DataType,
     /// Together with its [`Key::nulls`], they take every document once.
     branches: Vec<Branch>,
-    /// Takes the place of them all in a quick attempt.
-    quick_branch: Option<Branch>,
+    /// They take their place in a quick attempt.
+    quick_branches: Option<Vec<Branch>>,
     /// Set if the branches take just the documents that have this field.
     field: Option<String>,
     /// Whether the others are wanted too.
@@ -40,6 +40,8 @@ pub struct Key {
     /// Set if its values are just those of this column.
     pub column: Option<TableColumn>,
     pub is_period: bool,
+    /// Then no document may be in two of its buckets, whatever values it has.
+    pub is_case: bool,
 }
 
 #[derive(Debug)]
@@ -166,7 +168,10 @@ impl Key {
             return Some(Self { column: Some(column.clone()), ..key });
         }
         let branches = match expr {
-            Expr::Case(case) => cases::branches(table, case)?,
+            Expr::Case(case) => {
+                let (branches, quick_branches) = cases::branches(table, case)?;
+                return Some(Self { quick_branches, is_case: true, ..Self::new(data_type, branches, None) });
+            }
             _ if data_type == DataType::Boolean => {
                 let [yes, no] = [true, false].map(|outcome| rows_where(table, expr, outcome));
                 let unknown = none_of(vec![yes.clone()?, no.clone()?]);
@@ -204,21 +209,27 @@ impl Key {
         };
         let zero = Branch::Single(json!({"filter": range(json!({"gt": -width, "lt": width}))}), 0i64.into());
         let branches = vec![side(json!({"gte": width}), false), side(json!({"lte": -width}), true), zero];
-        let quick_branch = Some(many(histogram, Scale::PlainQuotient(width.into())));
-        Some(Self { quick_branch, ..Self::new(data_type, branches, Some(column)) })
+        let quick_branches = Some(vec![many(histogram, Scale::PlainQuotient(width.into()))]);
+        Some(Self { quick_branches, ..Self::new(data_type, branches, Some(column)) })
     }
 
     /// It is null where `source` is.
     fn new(data_type: DataType, branches: Vec<Branch>, source: Option<&TableColumn>) -> Self {
         let (field, has_nulls) = (source.map(|column| column.field.clone()), source.is_some());
-        Self { data_type, branches, quick_branch: None, field, has_nulls, column: None, is_period: false }
+        Self {
+            data_type,
+            branches,
+            quick_branches: None,
+            field,
+            has_nulls,
+            column: None,
+            is_period: false,
+            is_case: false,
+        }
     }
 
     pub fn branches(&self, attempt: Attempt) -> &[Branch] {
-        match &self.quick_branch {
-            Some(only) if attempt == Attempt::Quick => std::slice::from_ref(only),
-            _ => &self.branches,
-        }
+        self.quick_branches.as_ref().filter(|_| attempt == Attempt::Quick).unwrap_or(&self.branches)
     }
 
     /// The aggregation of the documents that no branch takes, if they are wanted.

@@ -30,6 +30,7 @@ pub use operand::{comparison, whole_range};
 pub use values::{Datum, array_of, member};
 
 use crate::error::Fallible;
+use crate::tables::Temporary;
 use grouping::Grouping;
 use groups::Groups;
 use renames::{below_renames, with_base, with_input};
@@ -86,5 +87,5 @@ fn pushed(aggregate: &Aggregate, ranking: Option<&Ranking>) -> Fallible<Option<L
     let named = search.keys.shown.clone().into_iter().chain(measured).zip(aggregate.schema.iter());
     let named = named.map(|(expr, (relation, field))| expr.alias_qualified(relation.cloned(), field.name()));
     let context = search.table.context.clone();
-    context.scan("groups", Groups(search.into()))?.project(named)?.build().map(Some)
+    context.scan("groups", Temporary(Groups(search.into())))?.project(named)?.build().map(Some)
 }

@@ -77,7 +77,8 @@ impl Search {
             let leading = around(aggregation, measures.request().into_iter().chain(aggs).collect());
             aggs = beside(leading, top.rest.clone().map(|rest| around(rest, measures.request())));
         }
-        json!({"query": self.query, "aggs": aggs, "track_total_hits": self.keys.keys.is_empty()})
+        let needs_total = self.keys.keys.is_empty() || self.keys.keys.iter().any(|key| key.is_case);
+        json!({"query": self.query, "aggs": aggs, "track_total_hits": needs_total})
     }
 
     pub fn top_of(&self, attempt: Attempt) -> Option<&Top> {

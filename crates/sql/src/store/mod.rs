@@ -85,12 +85,7 @@ impl Sql {
         let (mut commands, mut memory) = (Commands::default(), self.backend.coordinator.reservation());
         let (mut rows, mut described) = (0, HashSet::new());
         while let Some(batch) = batches.try_next().await.map_err(unwrap)? {
-            let columns = batch
-                .columns()
-                .iter()
-                .map(|array| Cells::new(array, clock))
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(unwrap)?;
+            let columns = Cells::of_batch(&batch, clock).map_err(unwrap)?;
             for row in 0..batch.num_rows() {
                 let Some((command, descriptions)) = layout.read(&columns, row, clock)? else { continue };
                 for description in descriptions {

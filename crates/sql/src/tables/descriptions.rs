@@ -22,7 +22,7 @@ pub async fn find(context: &Context, name: &str, mentions: &Mentions) -> Fallibl
     let names = shown.into_iter().chain(hidden.iter().map(String::as_str));
     let batch =
         RecordBatch::try_from_iter_with_nullable(names.map(|name| (name, array_of(subject, &all, name), true)))?;
-    Ok(Some(Table { hidden, ..Table::new(LoadedTable::new(name.to_owned(), batch, memory)) }))
+    Ok(Some(Table { hidden, ..Table::new(LoadedTable::of(name.to_owned(), batch, memory)) }))
 }
 
 /// The names, such as `label` and `tags.x`, that are `wanted` in lower case. `tags.*` wants the tags of `all`.

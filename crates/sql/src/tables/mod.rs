@@ -9,6 +9,7 @@ mod metric;
 mod persisted;
 mod scan;
 mod source;
+mod temporary;
 
 use std::sync::Arc;
 
@@ -20,6 +21,7 @@ pub use index::IndexTable;
 pub use metric::INTERPOLATION_COLUMN;
 pub use persisted::{History, HistoryRows};
 pub use source::{BATCH_ROWS, Batches, SourceExec, in_slices};
+pub use temporary::{Rows, Temporary};
 
 pub struct Table {
     pub provider: Arc<dyn TableProvider>,

@@ -79,7 +79,7 @@ pub async fn read(catalog: &Catalog, arguments: Vec<FunctionArg>, mentions: &Men
         .filter(is_absent);
     columns.extend(absent.map(|name| (name, Arc::new(NullArray::new(count)) as ArrayRef)));
     let batch = RecordBatch::try_from_iter_with_nullable(columns.into_iter().map(|(name, array)| (name, array, true)))?;
-    Ok(Table::new(LoadedTable::new(name, batch, memory)))
+    Ok(Table::new(LoadedTable::of(name, batch, memory)))
 }
 
 fn parse(catalog: &Catalog, arguments: Vec<FunctionArg>) -> Fallible<(String, String, Value)> {
