@@ -155,9 +155,7 @@ impl Bucket {
         }
         let is_plain_http = self.endpoint.starts_with("http:");
         let client = ClientOptions::new().with_allow_http(is_plain_http).with_no_system_certificates(is_plain_http);
-        // An error means that the process has a provider already.
-        #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but is the one provider that this build has")]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        shardfold_security::install_crypto_provider();
         let store = builder
             .with_config(AmazonS3ConfigKey::S3Endpoint, &self.endpoint)
             .with_bucket_name(&self.name)

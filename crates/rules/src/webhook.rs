@@ -140,9 +140,7 @@ fn text_of(body: &Value) -> String {
 }
 
 fn client(has_tls: bool) -> Result<Client> {
-    // An error means that the process has a provider already.
-    #[allow(deprecated, reason = "ring lacks post-quantum algorithms, but is the one provider that this build has")]
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    shardfold_security::install_crypto_provider();
     let builder = Client::builder().user_agent("shardfold").no_proxy().redirect(Policy::none()).timeout(TIMEOUT);
     if has_tls { builder } else { builder.tls_certs_only([]) }.build().map_err(failure)
 }

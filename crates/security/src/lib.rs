@@ -17,5 +17,5 @@ pub use authority::{AUTHORITY_FILE, Authority, CHAIN_FILE, KEY_FILE, NodeNames};
 pub use credentials::Credentials;
 pub use exposure::{Exposure, is_exposed_url, is_loopback_host};
 pub use secret::Secret;
-pub use tls::{Certificate, MutualTls, Trust};
+pub use tls::{Certificate, MutualTls, Trust, install_crypto_provider};
 pub use user::{User, UserChange};

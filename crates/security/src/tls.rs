@@ -111,6 +111,12 @@ impl MutualTls {
     }
 }
 
+/// Call before building a client that takes the cryptography of the process, as those of `reqwest` do.
+pub fn install_crypto_provider() {
+    // An error means that the process has a provider already.
+    _ = Arc::unwrap_or_clone(provider()).install_default();
+}
+
 pub(crate) fn invalid(fault: impl ToString) -> Error {
     Error::illegal_argument(fault.to_string())
 }
