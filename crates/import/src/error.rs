@@ -1,3 +1,5 @@
+//! Errors, each of which says what to do about it.
+
 use std::io;
 use std::path::PathBuf;
 

@@ -32,6 +32,7 @@ pub struct Profile {
     leading_digits: Option<(usize, usize)>,
     has_na: bool,
     two_letter_codes: u64,
+    months: u64,
     words: u64,
     longest: usize,
 }
@@ -80,6 +81,7 @@ impl Profile {
         }
         self.booleans += u64::from(spelling::boolean(text).is_some());
         self.two_letter_codes += u64::from(text.len() == 2 && text.bytes().all(|byte| byte.is_ascii_uppercase()));
+        self.months += u64::from(date::is_month(text));
         self.words += 1 + text.bytes().filter(|&byte| byte == b' ').count() as u64;
         self.percentages += u64::from(text.contains('%'));
         self.observe_number(place, text, options.decimal);
@@ -114,6 +116,10 @@ impl Profile {
     /// Whether the numbers are as long as a date in days, seconds or milliseconds, or as `20240131`.
     pub fn may_be_dates(&self) -> bool {
         self.count_of_time().is_some() || matches!(self.leading_digits, Some((8, 8) | (13, 13)))
+    }
+
+    pub fn may_be_months(&self) -> bool {
+        self.values > 0 && self.months == self.values
     }
 
     /// The place of the one value that keeps a field from being numbers or dates.

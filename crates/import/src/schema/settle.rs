@@ -167,6 +167,9 @@ fn note(path: &str, profile: &Profile, reading: Reading, type_was_given: bool) -
             Some(format!("`{path}` holds two-letter codes, so `NA` is kept as one; --null NA makes it a missing value"))
         }
         Reading::Words { .. } if type_was_given => None,
+        Reading::Words { .. } if profile.may_be_months() => {
+            Some(format!("`{path}` is text; if it holds months, --type '{path}=date' reads them as their first days"))
+        }
         Reading::Words { .. } => {
             let (likely, cause) = match profile.near_miss() {
                 Some((likely, Example { place, value })) => (likely, format!("{place} holds `{value}`")),

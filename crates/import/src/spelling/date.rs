@@ -188,6 +188,12 @@ impl fmt::Display for Moment {
     }
 }
 
+/// `2024-01`, which the server reads as a date, but which may also be a season or a code.
+pub fn is_month(text: &str) -> bool {
+    matches!(text.as_bytes(), [b'1' | b'2', b'0'..=b'9', b'0'..=b'9', b'0'..=b'9', b'-', _, _])
+        && matches!(small(&text[5..]), Some(1..=12))
+}
+
 fn offset_minutes(zone: &str) -> Option<i16> {
     if let Some((_, hours)) = ZONES.iter().find(|(name, _)| *name == zone) {
         return Some(hours * 60);

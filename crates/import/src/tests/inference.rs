@@ -121,3 +121,10 @@ fn numbers_that_may_be_dates_are_pointed_out_and_read_in_their_unit() {
         assert_eq!(read_with(".csv", content, &options).column("day"), dates);
     }
 }
+
+#[test]
+fn months_are_pointed_out() {
+    let months = assert_column(&["2024-01", "2024-12", ""], "keyword", json!(["2024-01", "2024-12", null]));
+    assert_eq!(months.notes, ["`x` is text; if it holds months, --type 'x=date' reads them as their first days"]);
+    assert_eq!(read(".csv", table(&["2011-12", "2012-13"])).notes, [""; 0]);
+}
