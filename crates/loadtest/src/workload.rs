@@ -64,15 +64,12 @@ pub(crate) struct Burst {
 }
 
 /// A workload that only sends StatsD needs none.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
 pub struct Index {
     pub name: String,
-    #[serde(default = "one")]
     pub shards: u32,
-    #[serde(default)]
     pub replicas: u32,
-    #[serde(default)]
     pub(crate) settings: Map<String, Value>,
 }
 
@@ -121,6 +118,12 @@ pub(crate) enum Requests {
 impl Default for Statsd {
     fn default() -> Self {
         Self { address: (Ipv4Addr::LOCALHOST, 8125).into(), confirm: true }
+    }
+}
+
+impl Default for Index {
+    fn default() -> Self {
+        Self { name: String::new(), shards: 1, replicas: 0, settings: Map::new() }
     }
 }
 
@@ -229,4 +232,16 @@ fn one() -> u32 {
 
 fn default_timeout() -> f64 {
     120.0
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_index_that_only_a_flag_names_has_one_shard() {
+        for text in ["", "[index]\nreplicas = 1"] {
+            assert_eq!(Workload::parse(text).unwrap().index.shards, 1, "{text}");
+        }
+    }
 }
