@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Client, Server, StopOnDrop};
 
-const DELETIONS: usize = 15;
+/// As often as a read starts again, since every one of them may overtake the same read.
+const DELETIONS: usize = 8;
 
 /// Each gives the number of documents with `is_kept`.
 const READS: &[fn(&Client) -> Value] = &[
