@@ -264,10 +264,12 @@ fn ceiling(edge: Number) -> i128 {
     }
 }
 
+/// `codes` start as [`NO_BUCKET`], which has every bit set, and the ranges of one layer do not overlap.
 #[multiversion::multiversion(targets = "simd")]
 fn mark_inside(range: (f64, f64, u32), values: &[f64], codes: &mut [u32]) {
     let (from, to, inside) = range;
     for (code, &value) in codes.iter_mut().zip(values) {
-        *code = if (value >= from) & (value < to) { inside } else { *code };
+        // A choice would become a masked store, which takes six times as long on AMD processors without AVX-512.
+        *code &= inside | u32::from((value >= from) & (value < to)).wrapping_sub(1);
     }
 }

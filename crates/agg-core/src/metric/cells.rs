@@ -374,6 +374,8 @@ fn extremes<V: Scalar>(so_far: Extremes<V>, values: &[V]) -> Extremes<V> {
             maxes[lane] = greater(maxes[lane], group[lane]);
         }
     }
+    // Keeps the lanes in their order; to suit the folds below, the compiler would shuffle them in every turn above.
+    let (mins, maxes) = std::hint::black_box((mins, maxes));
     Extremes {
         min: mins.iter().chain(rest).fold(so_far.min, |kept, &value| lesser(kept, value)),
         max: maxes.iter().chain(rest).fold(so_far.max, |kept, &value| greater(kept, value)),

@@ -211,6 +211,11 @@ impl Reader {
                 return Ok((block, &values[start as usize..end as usize]));
             }
             (Some(ColumnValues::Floats { values, .. }), _) => gather(values, rows, gap, out, |value| value),
+            // Only AVX-512 converts vectors of 64-bit numbers, so narrow offsets are converted before they are added.
+            (Some(&ColumnValues::Ints { min, max, ref offsets }), _) if !self.is_unsigned && adds_exactly(min, max) => {
+                let min = min as f64;
+                with_packed!(offsets, all => gather(all, rows, gap, out, |offset| min + widen(offset) as f64));
+            }
             (Some(ColumnValues::Ints { min, offsets, .. }), _) => {
                 let (min, is_unsigned) = (*min, self.is_unsigned);
                 let convert = |offset: i64| int_to_float(min.wrapping_add(offset), is_unsigned);
@@ -325,6 +330,11 @@ fn widen(offset: impl Into<u64>) -> i64 {
 #[inline(always)]
 fn int_to_float(stored: i64, is_unsigned: bool) -> f64 {
     if is_unsigned { load_unsigned(stored) as f64 } else { stored as f64 }
+}
+
+/// Whether doubles hold every whole number in this range, and every distance within it.
+fn adds_exactly(min: i64, max: i64) -> bool {
+    min.unsigned_abs().max(max.unsigned_abs()) < 1 << (f64::MANTISSA_DIGITS - 1)
 }
 
 fn fill<T: Copy>(out: &mut Vec<T>, len: usize, value: T) {
