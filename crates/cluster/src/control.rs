@@ -99,7 +99,7 @@ impl ControlPlane {
     }
 
     async fn start(
-        directory: Directory,
+        mut directory: Directory,
         metadata_path: Arc<parking_lot::Mutex<PathBuf>>,
         profile: Profile,
         metadata: MetadataStore,
@@ -121,7 +121,9 @@ impl ControlPlane {
         let (member, store) = (membership.clone(), metadata.clone());
         let controller = background(move || controller::run(member.clone()));
         let _reserve_keeper = background(move || reserve.clone().keep(store.clone()));
-        let _file_keeper = AbortOnDropHandle::new(tokio::spawn(directory.keep_sound(metadata.clone(), metadata_path)));
+        directory.saved = None;
+        let (directory, store) = (Arc::new(directory), metadata.clone());
+        let _file_keeper = background(move || directory.clone().keep_sound(store.clone(), metadata_path.clone()));
         Ok(Self {
             metadata,
             scheduler: Scheduler::start(membership.clone()),

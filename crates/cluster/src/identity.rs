@@ -91,13 +91,14 @@ impl Directory {
 
     /// Checks both files on the schedule of the scrub, since damage would otherwise show only when they are needed.
     /// Whoever saves the metadata other than by a commit holds `metadata_path`.
-    pub async fn keep_sound(self, metadata: MetadataStore, metadata_path: Arc<Mutex<PathBuf>>) {
-        let Self { path, identity, .. } = self;
-        let (mut schedule, identity) = (ScrubSchedule::new(metadata.watch()), Arc::new(identity));
+    pub async fn keep_sound(self: Arc<Self>, metadata: MetadataStore, metadata_path: Arc<Mutex<PathBuf>>) {
+        let mut schedule = ScrubSchedule::new(metadata.watch());
         while schedule.wait().await {
-            let (identity_path, identity) = (path.join(IDENTITY_FILE), identity.clone());
-            let (metadata_path, latest) = (metadata_path.clone(), metadata.begin().await);
-            let mend = move || file::mend(&identity_path, &identity).and(file::mend(&metadata_path.lock(), &*latest));
+            let (this, metadata_path, latest) = (self.clone(), metadata_path.clone(), metadata.begin().await);
+            let mend = move || {
+                let identity = file::mend(&this.path.join(IDENTITY_FILE), &this.identity);
+                identity.and(file::mend(&metadata_path.lock(), &*latest))
+            };
             if let Ok(Err(error)) = tokio::task::spawn_blocking(mend).await {
                 tracing::error!(%error, "cannot replace a damaged file");
             }

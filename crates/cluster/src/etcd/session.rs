@@ -14,7 +14,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 use super::proto::{Condition, Operation, Range, TxnRequest};
 use super::{EtcdOptions, Journal};
 use crate::membership::{Seat, Standing};
-use crate::{LEASE, NodeId, file};
+use crate::{LEASE, NodeId, file, keep_running};
 
 const RENEWAL_PAUSE: Duration = Duration::from_millis(500);
 /// A node stops counting on its lease this much early, in case etcd's clock runs faster.
@@ -79,7 +79,7 @@ impl Session {
                 sleep(RENEWAL_PAUSE / 2).await;
             }
             tenant.refresh().await?;
-            tokio::spawn(tenant.stay());
+            tokio::spawn(async move { keep_running(|| tenant.stay()).await });
             Ok(())
         };
         self.journal.run(|_| sit).await.map(|()| standing)
@@ -93,7 +93,7 @@ impl Session {
 }
 
 impl Tenant {
-    async fn stay(self) {
+    async fn stay(&self) {
         let changed = Notify::new();
         let watch = self.journal.client.watch(Range::under(&self.journal.prefix), &changed);
         tokio::join!(watch, self.keep_lease(&changed), self.follow(&changed), self.report_roster(), self.compact());
