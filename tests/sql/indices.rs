@@ -200,6 +200,13 @@ fn every_type_of_field_is_a_column() {
     assert_eq!(rows(&server, "SELECT count(*) FROM \"all\" WHERE matches(note, 'FULL disk')"), json!([[1]]));
     assert_eq!(rows(&server, "SELECT tags, count(*) FROM \"all\" GROUP BY 1 ORDER BY 1"), json!([["a", 2], ["b", 1]]));
     assert_bad_query(&server, "SELECT upper(tags) FROM \"all\"", "several values of [tags]");
+    for join in [
+        "\"all\" a JOIN \"all\" b USING (tags)",
+        "(\"all\" a LEFT JOIN \"all\" b USING (tags))",
+        "\"all\" a NATURAL JOIN \"all\" b",
+    ] {
+        assert_bad_query(&server, format!("SELECT count(*) FROM {join}"), "several values");
+    }
     for pushdown in [true, false] {
         assert_bad_query(&server, json!({"query": "SELECT sum(exact) FROM \"all\"", "pushdown": pushdown}), "64");
     }

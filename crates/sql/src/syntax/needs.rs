@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::ControlFlow;
 
 use datafusion::sql::sqlparser::ast::{
-    Expr, FunctionArg, GroupByExpr, Ident, ObjectName, Select, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    TableFactor, VisitMut, VisitorMut,
+    Expr, FunctionArg, GroupByExpr, Ident, Join, JoinConstraint, JoinOperator, ObjectName, Select, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, TableFactor, VisitMut, VisitorMut,
 };
 use itertools::Itertools;
 
@@ -28,7 +28,11 @@ pub enum TableName {
 
 /// Whatever may be the name of a column, since it is not yet known which first parts are tables.
 #[derive(Default)]
-pub struct Mentions(BTreeMap<String, Mention>);
+pub struct Mentions {
+    names: BTreeMap<String, Mention>,
+    /// A natural join compares columns without naming them.
+    has_natural_join: bool,
+}
 
 #[derive(Default)]
 struct Mention {
@@ -60,12 +64,12 @@ impl Statement {
 impl Mentions {
     /// Each with whether it was ever in quotes.
     pub fn iter(&self) -> impl Iterator<Item = (&str, bool)> {
-        self.0.iter().map(|(name, mention)| (name.as_str(), mention.is_quoted))
+        self.names.iter().map(|(name, mention)| (name.as_str(), mention.is_quoted))
     }
 
     /// In lower case.
     pub fn all(&self) -> BTreeSet<String> {
-        self.0.keys().map(|name| name.to_ascii_lowercase()).collect()
+        self.names.keys().map(|name| name.to_ascii_lowercase()).collect()
     }
 
     /// Likewise, the rest of each name that starts with `object` and a dot.
@@ -73,14 +77,43 @@ impl Mentions {
         self.all().iter().filter_map(|name| Some(name.strip_prefix(object)?.strip_prefix('.')?.to_owned())).collect()
     }
 
-    /// Likewise, without those that are only shown.
-    pub fn computed_with(&self) -> BTreeSet<String> {
-        self.0.iter().filter(|(_, mention)| mention.uses > 0).map(|(name, _)| name.to_ascii_lowercase()).collect()
+    /// Tells whether the query at most shows a column.
+    pub fn only_shown(&self) -> impl Fn(&str) -> bool {
+        let used = self.names.iter().filter(|(_, mention)| mention.uses > 0);
+        let used: BTreeSet<_> = used.map(|(name, _)| name.to_ascii_lowercase()).collect();
+        move |column| !self.has_natural_join && !used.contains(&column.to_ascii_lowercase())
+    }
+
+    fn add_keys_of(&mut self, join: &Join) {
+        use JoinOperator::{
+            FullOuter, Inner, Left, LeftAnti, LeftOuter, LeftSemi, Right, RightAnti, RightOuter, RightSemi,
+        };
+        let (JoinOperator::Join(constraint)
+        | Inner(constraint)
+        | FullOuter(constraint)
+        | Left(constraint)
+        | LeftOuter(constraint)
+        | LeftSemi(constraint)
+        | LeftAnti(constraint)
+        | Right(constraint)
+        | RightOuter(constraint)
+        | RightSemi(constraint)
+        | RightAnti(constraint)) = &join.join_operator
+        else {
+            return;
+        };
+        match constraint {
+            JoinConstraint::Using(names) => {
+                names.iter().for_each(|name| self.add(&parts_of(name).cloned().collect_vec(), 1));
+            }
+            JoinConstraint::Natural => self.has_natural_join = true,
+            JoinConstraint::On(_) | JoinConstraint::None => {}
+        }
     }
 
     fn add(&mut self, path: &[Ident], uses: isize) {
         for parts in [path, path.get(1..).unwrap_or_default()].into_iter().filter(|parts| !parts.is_empty()) {
-            let mention = self.0.entry(parts.iter().map(|part| &part.value).join(".")).or_default();
+            let mention = self.names.entry(parts.iter().map(|part| &part.value).join(".")).or_default();
             mention.is_quoted |= parts.iter().any(|part| part.quote_style.is_some());
             mention.uses += uses;
         }
@@ -100,11 +133,14 @@ impl VisitorMut for Needs {
             };
             *name = vec![quoted(&key)].into();
             self.tables.insert(key, table);
+        } else if let TableFactor::NestedJoin { table_with_joins, .. } = factor {
+            table_with_joins.joins.iter().for_each(|join| self.mentions.add_keys_of(join));
         }
         ControlFlow::Continue(())
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<()> {
+        select.from.iter().flat_map(|table| &table.joins).for_each(|join| self.mentions.add_keys_of(join));
         for item in &select.projection {
             if let SelectItem::QualifiedWildcard(SelectItemQualifiedWildcardKind::ObjectName(name), _) = item {
                 self.mentions.add(&parts_of(name).cloned().chain([Ident::new("*")]).collect_vec(), 1);

@@ -65,7 +65,7 @@ impl IndexTable {
                 .or_insert_with(|| TableColumn { name: DATETIME.to_owned(), ..column.clone() });
         }
 
-        let (mentioned, computed_with, mut hidden) = (mentions.all(), mentions.computed_with(), Vec::new());
+        let (mentioned, is_only_shown, mut hidden) = (mentions.all(), mentions.only_shown(), Vec::new());
         for (name, column) in extra {
             if !plain.contains_key(&name) {
                 if !mentioned.contains(&name.to_ascii_lowercase()) {
@@ -75,10 +75,7 @@ impl IndexTable {
             }
             add(&mut plain, column);
         }
-        let shown = |column: TableColumn| TableColumn {
-            shows_lists: !computed_with.contains(&column.name.to_ascii_lowercase()),
-            ..column
-        };
+        let shown = |column: TableColumn| TableColumn { shows_lists: is_only_shown(&column.name), ..column };
         let table = Self::new(context, name, targets, plain.into_values().map(shown).collect())?;
         Ok(Table { hidden, time_field, ..Table::new(table) })
     }
