@@ -2,12 +2,14 @@
 
 use std::fs;
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{TcpListener, TcpStream};
 
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::support::{Process, Server, assert_matches, edit_metadata, refusal, serve, shardfold};
+use crate::support::{
+    Client, Process, SHARDFOLD, Server, assert_matches, command, edit_metadata, refusal, serve, shardfold, wait_for,
+};
 
 #[test]
 fn flags_override_variables_which_override_the_file() {
@@ -37,6 +39,20 @@ fn a_bad_configuration_stops_the_start() {
     assert!(refusal(serve(dir.path()).args(["--memory", "512"])).contains("too little"));
     assert!(refusal(serve(dir.path()).args(["--http", "0.0.0.0:0"])).contains("--insecure"));
     assert!(refusal(serve(dir.path()).args(["--grpc", "[::]:0"])).contains("--insecure"));
+}
+
+#[test]
+fn a_log_that_cannot_be_written_stops_nothing() {
+    let (data, address) = (TempDir::new().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap());
+    let mut node = command("sh");
+    node.args(["-c", r#"exec "$@" 2>/dev/full"#, "sh", &SHARDFOLD, "serve", "--grpc", "127.0.0.1:0", "--data"]);
+    let node = Process::spawn(node.arg(data.path()).arg(format!("--http={address}")));
+    let client = Client::new(&format!("http://{address}"));
+
+    wait_for("the node", || client.try_get("/"));
+    client.bulk("events", [json!({"at": 1})]);
+    assert_eq!(client.get("/events/_count")["count"], 1);
+    assert_eq!(node.exit_status(), None);
 }
 
 #[test]

@@ -67,7 +67,8 @@ fn main() -> ExitCode {
 
 fn run(command: Command) -> Result<ExitCode> {
     let filter = EnvFilter::try_new(std::env::var("SHARDFOLD_LOG").as_deref().unwrap_or(DEFAULT_LOG))?;
-    let logger = tracing_subscriber::fmt().with_env_filter(filter).with_target(false);
+    // It would report a failure to write to stderr on stderr, which panics.
+    let logger = tracing_subscriber::fmt().log_internal_errors(false).with_env_filter(filter).with_target(false);
     logger.with_writer(io::stderr).with_ansi(io::stderr().is_terminal()).init();
     match command {
         Command::Serve(args) => block_on(serve(args)),
