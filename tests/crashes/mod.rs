@@ -35,6 +35,7 @@ fn a_second_process_is_refused_the_directory_until_the_first_is_gone() {
     let mut server = Server::start();
     server.bulk("events", [json!({"at": 1})]);
 
+    std::fs::remove_file(server.data().join("node.lock")).unwrap();
     let second = spawn_server(server.data(), &[]);
     assert!(!wait_for("the second process to end", || second.exit_status().ok_or("it runs")).success());
     assert!(second.log().contains("another process has it open"), "{}", second.log());

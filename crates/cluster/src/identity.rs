@@ -10,6 +10,7 @@ use shardfold_model::{Error, ErrorKind, Result};
 use crate::file::{self, METADATA_FILE};
 use crate::{Metadata, MetadataStore, NodeId, ScrubSchedule, note_damage};
 
+pub const INDICES_FOLDER: &str = "indices";
 const IDENTITY_FILE: &str = "node.json";
 /// More than can have begun since a copy of the metadata was saved. An epoch used twice would make two histories look alike.
 const UNSAVED_EPOCHS: u64 = 1000;
@@ -38,7 +39,7 @@ impl SavedNode {
     /// `None` if no node has used the directory. Changes nothing.
     pub fn read(directory: &Path) -> Option<Self> {
         let [identity, metadata] = [IDENTITY_FILE, METADATA_FILE].map(|name| directory.join(name));
-        (identity.exists() || metadata.exists()).then(|| Self {
+        (identity.exists() || metadata.exists() || has_indices(directory)).then(|| Self {
             id: file::read_existing(&identity).map(|identity: Identity| identity.node),
             metadata: file::read_existing(&metadata),
         })
@@ -55,9 +56,16 @@ impl Directory {
             false => error,
         };
         let identity = file::read::<Identity>(&identity_path);
+        let is_member = matches!(identity, Ok(Some(Identity { cluster: Some(_), .. })));
         let saved = match file::read::<Metadata>(&path.join(METADATA_FILE)) {
+            // Starting afresh would hide the indices, and forget the users.
+            Ok(None) if !is_member && has_indices(path) => {
+                return Err(refusal(format!(
+                    "it has indices but no {METADATA_FILE}; put that back, or empty it and restore a backup"
+                )));
+            }
             // etcd has the original.
-            Err(error) if is_damage(&error) && matches!(identity, Ok(Some(Identity { cluster: Some(_), .. }))) => {
+            Err(error) if is_damage(&error) && is_member => {
                 note_damage(&error);
                 None
             }
@@ -183,6 +191,10 @@ impl Directory {
         file::replace(&self.path.join(IDENTITY_FILE), &self.identity)?;
         file::replace(&self.metadata_path(), cluster)
     }
+}
+
+fn has_indices(directory: &Path) -> bool {
+    directory.join(INDICES_FOLDER).read_dir().is_ok_and(|mut entries| entries.next().is_some())
 }
 
 fn refusal(reason: String) -> Error {

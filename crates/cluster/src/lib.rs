@@ -35,7 +35,7 @@ pub use definitions::{Definition, Definitions, check_definition_name};
 pub use deletion::{Deletion, Motive};
 pub use etcd::EtcdOptions;
 pub use file::METADATA_FORMAT;
-pub use identity::SavedNode;
+pub use identity::{INDICES_FOLDER, SavedNode};
 pub use index::{IndexMetadata, IndexSpec};
 pub use member::{Addresses, Member, NodeId, Presence, Profile, Roles};
 pub use membership::{LEASE, Membership, READ_LEASE};

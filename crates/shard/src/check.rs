@@ -3,11 +3,11 @@
 use std::fs::{File, TryLockError};
 use std::path::Path;
 
-use shardfold_cluster::SavedNode;
+use shardfold_cluster::{INDICES_FOLDER, SavedNode};
 use shardfold_model::{Error, Result};
 
 use crate::disk::{files_in, storage_error};
-use crate::node::{INDICES_FOLDER, LOCK_FILE, stored_shards};
+use crate::node::{LOCK_FILE, stored_shards};
 use crate::segment::{self, Segment};
 use crate::shard::Manifest;
 use crate::write::Log;
@@ -33,8 +33,8 @@ impl Findings {
 /// `None` if it is not a data directory. No node can start on it meanwhile.
 pub fn check_data(directory: &Path) -> Result<Option<Findings>> {
     let Some(SavedNode { id, metadata }) = SavedNode::read(directory) else { return Ok(None) };
-    let lock = File::open(directory.join(LOCK_FILE));
-    if let Ok(Err(TryLockError::WouldBlock)) = lock.as_ref().map(File::try_lock_shared) {
+    let locks = [File::open(directory), File::open(directory.join(LOCK_FILE))];
+    if locks.iter().flatten().any(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock))) {
         let directory = directory.display();
         return Err(storage_error(format!(
             "a node is running on [{directory}], and checks its files by itself; stop it to check them here"

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
+use shardfold_cluster::INDICES_FOLDER;
 use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::ShardKey;
 
 use crate::copy::{Hosted, ShardCopy};
 use crate::disk::{create_root_folder, remove_folder, storage_error, sync_folder};
 
-pub(crate) const INDICES_FOLDER: &str = "indices";
 pub(crate) const LOCK_FILE: &str = "node.lock";
 
 pub(super) struct Catalog {
@@ -21,7 +21,8 @@ pub(super) struct Catalog {
     entries: RwLock<Entries>,
     /// Held while an index is deleted.
     deleting: Mutex<()>,
-    lock: File,
+    /// The folder's own outlasts a deleted lock file, and only the file's reaches other hosts over NFS.
+    locks: [File; 2],
 }
 
 #[derive(Default)]
@@ -37,12 +38,12 @@ impl Catalog {
         let indices = std::path::absolute(folder)?.join(INDICES_FOLDER);
         let unusable = |error| storage_error(format!("cannot use [{}] for data: {error}", folder.display()));
         create_root_folder(&indices).map_err(unusable)?;
-        let lock = File::create(folder.join(LOCK_FILE)).map_err(unusable)?;
-        lock.try_lock().map_err(|error| match error {
+        let locks = [File::open(folder).map_err(unusable)?, File::create(folder.join(LOCK_FILE)).map_err(unusable)?];
+        locks.iter().try_for_each(File::try_lock).map_err(|error| match error {
             TryLockError::WouldBlock => unusable(io::Error::other("another process has it open; stop that one first")),
             TryLockError::Error(error) => unusable(error),
         })?;
-        Ok(Self { indices, entries: RwLock::default(), deleting: Mutex::default(), lock })
+        Ok(Self { indices, entries: RwLock::default(), deleting: Mutex::default(), locks })
     }
 
     pub fn find(&self, uuid: &str, number: u32) -> Option<Arc<ShardCopy>> {
@@ -106,7 +107,7 @@ impl Catalog {
 
     /// Lets another process use the folder.
     pub fn unlock(&self) -> Result<()> {
-        Ok(self.lock.unlock()?)
+        Ok(self.locks.iter().try_for_each(File::unlock)?)
     }
 
     fn folder(&self, uuid: &str) -> Result<PathBuf> {

@@ -31,7 +31,7 @@ use crate::copy::{Hosted, ShardCopy};
 use crate::search::Searches;
 use crate::workers::{Workers, internal};
 use catalog::Catalog;
-pub(crate) use catalog::{INDICES_FOLDER, LOCK_FILE, stored_shards};
+pub(crate) use catalog::{LOCK_FILE, stored_shards};
 
 #[derive(Debug, Clone)]
 pub struct NodeOptions {
