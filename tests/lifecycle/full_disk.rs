@@ -97,6 +97,25 @@ fn a_full_disk_refuses_writes_and_answers_searches_even_after_restarts() {
     });
 }
 
+#[test]
+fn a_write_whose_segment_finds_no_room_is_acknowledged_and_the_next_is_refused() {
+    isolated(|| {
+        let server = start_on_small_disk();
+        server.put("/noise", &json!({"settings": {"refresh_interval": -1}}));
+        server.post("/noise/_doc", &json!({"text": noise(), "at": 1}));
+        fill_disk(&server);
+        let filler = File::options().write(true).open("/run/filler").unwrap();
+        filler.set_len(filler.metadata().unwrap().len() - (16 << 10)).unwrap();
+        drop(filler);
+
+        assert_eq!(server.request("POST", "/noise/_doc?refresh=true", EVENT).status, 201);
+        assert_eq!(server.request("POST", "/noise/_doc", EVENT).status, 429);
+        fs::remove_file("/run/filler").unwrap();
+        wait_until("room for writes", || server.request("POST", "/noise/_doc?refresh=true", EVENT).is_success());
+        assert_eq!(server.get("/noise/_count")["count"], 3);
+    });
+}
+
 /// About 180 kB that do not compress well.
 fn noise() -> String {
     format!("{:x?}", (0..10_000).map(|_| rand::random()).collect::<Vec<u64>>())

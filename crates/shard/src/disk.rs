@@ -100,8 +100,12 @@ pub(crate) fn create_folder(folder: &Path) -> io::Result<()> {
 
 /// Removes `folder` with all that it holds, if it exists.
 pub(crate) fn remove_folder(folder: &Path) -> io::Result<()> {
-    fs::remove_dir_all(folder)
-        .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+    fs::remove_dir_all(folder).or_else(allow_missing)
+}
+
+/// For `or_else` on a removal.
+pub(crate) fn allow_missing(error: io::Error) -> io::Result<()> {
+    if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) }
 }
 
 /// The files of `folder` with this extension, in the order of their names.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::future::join;
-use shardfold_model::{Error, Result};
+use shardfold_model::{Error, ErrorKind, Result};
 use shardfold_wire::{CopyTask, Maintenance, Order, RefreshPolicy, ShardId, WriteAnswer, WriteBatch};
 use tokio::sync::oneshot;
 
@@ -28,6 +28,10 @@ impl ShardCopy {
         }
         let hosted = self.open_as_primary(id).await?;
         self.cluster.disk_reserve().admit(&id.index)?;
+        // A system index has the reserve to draw on.
+        if !id.index.is_system() {
+            hosted.shard.check_room()?;
+        }
         let _timed = hosted.shard.meters.writes.start();
 
         let estimate = Batch::estimate_bytes(&operations);
@@ -54,11 +58,17 @@ impl ShardCopy {
             (RefreshPolicy::WaitFor, Some(seq_no)) => CopyTask::AwaitRefresh { seq_no },
             _ => return Ok(answer),
         };
-        self.announce(Purpose::Acknowledge, Some(task)).await.map_err(|error| Error {
-            reason: format!("the writes are stored, but the refresh failed: {error}"),
-            ..error
-        })?;
-        Ok(answer)
+        match self.announce(Purpose::Acknowledge, Some(task)).await {
+            Ok(_) => Ok(answer),
+            // A 429 would have the client store them again. Features repeat their writes safely, and must see them.
+            Err(error) if error.kind == ErrorKind::DiskFull && !id.index.is_system() => {
+                tracing::warn!(index = id.index.name, %error, "cannot refresh after a write");
+                Ok(answer)
+            }
+            Err(error) => {
+                Err(Error { reason: format!("the writes are stored, but the refresh failed: {error}"), ..error })
+            }
+        }
     }
 
     async fn commit_waiting(self: Arc<Self>) {

@@ -66,6 +66,8 @@ pub(crate) struct Shard {
     retried_before: AtomicU64,
     is_in_doubt: AtomicBool,
     is_closed: AtomicBool,
+    /// Whether the frozen buffer found the disk full.
+    lacks_room: AtomicBool,
     damage: OnceLock<Error>,
     /// Has a flush keep none of the log.
     distrusts_log: AtomicBool,
@@ -148,6 +150,7 @@ impl Shard {
             definition: RwLock::new(newest),
             folder,
             is_closed: AtomicBool::new(false),
+            lacks_room: AtomicBool::new(false),
             damage: OnceLock::new(),
             distrusts_log: AtomicBool::new(false),
             meters: Meters::default(),

@@ -5,10 +5,11 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::time::Instant;
 use std::{fs, mem};
 
-use shardfold_model::Result;
+use shardfold_model::{Error, ErrorKind, Result};
 
 use super::manifest::Manifest;
 use super::{Checkpoint, Flushed, Shard, State, merge_policy};
+use crate::disk::allow_missing;
 use crate::segment::{self, Medium, Merged, Segment};
 use crate::snapshot::{SegmentView, Snapshot};
 use crate::write::{Buffer, Known};
@@ -17,6 +18,15 @@ impl Shard {
     /// Moves the committed operations from memory into segments, without showing them to searches.
     pub fn seal(&self) -> Result<()> {
         self.seal_unless(|| self.check_open())
+    }
+
+    /// More writes would only fill the indexing memory of all shards. Does not block.
+    pub fn check_room(&self) -> Result<()> {
+        if !self.lacks_room.load(SeqCst) {
+            return Ok(());
+        }
+        let reason = "a node's disk has no room for the last writes' segment; delete indices or add space, then retry";
+        Err(Error::new(ErrorKind::DiskFull, reason).in_index(&self.definition().name))
     }
 
     pub fn refresh(&self) -> Result<()> {
@@ -74,8 +84,9 @@ impl Shard {
 
     fn seal_frozen(&self) -> Result<()> {
         let Some((buffer, next_seq_no)) = self.state.lock().frozen.clone() else { return Ok(()) };
-        let segment = segment::build(&self.folder, Medium::Disk, &buffer, self.definition().time_field.as_deref())?;
-        self.state.lock().publish_sealed(&buffer, segment, next_seq_no)
+        let segment = segment::build(&self.folder, Medium::Disk, &buffer, self.definition().time_field.as_deref());
+        self.lacks_room.store(segment.as_ref().is_err_and(|error| error.kind == ErrorKind::DiskFull), SeqCst);
+        self.state.lock().publish_sealed(&buffer, segment?, next_seq_no)
     }
 
     fn flush_unless(&self, refusal: impl Fn() -> Result<()>) -> Result<()> {
@@ -115,7 +126,7 @@ impl Shard {
             self.log_bytes.store(log.bytes_from(0), SeqCst);
             trimmed
         };
-        Ok(trimmed.into_iter().try_for_each(fs::remove_file)?)
+        Ok(trimmed.into_iter().try_for_each(|file| fs::remove_file(file).or_else(allow_missing))?)
     }
 
     /// A file whose sync has failed may never reach the disk, whatever a later sync says, so it is made again.
