@@ -10,6 +10,7 @@ use super::Shard;
 use super::manifest::Manifest;
 use crate::segment::Segment;
 use crate::snapshot::Snapshot;
+use crate::write::Section;
 
 impl Shard {
     /// What a read or a check has found in a segment. It is never forgotten. Does not block.
@@ -51,8 +52,12 @@ impl Shard {
         // The tail may be taken back meanwhile, and a flush may remove any file.
         let committed = self.progress().committed.next_seq_no;
         let sections: Vec<_> = self.log.lock().sections().filter(|it| it.seq_nos.end <= committed).cloned().collect();
-        let mut outcomes = [manifest].into_iter().chain(sections.iter().map(|section| section.read().map(drop)));
-        if let Some(damage) = outcomes.find_map(|read| read.err().filter(|error| error.kind == ErrorKind::Corrupt)) {
+        let is_kept =
+            |section: &Section| self.log.lock().sections().any(|kept| kept.seq_nos.start == section.seq_nos.start);
+        let read = |section: &Section| section.read().err().filter(|_| is_kept(section));
+        let mut errors = manifest.err().into_iter().chain(sections.iter().filter_map(read));
+        if let Some(damage) = errors.find(|error| error.kind == ErrorKind::Corrupt) {
+            self.check_open()?;
             note_damage(&damage);
             self.state.lock().schedule.note_merge();
             self.distrusts_log.store(true, SeqCst);

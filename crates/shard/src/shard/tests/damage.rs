@@ -172,6 +172,17 @@ fn an_open_shard_replaces_its_damaged_manifest_and_log() {
 }
 
 #[test]
+fn an_open_shard_replaces_a_log_that_is_gone_or_cut_short() {
+    let damages: [fn(&Path); 2] = [|log| fs::remove_file(log).unwrap(), |log| fs::write(log, "").unwrap()];
+    for damage in damages {
+        let (shard, _) = two_frames();
+        damage(&log(&shard.folder));
+        shard.mend_manifest_and_log().unwrap();
+        assert_eq!(shard.crashed().stats().docs, 2);
+    }
+}
+
+#[test]
 fn a_merge_refuses_a_damaged_segment() {
     let (shard, _) = two_frames();
     shard.flush().unwrap();

@@ -2,7 +2,6 @@
 
 use std::path::Path;
 
-use super::frame::end_mark;
 use super::{Log, LogFile};
 use crate::check::Findings;
 use crate::disk::files_in;
@@ -22,11 +21,11 @@ impl Log {
                 next_seq_no = None;
                 continue;
             };
-            if !end_mark(file.len()).starts_with(&bytes[file.len() as usize..]) {
+            if file.is_torn(&bytes) {
                 let path = path.display();
                 findings
                     .remarks
-                    .push(format!("[{path}] ends in bytes that hold no acknowledged write, and are ignored"));
+                    .push(format!("[{path}] ends in an unfinished write, as after a crash; the next start drops it"));
             }
         }
     }

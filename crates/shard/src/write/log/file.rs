@@ -1,7 +1,7 @@
 //! One file of the log, and an index of what lies where in it.
 
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io;
 use std::ops::{Range, RangeInclusive};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
@@ -49,6 +49,10 @@ impl LogFile {
         let (file, bytes) = Self::read(path, is_last, visit)?;
         // What was replayed may never have been synced, and must not vanish after it has been seen.
         if is_last {
+            if file.is_torn(&bytes) {
+                let (file, at) = (file.path.display(), file.len());
+                tracing::warn!(%file, at, "dropping the unfinished end of a log, which is normal only after a crash");
+            }
             let start = file.sections.last().map_or(file.len(), |section| section.bytes.start);
             file.rewrite(start, &bytes[start as usize..file.len() as usize])?;
             file.sync_to(file.len())?;
@@ -76,6 +80,11 @@ impl LogFile {
             return Err(corrupt(&file.path, format!("the checksum at byte {} does not match", file.len())));
         }
         Ok((file, bytes))
+    }
+
+    /// Whether `bytes`, which it was read from, go on past its last whole frame with anything but the mark.
+    pub(super) fn is_torn(&self, bytes: &[u8]) -> bool {
+        !end_mark(self.len()).starts_with(&bytes[self.len() as usize..])
     }
 
     pub fn len(&self) -> u64 {
@@ -146,12 +155,11 @@ pub(super) fn mark_end(file: &File, len: u64) {
 
 impl Section {
     pub fn read(&self) -> Result<Vec<Run>> {
-        let (mut file, mut bytes) = (File::open(&self.path)?, vec![0; (self.bytes.end - self.bytes.start) as usize]);
-        let mut header = [0; HEADER_LEN];
-        file.read_exact(&mut header)?;
+        let (mut header, mut bytes) = ([0; HEADER_LEN], vec![0; (self.bytes.end - self.bytes.start) as usize]);
+        let read =
+            |file: File| file.read_exact_at(&mut header, 0).and(file.read_exact_at(&mut bytes, self.bytes.start));
+        File::open(&self.path).and_then(read).map_err(|error| unreadable(&self.path, error))?;
         FORMAT.unseal::<()>(&self.path, &header)?;
-        file.seek(SeekFrom::Start(self.bytes.start))?;
-        file.read_exact(&mut bytes)?;
         let mut frames = Frames { bytes: &bytes, offset: self.bytes.start, definition: self.definition.clone() };
         let runs = frames.by_ref().flat_map(|frame| frame.runs).collect();
         if frames.offset != self.bytes.end {
