@@ -8,7 +8,7 @@ use serde_json::json;
 use tempfile::TempDir;
 
 use super::{add_logs, ask_logs, find_file, metric, name, scrub_often, seeds};
-use crate::support::{Server, check, files_under, flip, wait_until};
+use crate::support::{Server, check, files_under, flip, refusal, serve, wait_until};
 
 const PAGE_BYTES: u64 = 32 << 10;
 
@@ -119,4 +119,36 @@ fn check_refuses_a_running_node_changes_nothing_and_names_missing_files() {
         let line = format!("index [a]: [{}] is damaged: it is missing", file.display());
         assert!(status == 3 && report.contains(&line), "{report}");
     }
+}
+
+#[test]
+fn a_node_with_indices_does_not_start_afresh_without_its_metadata() {
+    let mut server = Server::start();
+    server.put("/a/_doc/1", &json!({}));
+    server.terminate();
+    for file in ["metadata.json", "node.json"] {
+        fs::remove_file(server.data().join(file)).unwrap();
+        assert!(refusal(&mut serve(server.data())).contains("has indices but no metadata.json"));
+        assert_eq!(check(server.data()).0, 3);
+    }
+}
+
+#[cfg(feature = "sql")]
+#[test]
+fn a_damaged_system_index_is_counted_once_and_can_be_given_up() {
+    let mut server = Server::start();
+    let describe = |server: &Server| server.request("POST", "/_series", "entity e:web-1 t:site=north").status;
+    let give_up =
+        |server: &Server, query: &str| server.request("DELETE", &format!("/.shardfold-entities{query}"), "").status;
+    assert_eq!(describe(&server), 200);
+    assert_eq!(give_up(&server, "?force=true"), 403);
+    server.terminate();
+    flip(&find_file(server.data(), "manifest"), 30, 1);
+
+    server.restart();
+    assert_eq!([describe(&server), describe(&server)], [500; 2]);
+    assert_eq!(metric(&server, "damage_found_total"), 1.0);
+    assert_eq!([give_up(&server, ""), give_up(&server, "?force=true")], [403, 200]);
+    assert_eq!(describe(&server), 200);
+    assert_eq!(server.get("/_cluster/health")["status"], "green");
 }

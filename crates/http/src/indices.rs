@@ -7,11 +7,13 @@ use axum::routing::{get, post, put};
 use serde_json::{Map, Value, json};
 use shardfold_cluster::{IndexMetadata, IndexSpec, IndicesOptions, Right};
 use shardfold_coordinator::Coordinator;
+use shardfold_model::index::is_system_name;
 use shardfold_model::json::Object;
 use shardfold_wire::Maintenance;
 
 use crate::answer::{Answer, acknowledged, ok};
 use crate::body::Body;
+use crate::ops::{Operations, is_red};
 use crate::params::Params;
 use crate::settings::SettingsView;
 use crate::{Api, Routes};
@@ -69,10 +71,15 @@ async fn exists(State(coordinator): Api, mut params: Params) -> Answer {
     acknowledged()
 }
 
-async fn delete(State(coordinator): Api, mut params: Params) -> Answer {
+async fn delete(State(coordinator): Api, State(ops): Operations, mut params: Params) -> Answer {
     let (expression, options, force) = (params.index(), params.indices_options()?, params.flag("force")?);
     params.finish_administrative()?;
-    coordinator.delete_indices(&expression, options, force).await?;
+    // Its feature could otherwise never start afresh.
+    let may_be_lost = force && is_system_name(&expression) && options.rights.allows(Right::Admin, "*");
+    match may_be_lost && is_red(&ops, &expression).await? {
+        true => coordinator.delete_system_index(&expression).await?,
+        false => coordinator.delete_indices(&expression, options, force).await?,
+    }
     acknowledged()
 }
 

@@ -22,7 +22,7 @@ use serde_json::{Value, json};
 use shardfold_cluster::{IndexMetadata, IndicesOptions, Metadata, Right};
 use shardfold_model::index::is_system_name;
 use shardfold_model::{Error, Result};
-use shardfold_ops::{Ops, Reply};
+use shardfold_ops::{Ops, Reply, Status};
 
 pub(crate) use observe::{count_if_unauthenticated, observe};
 
@@ -44,7 +44,7 @@ const LONGEST_WAIT: Duration = Duration::from_hours(24);
 /// A copy starts, or a task ends, without a change of the metadata.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 
-type Operations = State<Arc<Ops>>;
+pub(crate) type Operations = State<Arc<Ops>>;
 
 /// The indices that a request asks about.
 struct Selection {
@@ -91,6 +91,11 @@ impl Selection {
         let named = metadata.resolve(expression, options)?.into_iter().map(|target| target.index);
         Ok(system.cloned().chain(named).collect())
     }
+}
+
+pub(crate) async fn is_red(ops: &Ops, index: &str) -> Result<bool> {
+    let survey = ops.survey(ANSWER_TIME).await?;
+    Ok(survey.metadata.indices.get(index).is_some_and(|index| survey.health(index).status == Status::Red))
 }
 
 async fn metrics(State(ops): Operations, params: Params) -> Answer {

@@ -75,13 +75,17 @@ impl ShardCopy {
         // A copy that is not in sync need not be there.
         let is_expected = place.in_sync.contains(self.node());
         let opened = self.on_folder(move |this| {
-            match &*this.held.read() {
+            let known = match &*this.held.read() {
                 Held::Open(hosted) => return Ok(hosted.clone()),
                 // A single node has no controller to say when to try again.
                 Held::Failed { error, .. } if is_clustered => return Err(error.clone()),
-                _ => {}
-            }
+                Held::Failed { error, .. } if error.kind == ErrorKind::Corrupt => Some(error.reason.clone()),
+                _ => None,
+            };
             let opened = Shard::open(this.folder.clone(), definition).map(|shard| this.host(shard));
+            if opened.as_ref().is_err_and(|error| Some(&error.reason) == known.as_ref()) {
+                return opened;
+            }
             opened.as_ref().err().filter(|error| error.kind == ErrorKind::Corrupt).into_iter().for_each(note_damage);
             if is_expected { opened.inspect_err(|error| this.fail(error)) } else { opened }
         });
