@@ -78,7 +78,10 @@ fn overload(client: &Client, processes: &[u32]) {
         thread::scope(|scope| (0..CLIENTS).for_each(|_| _ = scope.spawn(keep_sending)));
         wait_until_holding(client, cached_bytes);
     });
-    println!("together: {:?}, with {peaks:?} MB", tally.into_inner().unwrap());
+    let tally = tally.into_inner().unwrap();
+    println!("together: {tally:?}, with {peaks:?} MB");
+    assert!(tally.contains_key("429") || !only.is_empty(), "nothing was refused");
+    assert!(tally.contains_key("200") || seconds == 0, "nothing was answered");
 
     let answer = client.post("/events/_search", &json!({"size": 0, "aggs": {"sum": {"sum": {"field": "n"}}}}));
     assert_eq!(answer["aggregations"]["sum"]["value"], (documents * (documents - 1) / 2) as f64);
