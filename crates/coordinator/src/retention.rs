@@ -47,6 +47,7 @@ impl JobSource for Retention {
 
     async fn run(&self, name: &str) -> Result<Option<Duration>> {
         let Some(index) = self.coordinator.metadata.snapshot().indices.get(name).cloned() else { return Ok(None) };
+        let started = now_millis();
         let left = {
             let _turn = self.checks.acquire().await;
             self.coordinator.millis_to_expiry(&index).await?
@@ -54,8 +55,10 @@ impl JobSource for Retention {
         if left <= 0 && !index.definition.is_deleting {
             self.coordinator.delete_if_expired(index.clone()).await?;
         }
-        let by_age = now_millis().saturating_sub(index.created_millis) / 4;
-        let pause = left.min(by_age).clamp(SHORTEST_PAUSE_MILLIS, LONGEST_PAUSE_MILLIS);
+        let by_age = started.saturating_sub(index.created_millis) / 4;
+        // What the check found may be as old as its start, so the pause counts from there.
+        let due = started + left.min(by_age).clamp(0, LONGEST_PAUSE_MILLIS);
+        let pause = (due - now_millis()).clamp(SHORTEST_PAUSE_MILLIS, LONGEST_PAUSE_MILLIS);
         Ok(Some(Duration::from_millis(pause.cast_unsigned())))
     }
 }
