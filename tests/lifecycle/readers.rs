@@ -5,7 +5,8 @@ use std::thread;
 
 use serde_json::{Value, json};
 
-use crate::support::{Client, Server, StopOnDrop};
+use super::{persist_events, persisted_count};
+use crate::support::{Client, Cluster, Server, StopOnDrop};
 
 /// As often as a read starts again, since every one of them may overtake the same read.
 const DELETIONS: usize = 8;
@@ -46,4 +47,26 @@ fn a_deletion_fails_no_request_that_only_a_wildcard_led_to_the_index() {
             server.delete(&format!("/logs-{number}"));
         }
     });
+}
+
+#[test]
+fn history_is_read_whole_while_nodes_hear_of_a_deletion_one_by_one() {
+    let Some(cluster) = Cluster::start(3) else { return };
+    persist_events(cluster.client());
+    for (round, deleter) in (1..=DELETIONS).zip(cluster.nodes.iter().cycle()) {
+        deleter.client.put(&format!("/events-{round}"), &json!({"settings": {"number_of_shards": 3}}));
+        deleter.client.bulk(&format!("events-{round}"), vec![json!({"at": 1}); 6]);
+        let is_done = AtomicBool::new(false);
+        thread::scope(|scope| {
+            let _stop = StopOnDrop(&is_done);
+            for node in &cluster.nodes {
+                scope.spawn(|| {
+                    while !is_done.load(SeqCst) {
+                        assert_eq!(persisted_count(&node.client), 6 * round as u64);
+                    }
+                });
+            }
+            deleter.client.delete(&format!("/events-{round}"));
+        });
+    }
 }

@@ -68,6 +68,10 @@ impl Persisted {
             {
                 continue;
             }
+            if error.kind == ErrorKind::IndexNotFound {
+                // The shard's node may have heard of the deletion first.
+                _ = self.coordinator.metadata.catch_up().await;
+            }
             let has_changed = self.coordinator.metadata.snapshot().version != version;
             let is_lost = matches!(error.kind, ErrorKind::SearchContextMissing | ErrorKind::VersionConflict);
             failures += 1;
