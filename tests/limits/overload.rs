@@ -17,8 +17,8 @@ const CLIENTS: usize = 32;
 const MEMORY: [&str; 2] = ["--memory", "1g"];
 /// The allocator keeps what is freed for a moment.
 const CAP_MB: u64 = 1300;
-/// Of the limits other than memory that these requests meet.
-const REFUSALS: [&str; 4] = ["too_many_buckets", "too_many_clauses", "script_exception", "to plan"];
+/// What these requests are refused for while there is memory for them.
+const REFUSALS: [&str; 5] = ["too_many_buckets", "too_many_clauses", "script_exception", "to plan", "be an object"];
 const PATIENCE: Duration = Duration::from_secs(20);
 const LITTLE_PATIENCE: Duration = Duration::from_secs(2);
 
