@@ -17,8 +17,8 @@ const CLIENTS: usize = 32;
 const MEMORY: [&str; 2] = ["--memory", "1g"];
 /// The allocator keeps what is freed for a moment.
 const CAP_MB: u64 = 1300;
-/// What these requests are refused for while there is memory for them.
-const REFUSALS: [&str; 5] = ["too_many_buckets", "too_many_clauses", "script_exception", "to plan", "be an object"];
+/// Of the limits other than memory that these requests meet.
+const REFUSALS: [&str; 4] = ["too_many_buckets", "too_many_clauses", "script_exception", "to plan"];
 const PATIENCE: Duration = Duration::from_secs(20);
 const LITTLE_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -97,6 +97,8 @@ fn send(client: &Client, name: &str, call: &Call, patience: Duration) -> String 
         Ok(answer) if answer.status == 429 && answer.has_retry_after => "429".to_owned(),
         Ok(answer) if answer.status == 200 => "200".to_owned(),
         Ok(answer) if REFUSALS.iter().any(|words| answer.start.contains(words)) => answer.status.to_string(),
+        // This body alone is malformed, which shows once there is memory to parse it.
+        Ok(answer) if name == "tree" && answer.status == 400 && answer.start.contains("an object") => "400".to_owned(),
         Err(ureq::Error::Timeout(_)) => "given up".to_owned(),
         // An answer that has begun can only be broken off.
         Err(_) if name.starts_with("SQL") => "broken off".to_owned(),
